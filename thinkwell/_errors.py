@@ -1,0 +1,117 @@
+"""Every error that Thinkwell raises on purpose, grouped by what a caller would catch.
+
+ThinkwellError
+├── SchemaError             a type cannot be expressed
+├── SkillError              a skill cannot be loaded
+├── UnsupportedError        the agent cannot honour an option
+├── ResultError             the agent gave no valid answer
+├── AgentTimeoutError       time ran out
+├── CancelledError          the turn was cancelled
+├── BatchError              an item of a batch failed
+├── CacheError              the cache file is unusable, or lacks an answer to replay
+└── AgentError              the agent or its model failed
+    └── AuthenticationError it is not signed in
+"""
+
+from collections.abc import Sequence
+from typing import Any, TypeVar
+
+
+class ThinkwellError(Exception):
+    """The base of Thinkwell's errors. The message says what to do next."""
+
+    _lasting = False
+
+
+class SchemaError(ThinkwellError):
+    """A type cannot be expressed as JSON Schema, or a given schema is invalid."""
+
+    _lasting = True
+
+
+class SkillError(ThinkwellError):
+    """A skill is missing or malformed."""
+
+    _lasting = True
+
+
+class UnsupportedError(ThinkwellError):
+    """The agent cannot honour an option. The prompt was not sent."""
+
+    _lasting = True
+
+
+class ResultError(ThinkwellError):
+    """The agent gave no valid answer.
+
+    `value` is its last attempt and `problems` lists what was wrong with that, by path. `text` is
+    its last message and `stop_reason` is why its turn ended.
+    """
+
+    def __init__(
+        self,
+        message: str,
+        *,
+        value: Any = None,
+        problems: Sequence[str] = (),
+        text: str = "",
+        stop_reason: str | None = None,
+    ) -> None:
+        super().__init__(message)
+        self.value = value
+        self.problems = list(problems)
+        self.text = text
+        self.stop_reason = stop_reason
+
+
+class AgentTimeoutError(ThinkwellError, TimeoutError):
+    """Time ran out, and the work was cancelled."""
+
+
+class CancelledError(ThinkwellError):
+    """The turn was cancelled before it had a result."""
+
+
+class BatchError(ThinkwellError):
+    """The item at `index` failed with `__cause__`. `results` has the answers so far."""
+
+    def __init__(self, message: str, *, results: list[Any] | None = None, index: int = 0) -> None:
+        super().__init__(message)
+        self.results = [] if results is None else results
+        self.index = index
+
+
+class CacheError(ThinkwellError):
+    """The cache file cannot be used, or has no answer to replay."""
+
+
+class AgentError(ThinkwellError):
+    """The agent could not start, crashed or reported a failure."""
+
+
+class AuthenticationError(AgentError):
+    """The agent is not signed in, or its key was refused."""
+
+    _lasting = True
+
+
+E = TypeVar("E", bound=ThinkwellError)
+
+
+def lasting(error: E) -> E:
+    """Mark an error that any other plan would meet too, so that a batch stops at it."""
+    error._lasting = True
+    return error
+
+
+def is_lasting(error: BaseException) -> bool:
+    return isinstance(error, ThinkwellError) and error._lasting
+
+
+def agent_closed() -> AgentError:
+    return lasting(AgentError("The agent is closed. Open a new one with thinkwell.open()."))
+
+
+def shorten(text: str, limit: int = 300) -> str:
+    """Cut the middle out of a text that is too long to quote in a message."""
+    return text if len(text) <= limit else f"{text[: limit // 2]} … {text[-limit // 2 :]}"

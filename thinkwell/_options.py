@@ -1,0 +1,107 @@
+"""The options of a call, and the checks that hold for every agent."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, TypeAlias, get_args
+
+from typing_extensions import NotRequired, TypedDict
+
+Effort: TypeAlias = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
+ToolErrors: TypeAlias = Literal["report", "raise"]
+
+
+class Thinking(TypedDict):
+    """How hard the model reasons. `enabled` gates the other two."""
+
+    enabled: bool
+    effort: NotRequired[Effort]
+    budget_tokens: NotRequired[int]
+
+
+class Options(TypedDict, total=False):
+    """What a backend is asked to honour. A key is absent, never None, when it was not given."""
+
+    model: str
+    thinking: Thinking
+
+
+class PlanOptions(TypedDict, total=False):
+    """The options of `Plan.run` and `Plan.stream`."""
+
+    timeout: float | None
+    retries: int
+    model: str | None
+    thinking: Effort | Thinking | None
+    tool_errors: ToolErrors
+
+
+def check_plan_options(options: PlanOptions) -> None:
+    check_keys("A plan's run", options, PlanOptions)
+    check_seconds("timeout", options.get("timeout"))
+    check_count("retries", options.get("retries", 0), 0)
+    check_choice("tool_errors", options.get("tool_errors", "report"), get_args(ToolErrors))
+
+
+def check_text(name: str, text: str) -> str:
+    if not isinstance(text, str):
+        raise TypeError(
+            f"{name} takes a string, not a {type(text).__name__}. "
+            "Convert it first, with str(), json.dumps() or bytes.decode()."
+        )
+    try:
+        text.isascii() or text.encode()
+    except UnicodeEncodeError as error:
+        raise ValueError(
+            f"{name} got text with a lone surrogate at index {error.start}, which no agent can "
+            'read. Decode its source with the right encoding, or with errors="replace".'
+        ) from None
+    return text
+
+
+def check_seconds(name: str, seconds: float | None) -> None:
+    if seconds is None:
+        return
+    if isinstance(seconds, bool) or not isinstance(seconds, int | float):
+        raise TypeError(f"{name} must be a number of seconds, or None. Got {seconds!r}.")
+    if math.isnan(seconds) or seconds <= 0:
+        raise ValueError(f"{name} must be above 0 seconds, or None for no limit. Got {seconds!r}.")
+
+
+def check_count(name: str, count: int, least: int) -> None:
+    if isinstance(count, bool) or not isinstance(count, int) or count < least:
+        raise ValueError(f"{name} must be a whole number, {least} or more. Got {count!r}.")
+
+
+def check_choice(name: str, value: object, choices: Sequence[object]) -> None:
+    if value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}. Got {value!r}.")
+
+
+def check_keys(name: str, value: object, shape: Any) -> None:
+    """Check that `value` has the keys of the TypedDict `shape`, so no typo is passed over."""
+    known = ", ".join(shape.__annotations__)
+    if not isinstance(value, Mapping):
+        raise TypeError(f"{name} must be a dict with keys among: {known}. Got {value!r}.")
+    if unknown := value.keys() - shape.__annotations__.keys():
+        raise TypeError(f"{name} does not take {min(map(repr, unknown))}. It takes: {known}.")
+    if missing := shape.__required_keys__ - value.keys():
+        raise TypeError(f"{name} needs the key {min(missing)!r}.")
+
+
+def model_options(model: str | None, thinking: Effort | Thinking | None) -> Options:
+    options: Options = {}
+    if model is not None:
+        if not isinstance(model, str) or not model:
+            raise TypeError(f"model must be a model's name. Got {model!r}.")
+        options["model"] = model
+    if thinking is not None:
+        options["thinking"] = _thinking(thinking)
+    return options
+
+
+def _thinking(given: Effort | Thinking) -> Thinking:
+    thinking: Thinking = {"enabled": True, "effort": given} if isinstance(given, str) else given
+    check_keys("thinking", thinking, Thinking)
+    check_choice("thinking's effort", thinking.get("effort", "none"), get_args(Effort))
+    check_count("thinking's budget_tokens", thinking.get("budget_tokens", 0), 0)
+    return thinking.copy() if thinking["enabled"] else {"enabled": False}

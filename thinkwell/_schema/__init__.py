@@ -1,0 +1,21 @@
+"""Python types to JSON Schema, and JSON to checked Python values."""
+
+from .checker import Checked, Checker, Invalid, load_validator
+from .encode import to_data
+from .field import Field
+from .providers import Schema, SchemaProvider, checker_for, schema_of
+from .signature import Parameters
+
+__all__ = [
+    "Checked",
+    "Checker",
+    "Field",
+    "Invalid",
+    "Parameters",
+    "Schema",
+    "SchemaProvider",
+    "checker_for",
+    "load_validator",
+    "schema_of",
+    "to_data",
+]

@@ -1,0 +1,61 @@
+"""Python values to JSON data."""
+
+import dataclasses
+import math
+from collections import deque
+from collections.abc import Mapping, Set, ValuesView
+from datetime import date, time
+from decimal import Decimal
+from enum import Enum
+from pathlib import PurePath
+from typing import Any
+from uuid import UUID
+
+from .._json import to_text
+from .checker import NESTING_LIMIT
+
+
+def to_data(value: Any, depth: int = 0) -> Any:
+    """Raise `TypeError` for what is not data. The manual's page on tools lists the rules."""
+    if depth > NESTING_LIMIT:
+        raise TypeError(f"the value contains itself, or is over {NESTING_LIMIT} levels deep")
+
+    def inner(item: Any) -> Any:
+        return to_data(item, depth + 1)
+
+    if isinstance(value, Enum):
+        return inner(value.value)
+    if value is None or isinstance(value, str | int):
+        return value
+    if isinstance(value, float):
+        return float(value) if math.isfinite(value) else None
+    if isinstance(value, Mapping):
+        return {_key(inner(key)): inner(item) for key, item in value.items()}
+    if isinstance(value, list | tuple | range | deque | ValuesView):
+        return [inner(item) for item in value]
+    if isinstance(value, Set):
+        return sorted(map(inner, value), key=_in_order)
+    if isinstance(value, date | time):
+        return value.isoformat()
+    if isinstance(value, Decimal | UUID | PurePath):
+        return str(value)
+    if not isinstance(value, type):
+        if dataclasses.is_dataclass(value):
+            return {f.name: inner(getattr(value, f.name)) for f in dataclasses.fields(value)}
+        if hasattr(value, "model_dump"):
+            return inner(value.model_dump(mode="json", by_alias=True))
+        if hasattr(value, "tolist"):
+            # numpy would give a time in nanoseconds as a bare integer.
+            is_time = getattr(getattr(value, "dtype", None), "kind", "") in ("M", "m")
+            return inner((value.astype(str) if is_time else value).tolist())
+    raise TypeError(
+        f"a {type(value).__name__} is not data. Use a dict, list, string, number or dataclass"
+    )
+
+
+def _key(key: Any) -> str:
+    return key if isinstance(key, str) else to_text(key)
+
+
+def _in_order(item: Any) -> tuple[float, str]:
+    return (item, "") if isinstance(item, int | float) else (math.inf, to_text(item))

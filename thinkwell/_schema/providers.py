@@ -1,0 +1,84 @@
+"""The public face of schemas."""
+
+import copy
+import functools
+from typing import Any, Generic, Protocol, TypeVar, overload
+
+from typing_extensions import TypeForm
+
+from .._errors import SchemaError, shorten
+from .checker import Checker
+from .convert import Converter, blaming
+from .foreign import foreign_shape, is_foreign, vetted
+from .scope import Scope
+from .shapes import unchanged
+
+T = TypeVar("T")
+T_co = TypeVar("T_co", covariant=True)
+
+
+class SchemaProvider(Protocol):
+    """Anything that can give a JSON Schema. `think()` and `tool()` take one in place of a type."""
+
+    def to_json_schema(self) -> dict[str, Any]:
+        """Return the schema."""
+        ...
+
+
+class Schema(Generic[T_co]):
+    """What `schema_of` returns: a `SchemaProvider` that tells type checkers its value's type."""
+
+    def __init__(self, checker: Checker) -> None:
+        self._checker = checker
+
+    def to_json_schema(self) -> dict[str, Any]:
+        """Return the schema, as a copy that is yours to change."""
+        return copy.deepcopy(self._checker.schema)
+
+    def __repr__(self) -> str:
+        return f"schema_of({self._checker.schema!r})"
+
+
+@overload
+def schema_of(source: dict[str, Any], /) -> Schema[Any]: ...
+@overload
+def schema_of(source: dict[str, Any], value_type: TypeForm[T], /) -> Schema[T]: ...
+@overload
+def schema_of(source: TypeForm[T], /) -> Schema[T]: ...
+def schema_of(source: Any, value_type: Any = None, /) -> Schema[Any]:
+    """Wrap a JSON Schema for `think()` and `tool()`, or convert a type to see its schema.
+
+    `value_type` is only for type checkers: a value checked by a JSON Schema stays plain JSON.
+    """
+    if isinstance(source, dict):
+        return Schema(Checker(vetted(source), unchanged))
+    return Schema(checker_for(source))
+
+
+def checker_for(source: Any) -> Checker:
+    if isinstance(source, Schema):
+        return source._checker
+    # Only classes are remembered: `A | B` equals `B | A`, yet their order matters here.
+    is_class = isinstance(source, type) and not hasattr(source, "__origin__")
+    if is_class and not hasattr(source, "to_json_schema"):
+        return _convert_class(source)
+    return _convert(source)
+
+
+def _convert(source: Any) -> Checker:
+    if is_foreign(source):
+        shape = foreign_shape(source)
+        return Checker(shape.schema, shape.build)
+    name = source.__name__ if isinstance(source, type) else shorten(repr(source))
+    converter = Converter()
+    try:
+        with blaming(name):
+            return converter.checker(converter.convert(source, Scope()))
+    except RecursionError:
+        raise SchemaError(
+            f"{name} expands without end. Let it refer to itself through a TypedDict or a "
+            "dataclass, with the same type arguments."
+        ) from None
+
+
+_convert_class = functools.lru_cache(256)(_convert)

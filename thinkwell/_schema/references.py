@@ -1,0 +1,69 @@
+"""Following and moving the `$ref`s inside a schema."""
+
+from collections.abc import Callable
+from typing import Any
+from urllib.parse import unquote
+
+from .._errors import SchemaError
+from .._json import Json
+
+_DATA_KEYWORDS = ("const", "default", "enum", "examples")
+_NAME_KEYWORDS = ("properties", "patternProperties", "dependentSchemas", "$defs", "definitions")
+
+
+def transform(node: Any, change: Callable[[Json], Json]) -> Any:
+    """Copy a schema, passing each schema within it through `change`, innermost first."""
+    if isinstance(node, list):
+        return [transform(item, change) for item in node]
+    if not isinstance(node, dict):
+        return node
+    copy: Json = {}
+    for keyword, value in node.items():
+        if keyword in _NAME_KEYWORDS and isinstance(value, dict):
+            copy[keyword] = {name: transform(inner, change) for name, inner in value.items()}
+        else:
+            copy[keyword] = value if keyword in _DATA_KEYWORDS else transform(value, change)
+    return change(copy)
+
+
+def follow(root: Json, reference: str) -> Any:
+    advice = 'Copy its target into "$defs", and refer to it as "#/$defs/NAME".'
+    if reference != "#" and not reference.startswith("#/"):
+        raise SchemaError(f"The $ref {reference!r} is not a path within the schema. {advice}")
+    node: Any = root
+    for step in unquote(reference).split("/")[1:]:
+        key = step.replace("~1", "/").replace("~0", "~")
+        try:
+            node = node[int(key) if isinstance(node, list) else key]
+        except (LookupError, TypeError, ValueError):
+            raise SchemaError(f"The $ref {reference!r} points to nothing. {advice}") from None
+    return node
+
+
+def retarget(schema: Json, move: Callable[[str], str]) -> Json:
+    def change(node: Json) -> Json:
+        return {**node, "$ref": move(node["$ref"])} if "$ref" in node else node
+
+    moved: Json = transform(schema, change)
+    return moved
+
+
+def wrap(schema: Json, key: str) -> Json:
+    """The schema of `{key: value}`. Definitions stay at the root, where vendors look for them."""
+
+    def move(reference: str) -> str:
+        stays = reference.startswith("#/$defs/")
+        return reference if stays else f"#/properties/{key}{reference[1:]}"
+
+    inner = retarget(schema, move)
+    definitions = {"$defs": inner.pop("$defs")} if "$defs" in inner else {}
+    return {**object_schema({key: inner}, [key]), **definitions}
+
+
+def object_schema(properties: Json, required: list[str]) -> Json:
+    return {
+        "type": "object",
+        "properties": properties,
+        "required": required,
+        "additionalProperties": False,
+    }
