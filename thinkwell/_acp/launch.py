@@ -1,0 +1,76 @@
+"""Works out the command and the environment that start an agent."""
+
+import os
+import shutil
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from .._errors import AgentError, lasting
+from .._permissions import Policy
+from .command import Command, split_command
+from .profiles import AGENTS, Profile, profile_for_command
+
+
+class Launch(NamedTuple):
+    """Everything needed to start an agent's process, now or after a crash."""
+
+    profile: Profile
+    command: list[str]
+    inherited: dict[str, str]
+    cwd: str
+    timeout: float | None
+    policy: Policy
+    stop_at_result: bool
+
+    @classmethod
+    def of(
+        cls,
+        name: str | None,
+        cmd: Command | None,
+        env: Mapping[str, str | None],
+        timeout: float | None,
+        policy: Policy,
+        stop_at_result: bool,
+    ) -> "Launch":
+        for variable, value in env.items():
+            if not isinstance(value, str | None):
+                raise TypeError(f"env[{variable!r}] must be a string, or None to remove it.")
+        inherited = {
+            key: value for key, value in {**os.environ, **env}.items() if value is not None
+        }
+        path = inherited.get("PATH", os.defpath)
+        words = [] if cmd is None else split_command(cmd)
+        profile = AGENTS[name] if name else profile_for_command(words)
+        command = _locate(words, path) if words else usual_command(profile, path)
+        return cls(profile, command, inherited, os.getcwd(), timeout, policy, stop_at_result)
+
+    def environment(self) -> dict[str, str]:
+        env = dict(self.inherited)
+        # A proxy would otherwise get the calls that are meant for the tool server.
+        for spelling, other in (("NO_PROXY", "no_proxy"), ("no_proxy", "NO_PROXY")):
+            hosts = self.inherited.get(spelling) or self.inherited.get(other)
+            env[spelling] = hosts if hosts == "*" else ",".join(filter(None, [hosts, "127.0.0.1"]))
+        self.profile.prepare(env)
+        return env
+
+    def __repr__(self) -> str:
+        return f"<Launch {self.profile.name}>"  # The environment holds keys.
+
+
+def usual_command(profile: Profile, path: str) -> list[str]:
+    program, *arguments = profile.command
+    if found := shutil.which(program, path=path):
+        return [os.path.abspath(found), *arguments]
+    if profile.runs_by_npx and (npx := shutil.which("npx", path=path)):
+        return [os.path.abspath(npx), "-y", profile.package, *arguments]
+    missing = f"neither `{program}` nor `npx` is" if profile.runs_by_npx else f"`{program}` is not"
+    raise lasting(AgentError(f"Cannot start {profile.name}: {missing} on PATH. {profile.install}"))
+
+
+def _locate(words: list[str], path: str) -> list[str]:
+    program, *arguments = words
+    if found := shutil.which(os.path.expanduser(program), path=path):
+        return [os.path.abspath(found), *arguments]
+    problem = "is not executable" if os.path.exists(program) else "was not found on PATH"
+    advice = "Install Node.js, which has it." if program == "npx" else "Check cmd, or install it."
+    raise lasting(AgentError(f"Cannot start the agent: `{program}` {problem}. {advice}"))

@@ -1,0 +1,134 @@
+"""An agent's subprocess, as lines in and lines out."""
+
+import logging
+import os
+import shlex
+import signal
+import subprocess
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from queue import SimpleQueue
+from typing import IO, cast
+
+from .._errors import AgentError, lasting, shorten
+from .._lines import LINE_LIMIT, LineTooLong, split_lines
+from .._secrets import Redactor
+from .._waiting import Promise, join_threads, start_thread
+from .tree import ProcessTree
+
+log = logging.getLogger("thinkwell")
+
+_STDERR_KEPT = 16_384
+_PATIENCE = 0.5
+
+
+class Process:
+    """Nothing here blocks its caller but `wait`, so a frozen agent cannot hold anyone up."""
+
+    def __init__(self, command: list[str], env: dict[str, str], cwd: str) -> None:
+        self.redact = Redactor.for_process(command, env)
+        self.command = self.redact(shorten(shlex.join(command)))
+        #: Why it is ending, as soon as that is known. None means that it exited by itself.
+        self.ending: Promise[str | None] = Promise()
+        #: The full story, once nothing of it is left.
+        self.ended: Promise[str] = Promise()
+        self._outgoing: SimpleQueue[bytes | None] = SimpleQueue()
+        self._stderr = b""
+        pipe = subprocess.PIPE
+        try:
+            # In a session of its own, it does not get the terminal's Ctrl-C.
+            self._popen = subprocess.Popen(
+                command, 0, None, pipe, pipe, pipe, cwd=cwd, env=env, start_new_session=True
+            )
+        except OSError as error:
+            raise lasting(
+                AgentError(f"Cannot run `{self.command}`: {error}. Check that it runs in a shell.")
+            ) from None
+        self._pipes = cast(
+            list[IO[bytes]], [self._popen.stdin, self._popen.stdout, self._popen.stderr]
+        )
+        self._tree = ProcessTree(self._popen.pid)
+
+    def start(self, on_line: Callable[[str], None]) -> None:
+        self._reaper = start_thread("reaper", self._reap)
+        self._pumps = [
+            start_thread("writer", self._write),
+            start_thread("reader", lambda: self._read(on_line)),
+            start_thread("stderr", self._keep_stderr),
+        ]
+        self._undertaker = start_thread("undertaker", self._clean_up)
+
+    def send(self, line: bytes) -> None:
+        self._outgoing.put(line)
+
+    def stop(self, reason: str) -> None:
+        self.ending.resolve(reason)
+
+    def wait(self) -> None:
+        join_threads([self._undertaker], 10 * _PATIENCE)
+
+    def stderr_tail(self) -> str:
+        text = self.redact(self._stderr.decode(errors="replace"))[-2000:]
+        lines = "\n".join(text.strip().splitlines()[-15:])
+        return f"\nThe end of its stderr:\n{lines}" if lines else ""
+
+    def forget(self) -> None:
+        """In a forked child: let go of the parent's process."""
+        for pipe in self._pipes:
+            pipe.close()
+        self._popen.returncode = 0
+        self._tree.forget()
+
+    def _write(self) -> None:
+        with self._pipes[0] as stdin, suppress(OSError):
+            while (line := self._outgoing.get()) is not None:
+                unsent = memoryview(line)
+                while unsent:
+                    unsent = unsent[stdin.write(unsent) :]
+            return
+        self._lost("closed its stdin")
+
+    def _read(self, on_line: Callable[[str], None]) -> None:
+        try:
+            for line in split_lines(_chunks(self._pipes[1])):
+                on_line(line)
+        except LineTooLong:
+            self.stop(f"sent a line of more than {LINE_LIMIT >> 20} MiB")
+        finally:
+            self._pipes[1].close()
+            self._lost("closed its stdout")
+
+    def _keep_stderr(self) -> None:
+        for chunk in _chunks(self._pipes[2]):
+            self._stderr = (self._stderr + chunk)[-_STDERR_KEPT:]
+        self._pipes[2].close()
+
+    def _lost(self, reason: str) -> None:
+        # A pipe usually closes because the process exits, and its status says more.
+        if not self.ending.wait(_PATIENCE):
+            self.stop(reason)
+
+    def _reap(self) -> None:
+        self._popen.wait()
+        self.ending.resolve(None)
+
+    def _clean_up(self) -> None:
+        self.ending.wait(None)
+        try:
+            self._tree.end(_PATIENCE)
+            self._outgoing.put(None)
+            # The reader gets to deliver the last lines before the end is announced.
+            join_threads([self._reaper, *self._pumps], 2 * _PATIENCE)
+        finally:
+            reason = self.ending.value or _exit_status(self._popen.returncode)
+            self.ended.resolve(reason)
+        log.debug("`%s` %s", self.command, reason)
+
+
+def _chunks(pipe: IO[bytes]) -> Iterator[bytes]:
+    return iter(lambda: os.read(pipe.fileno(), 65_536), b"")
+
+
+def _exit_status(code: int) -> str:
+    cause = f" ({signal.strsignal(-code)})" if code < 0 else ""
+    return f"exited with status {code}{cause}"

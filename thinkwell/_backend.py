@@ -1,0 +1,121 @@
+"""The seam between plans and whatever answers them.
+
+A backend opens conversations. A conversation takes a prompt and posts what happens to an inbox:
+events, requests, and last an `Ended` or an exception. Code above the seam knows nothing of pipes
+or HTTP. Code below it knows nothing of plans, and never runs the user's code.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeAlias
+
+from ._events import ThoughtEvent
+from ._items import Item
+from ._json import Json
+from ._options import Options
+from ._permissions import PermissionRequest
+from ._usage import Meter
+from ._waiting import Deadline, Promise
+
+
+class ToolSpec(NamedTuple):
+    name: str
+    description: str
+    schema: Json
+
+
+class Setup(NamedTuple):
+    """What is settled when a conversation opens."""
+
+    tools: Sequence[ToolSpec] = ()
+    cwd: str | None = None
+    instructions: str | None = None
+    persistent: bool = False
+
+
+class Prompt(NamedTuple):
+    input: Sequence[Item]
+    tools: Sequence[ToolSpec]
+    options: Options
+
+
+class ToolReply(NamedTuple):
+    text: str
+    is_error: bool = False
+    #: The caller has its answer, so the conversation may end the turn early.
+    final: bool = False
+
+
+TURN_OVER = ToolReply("The turn is over, so this call did not run.", is_error=True)
+
+
+@dataclass(eq=False, slots=True)
+class ToolCall:
+    """Run this tool. If `reply` is already done, the call was withdrawn and must not run."""
+
+    name: str
+    arguments: Any
+    reply: Promise[ToolReply] = field(default_factory=Promise)
+
+
+@dataclass(eq=False, slots=True)
+class PermissionCall:
+    """May I do that?"""
+
+    request: PermissionRequest
+    reply: Promise[bool] = field(default_factory=Promise)
+
+
+class Ended(NamedTuple):
+    #: An ACP stop reason, or "denied" if a denied permission ended the turn.
+    stop_reason: str
+    #: If the agent never saw its tools, the likely cause.
+    tools_unseen: str | None = None
+
+
+Post: TypeAlias = ThoughtEvent | ToolCall | PermissionCall | Ended | BaseException
+
+
+class Inbox(NamedTuple):
+    """Where a conversation reports, from any thread. Usage may arrive after the end."""
+
+    post: Callable[[Post], None]
+    meter: Meter
+
+
+class Conversation(ABC):
+    """One prompt at a time. `cancel` and `close` return at once, and can be called twice."""
+
+    id: str
+
+    @abstractmethod
+    def prompt(self, prompt: Prompt, inbox: Inbox, deadline: Deadline) -> None:
+        """Send the prompt, without waiting for the answer."""
+
+    @abstractmethod
+    def cancel(self) -> None:
+        """Stop the prompt in flight, if any, and withdraw its requests."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """Cancel, and free whatever the conversation holds."""
+
+
+class Backend(ABC):
+    """A source of conversations, shared by threads."""
+
+    @abstractmethod
+    def wait_until_ready(self) -> None:
+        """Finish starting up."""
+
+    @abstractmethod
+    def check(self, options: Options) -> None:
+        """Raise `UnsupportedError` for an option that this backend can never honour."""
+
+    @abstractmethod
+    def open(self, setup: Setup, deadline: Deadline) -> Conversation: ...
+
+    @abstractmethod
+    def close(self) -> None:
+        """Leave no process, thread or socket."""

@@ -1,0 +1,193 @@
+"""A plan is an immutable description of a request."""
+
+import os
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar, cast, overload
+
+from typing_extensions import TypeForm, Unpack
+
+from . import _prompt
+from ._backend import Prompt
+from ._engine import Venue
+from ._errors import UnsupportedError
+from ._items import Image, load_image, user_says
+from ._options import PlanOptions, check_plan_options, check_text, model_options
+from ._prompt import Part
+from ._schema import Checker, Schema, SchemaProvider
+from ._stream import ThoughtStream
+from ._task import Briefing, Task, brief
+from ._tools import Tool, make_tool, with_tool
+
+T = TypeVar("T", covariant=True)
+Input = TypeVar("Input")
+Handler: TypeAlias = Callable[..., object]
+AnySchema: TypeAlias = TypeForm[Any] | SchemaProvider
+
+
+class _Chain(NamedTuple):
+    """The parts of a prompt, last first. Branches share their past, so adding one is cheap."""
+
+    part: Part
+    before: "_Chain | None"
+
+
+class Request(NamedTuple):
+    checker: Checker
+    parts: _Chain | None = None
+    images: tuple[Image, ...] = ()
+    tools: tuple[Tool, ...] = ()
+    cwd: str | None = None
+
+    def text(self) -> str:
+        def backwards(link: _Chain | None) -> Iterator[Part]:
+            while link:
+                yield link.part
+                link = link.before
+
+        return _prompt.join_parts(reversed(list(backwards(self.parts))))
+
+
+class Plan(Generic[T]):
+    """A request for a `T`, from `agent.think(T)` or `session.think(T)`.
+
+    Each method returns a new plan, so a plan can be branched, shared and run again.
+    """
+
+    def __init__(self, venue: Venue, request: Request) -> None:
+        self._venue = venue
+        self._request = request
+
+    def text(self, content: str) -> "Plan[T]":
+        """Add literal text. Nothing is put between calls."""
+        return self._add(Part(check_text("text()", content)))
+
+    def textln(self, content: str = "") -> "Plan[T]":
+        """Add literal text and a newline."""
+        return self._add(Part(check_text("textln()", content) + "\n"))
+
+    def quote(self, content: str, label: str = "quote") -> "Plan[T]":
+        """Add content, unchanged, between tags that it cannot close."""
+        return self._add(_prompt.quote_block(check_text("quote()", content), label))
+
+    def code(self, content: str, language: str = "") -> "Plan[T]":
+        """Add content, unchanged, in a code fence that it cannot close."""
+        return self._add(_prompt.code_block(check_text("code()", content), language))
+
+    def image(self, source: str | os.PathLike[str] | bytes) -> "Plan[T]":
+        """Add a PNG, JPEG, GIF or WebP image, from a file's path or its bytes."""
+        return self._with(images=(*self._request.images, load_image(source)))
+
+    @overload
+    def tool(self, function: Handler, /) -> "Plan[T]": ...
+    @overload
+    def tool(self, name: str, description: str, function: Handler, /) -> "Plan[T]": ...
+    @overload
+    def tool(
+        self,
+        name: str,
+        description: str,
+        input: Schema[Input] | TypeForm[Input],
+        function: Callable[[Input], object],
+        /,
+    ) -> "Plan[T]": ...
+    @overload
+    def tool(
+        self, name: str, description: str, input: SchemaProvider, function: Handler, /
+    ) -> "Plan[T]": ...
+    @overload
+    def tool(
+        self,
+        name: str,
+        description: str,
+        input: Schema[Input] | TypeForm[Input],
+        output: AnySchema,
+        function: Callable[[Input], object],
+        /,
+    ) -> "Plan[T]": ...
+    @overload
+    def tool(
+        self,
+        name: str,
+        description: str,
+        input: SchemaProvider,
+        output: AnySchema,
+        function: Handler,
+        /,
+    ) -> "Plan[T]": ...
+    def tool(self, *form: Any) -> "Plan[T]":
+        """Lend the agent a function, which runs on the thread that waits for the result.
+
+        - `tool(function)` takes its name, its docstring and its signature.
+        - `tool(name, description, function)` takes only its signature.
+        - `tool(name, description, Input, function)` passes it one checked `Input`.
+        - `tool(name, description, Input, Output, function)` also checks what it returns.
+        """
+        return self._with(tools=with_tool(self._request.tools, make_tool(form)))
+
+    def define_tool(self, *form: Any) -> "Plan[T]":
+        """Like `tool`, in the same forms, but left out of the prompt's list of tools."""
+        tool = make_tool(form)._replace(advertised=False)
+        return self._with(tools=with_tool(self._request.tools, tool))
+
+    def cwd(self, path: str | os.PathLike[str]) -> "Plan[T]":
+        """Set the agent's working directory for this one-off plan."""
+        if self._venue.persistent:
+            raise UnsupportedError(
+                "A session keeps one working directory. Pass it to create_session(cwd=...)."
+            )
+        return self._with(cwd=folder(path))
+
+    def render(self) -> str:
+        """Return the text that would be sent."""
+        return self._render(self._briefing())
+
+    def run(self, **options: Unpack[PlanOptions]) -> T:
+        """Block until the agent has given a valid answer, and return it.
+
+        Options, each for this turn only: `timeout` in seconds (no limit by default), `retries`
+        (2), `model`, `thinking`, and `tool_errors` ("report" to the agent, or "raise").
+        """
+        turn = self._venue.start(self._task(options))
+        try:
+            return cast(T, turn.result(keep_events=False).value)
+        finally:
+            turn.cancel()
+
+    def stream(self, **options: Unpack[PlanOptions]) -> ThoughtStream[T]:
+        """Send the prompt, and return a stream of the agent's work. The options are `run`'s."""
+        return ThoughtStream(self._venue.start(self._task(options)))
+
+    def _with(self, **changes: Any) -> "Plan[T]":
+        return Plan(self._venue, self._request._replace(**changes))
+
+    def _add(self, part: Part) -> "Plan[T]":
+        return self._with(parts=_Chain(part, self._request.parts))
+
+    def _briefing(self) -> Briefing:
+        return brief(self._request.tools, self._request.checker, in_session=self._venue.persistent)
+
+    def _render(self, briefing: Briefing) -> str:
+        return _prompt.paragraphs(self._request.text(), briefing.note)
+
+    def _task(self, options: PlanOptions) -> Task:
+        check_plan_options(options)
+        request, briefing = self._request, self._briefing()
+        chosen = model_options(options.get("model"), options.get("thinking"))
+        message = user_says(self._render(briefing), *request.images)
+        return Task(
+            Prompt([message], briefing.listed, self._venue.engine.options | chosen),
+            {tool.spec.name: tool for tool in request.tools},
+            briefing.expected,
+            request.cwd,
+            options.get("timeout"),
+            options.get("retries", 2),
+            options.get("tool_errors", "report"),
+        )
+
+
+def folder(path: str | os.PathLike[str]) -> str:
+    absolute = os.path.abspath(Path(path).expanduser())
+    if not os.path.isdir(absolute):
+        raise ValueError(f"The working directory {absolute} is not a folder. Create it first.")
+    return absolute

@@ -1,0 +1,111 @@
+"""Python functions that an agent can call."""
+
+import functools
+import inspect
+import re
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from ._backend import ToolSpec
+from ._errors import ResultError
+from ._json import to_text
+from ._schema import Checker, Invalid, Parameters, checker_for, to_data
+
+RETURN_RESULT = "return_result"
+CALL_TOOL = "call_tool"
+_RESERVED = (RETURN_RESULT, CALL_TOOL)
+_INPUT_KEY = "input"
+
+
+class BadCall(Exception):
+    """The agent called a tool wrongly. It is told so, whatever `tool_errors` says."""
+
+
+class Tool(NamedTuple):
+    spec: ToolSpec
+    #: Checks the agent's arguments, and gives what `handler` takes.
+    read: Callable[[Any], Any]
+    handler: Callable[[Any], Any]
+    output: Checker | None = None
+    #: Whether the prompt's list of tools names it.
+    advertised: bool = True
+
+    def __call__(self, arguments: Any) -> str:
+        """Run the tool, and give its value as the text that the agent reads."""
+        name = self.spec.name
+        try:
+            checked = self.read(arguments)
+        except Invalid as invalid:
+            raise BadCall(f"The input for {name} is invalid:\n{invalid}") from invalid
+        value = self.handler(checked)
+        if inspect.isawaitable(value):
+            from ._awaiting import wait_for  # asyncio is slow to import.
+
+            value = wait_for(value)
+        try:
+            data = to_data(value)
+            data = self.output.check(data).data if self.output else data
+        except TypeError as error:
+            raise TypeError(f"The tool {name} returned what cannot be sent: {error}.") from None
+        except Invalid as invalid:
+            raise ResultError(
+                f"The tool {name} returned a value that does not fit its output type:\n{invalid}",
+                value=value,
+                problems=invalid.problems,
+            ) from None
+        return data if isinstance(data, str) else to_text(data)
+
+
+def make_tool(form: Sequence[Any]) -> Tool:
+    """Read any of the argument lists that `Plan.tool` takes."""
+    match form:
+        case [function] if callable(function):
+            inner = function.func if isinstance(function, functools.partial) else function
+            name = getattr(inner, "__name__", "")
+            return tool_from_signature(name, inspect.getdoc(inner) or "", function)
+        case [str(name), str(description), function] if callable(function):
+            return tool_from_signature(name, description, function)
+        case [str(name), str(description), source, *output, function] if (
+            callable(function) and len(output) < 2
+        ):
+            tool = _tool_from_type(name, description, checker_for(source), function)
+            return tool._replace(output=checker_for(output[0])) if output else tool
+    raise TypeError(
+        "A tool is given as (function), (name, description, function), (name, description, Input, "
+        "function) or (name, description, Input, Output, function)."
+    )
+
+
+def tool_from_signature(name: str, description: str, function: Callable[..., Any]) -> Tool:
+    parameters = Parameters(_checked_name(name), function)
+    checker = parameters.checker
+    spec = ToolSpec(name, description, checker.schema)
+    return Tool(spec, lambda arguments: checker.check(arguments).value, parameters.call)
+
+
+def _tool_from_type(
+    name: str, description: str, checker: Checker, function: Callable[[Any], Any]
+) -> Tool:
+    def read(arguments: Any) -> Any:
+        if checker.is_plain_object:
+            return checker.check(arguments).value
+        return checker.check_under(_INPUT_KEY, arguments).value
+
+    spec = ToolSpec(_checked_name(name), description, checker.as_arguments(_INPUT_KEY))
+    return Tool(spec, read, function)
+
+
+def with_tool(tools: Sequence[Tool], new: Tool) -> tuple[Tool, ...]:
+    name = new.spec.name
+    if name in _RESERVED or any(tool.spec.name == name for tool in tools):
+        raise ValueError(f"The tool name {name!r} is taken. Pass another: tool(name, ...).")
+    return (*tools, new)
+
+
+def _checked_name(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", name):
+        raise ValueError(
+            f"{name!r} cannot be a tool's name, which is 1 to 64 ASCII letters, digits, _ and -. "
+            "Name it yourself: tool(name, description, function)."
+        )
+    return name

@@ -1,0 +1,60 @@
+"""Token counts and cost."""
+
+import threading
+from dataclasses import dataclass
+from typing import Any
+
+from . import _forking
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    """What the agent reported using. A figure that it never reported is None.
+
+    `input_tokens` includes `cached_input_tokens`. `cost` is in US dollars.
+    """
+
+    input_tokens: int | None = None
+    cached_input_tokens: int | None = None
+    output_tokens: int | None = None
+    total_tokens: int | None = None
+    cost: float | None = None
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(
+            total(self.input_tokens, other.input_tokens),
+            total(self.cached_input_tokens, other.cached_input_tokens),
+            total(self.output_tokens, other.output_tokens),
+            total(self.total_tokens, other.total_tokens),
+            total(self.cost, other.cost),
+        )
+
+
+def total(*figures: Any) -> Any:
+    """The sum of those figures that are numbers, or None if none is."""
+    numbers = [figure for figure in figures if isinstance(figure, int | float)]
+    return sum(numbers) if numbers else None
+
+
+def tokens(read: int | None, cached: int | None, written: int | None) -> Usage:
+    return Usage(total(read), total(cached), total(written), total(read, written))
+
+
+class Meter:
+    """A running total that any thread can add to. It passes each addition on to its parent."""
+
+    def __init__(self, parent: "Meter | None" = None) -> None:
+        self.usage = Usage()
+        self._parent = parent
+        self._lock = threading.RLock()
+        if parent is None:
+            _forking.watch(self)
+
+    def add(self, usage: Usage) -> None:
+        with self._lock:
+            self.usage += usage
+        if self._parent:
+            self._parent.add(usage)
+
+    def after_fork(self) -> None:
+        self._lock = threading.RLock()
