@@ -1,0 +1,69 @@
+import os
+import shlex
+from pathlib import Path
+
+import pytest
+from support.host import Journal, agent_command, eventually, library_threads
+
+import thinkwell
+
+KEPT = ("PATH", "LANG", "LC_ALL", "TMPDIR", "PYTEST_CURRENT_TEST")
+# Only for the tests that download what they run.
+ORIGINAL_ENVIRONMENT = dict(os.environ)
+
+
+@pytest.fixture(scope="session")
+def download_environment():
+    return ORIGINAL_ENVIRONMENT
+
+
+@pytest.fixture(scope="session")
+def downloads():
+    cache = ORIGINAL_ENVIRONMENT.get("XDG_CACHE_HOME") or Path(
+        ORIGINAL_ENVIRONMENT["HOME"], ".cache"
+    )
+    return Path(cache, "thinkwell-tests")
+
+
+@pytest.fixture(autouse=True)
+def isolated(monkeypatch, tmp_path):
+    """No test sees this machine's keys or settings, and none leaves a thread behind."""
+    for name in os.environ.keys() - KEPT:
+        monkeypatch.delenv(name)
+    (tmp_path / "home").mkdir()
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    monkeypatch.chdir(tmp_path)
+    yield
+    eventually(lambda: not library_threads())
+
+
+@pytest.fixture
+def journal(isolated, monkeypatch, tmp_path):
+    monkeypatch.setenv("AGENT_JOURNAL", str(tmp_path / "journal.jsonl"))
+    return Journal(tmp_path / "journal.jsonl")
+
+
+@pytest.fixture
+def open_scripted(journal):
+    """Opens the scripted agent. A dict of its own options may come before those of `open`."""
+    agents = []
+
+    def open_one(behaviour=None, **options):
+        agents.append(thinkwell.open(cmd=agent_command(**behaviour or {}), **options))
+        return agents[-1]
+
+    yield open_one
+    for agent in agents:
+        agent.close()
+
+
+@pytest.fixture
+def any_agent(journal, monkeypatch):
+    """Makes every `open()` give the scripted agent, which makes its answers up."""
+    monkeypatch.setenv("THINKWELL_AGENT_CMD", shlex.join(agent_command()))
+    monkeypatch.setenv("AGENT_SCRIPT", "improvise()")
+
+
+@pytest.fixture
+def agent(open_scripted):
+    return open_scripted()

@@ -1,0 +1,1 @@
+"""What the tests run against: scripted agents and scripted model servers."""

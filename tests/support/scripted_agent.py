@@ -1,0 +1,257 @@
+"""An ACP agent that does as its prompt says. It shares no code with the library.
+
+A prompt holding `<script>...</script>` runs that Python with the methods of `Session` as its
+functions. Any other prompt runs $AGENT_SCRIPT. Options come as JSON in the first argument, and
+every message received is appended to the file $AGENT_JOURNAL.
+"""
+
+import functools
+import http.client
+import itertools
+import json
+import os
+import queue
+import re
+import sys
+import threading
+import time
+from urllib.parse import urlsplit
+
+OPTIONS = json.loads(sys.argv[1]) if len(sys.argv) > 1 else {}
+JOURNAL = os.environ.get("AGENT_JOURNAL")
+output_lock = threading.Lock()
+ids = itertools.count(1)
+sessions = {}
+replies = {}
+
+
+def note(**entry):
+    if JOURNAL:
+        descriptor = os.open(JOURNAL, os.O_WRONLY | os.O_APPEND | os.O_CREAT)
+        os.write(descriptor, json.dumps({"pid": os.getpid(), **entry}).encode() + b"\n")
+        os.close(descriptor)
+
+
+def write(data):
+    with output_lock:
+        sys.stdout.buffer.write(data)
+        sys.stdout.buffer.flush()
+
+
+def encode(**message):
+    return json.dumps({"jsonrpc": "2.0", **message}).encode() + b"\n"
+
+
+def send(**message):
+    write(encode(**message))
+
+
+class Session:
+    def __init__(self, params):
+        self.id = f"session-{os.getpid()}-{next(ids)}"
+        self.params = params
+        self.server = params["mcpServers"][0]
+        self.settings = {"mode": "auto", "model": "large", "thought_level": "medium"}
+        self.prompts = queue.SimpleQueue()
+        self.cancelled = threading.Event()
+        self.request_id = None
+        self.running = False
+        self.text = ""
+        self.tools = [] if OPTIONS.get("no_mcp") else self.connect()
+
+    def connect(self):
+        self.mcp("initialize", {"protocolVersion": "2025-11-25", "capabilities": {}})
+        return self.mcp("tools/list", {}).get("tools", [])
+
+    def post(self, method, params):
+        connection = http.client.HTTPConnection(urlsplit(self.server["url"]).netloc)
+        headers = {header["name"]: header["value"] for header in self.server["headers"]}
+        connection.request("POST", "/mcp", encode(id=1, method=method, params=params), headers)
+        return connection
+
+    def mcp(self, method, params):
+        connection = self.post(method, params)
+        with connection.getresponse() as response:
+            body = response.read().decode()
+        connection.close()
+        if response.status != 200:
+            return {"isError": True, "content": [{"text": f"HTTP {response.status}"}]}
+        if response.headers["Content-Type"] == "text/event-stream":
+            note(event_stream=body)
+            body = body.strip().rpartition("data: ")[2]
+        return json.loads(body)["result"]
+
+    def config(self):
+        choices = {
+            "mode": ["auto", "default", "read-only", "workspace-write"],
+            "model": ["large", "small"],
+            "thought_level": ["low", "medium", "high"],
+        }
+        return [
+            {
+                "id": category,
+                "name": category,
+                "category": category,
+                "type": "select",
+                "currentValue": self.settings[category],
+                "options": [{"value": value, "name": value} for value in values],
+            }
+            for category, values in choices.items()
+        ]
+
+    # What a script can call.
+
+    def raw_call(self, name, arguments, **extra):
+        result = self.mcp("tools/call", {"name": name, "arguments": arguments, **extra})
+        text = result["content"][0]["text"]
+        note(tool=name, result=text, is_error=result["isError"], meta=result.get("_meta"))
+        return text
+
+    def call(self, tool_name, /, **arguments):
+        if any(tool["name"] == "call_tool" for tool in self.tools):
+            return self.raw_call("call_tool", {"name": tool_name, "arguments": arguments})
+        return self.raw_call(tool_name, arguments)
+
+    def answer(self, value):
+        [schema] = [tool["inputSchema"] for tool in self.tools if tool["name"] == "return_result"]
+        wrapped = list(schema["properties"]) == ["result"]
+        return self.raw_call("return_result", {"result": value} if wrapped else value)
+
+    def improvise(self):
+        """Give any answer that fits the schema at the end of the prompt."""
+        from invent import invent
+
+        schema = json.loads(self.text.rpartition("\n")[2])
+        return self.raw_call("return_result", invent(schema))
+
+    def update_line(self, update_kind, /, **fields):
+        update = {"sessionUpdate": update_kind, **fields}
+        return encode(method="session/update", params={"sessionId": self.id, "update": update})
+
+    def update(self, update_kind, /, **fields):
+        write(self.update_line(update_kind, **fields))
+
+    def say(self, text, times=1):
+        line = self.update_line("agent_message_chunk", content={"type": "text", "text": text})
+        write(line * times)
+
+    def think(self, text):
+        self.update("agent_thought_chunk", content={"type": "text", "text": text})
+
+    def request(self, method, **params):
+        id = f"request-{next(ids)}"
+        replies[id] = queue.SimpleQueue()
+        send(id=id, method=method, params={"sessionId": self.id, **params})
+        return replies[id].get()
+
+    def ask(self, kind, title="Do it", offered=None, **fields):
+        offered = offered or ["allow_always", "reject_always", "allow_once", "reject_once"]
+        options = [{"optionId": each, "name": "Yes", "kind": each} for each in offered]
+        call = {"toolCallId": "call", "kind": kind, "title": title, **fields}
+        reply = self.request("session/request_permission", toolCall=call, options=options)
+        return reply["result"]["outcome"].get("optionId", "cancelled")
+
+    def hang(self):
+        self.cancelled.wait()
+
+    def end(self, stop_reason="end_turn", **fields):
+        self.respond(result={"stopReason": stop_reason, **fields})
+
+    def fail(self, code, message, data=None):
+        self.respond(error={"code": code, "message": message, "data": data})
+
+    def next_prompt(self, stop_reason="end_turn"):
+        self.end(stop_reason)
+        self.request_id, self.text = self.prompts.get()
+        return self.text
+
+    def respond(self, **reply):
+        id, self.request_id = self.request_id, None
+        if id is not None:
+            send(id=id, **reply)
+
+    def serve(self):
+        while prompt := self.prompts.get():
+            self.request_id, self.text = prompt
+            found = re.search("<script>(.*?)</script>", self.text, re.DOTALL)
+            names = {name: getattr(self, name) for name in vars(Session) if name[0] != "_"}
+            names |= {"self": self, "note": note, "write": write, "sleep": time.sleep}
+            names |= {"os": os, "sys": sys, "json": json, "re": re, "threading": threading}
+            try:
+                exec(compiled(found[1] if found else os.environ.get("AGENT_SCRIPT", "")), names)
+            except Exception as error:
+                self.fail(-32603, f"The script failed: {error!r}")
+            self.end("cancelled" if self.cancelled.is_set() else "end_turn")
+
+
+@functools.lru_cache(100)
+def compiled(source):
+    return compile(source, "<script>", "exec")
+
+
+def new_session(id, params):
+    exec(OPTIONS.get("on_new", ""))
+    if "new_error" in OPTIONS:
+        return send(id=id, error=OPTIONS["new_error"])
+    session = Session(params)
+    sessions[session.id] = session
+    config = {} if OPTIONS.get("no_config") else {"configOptions": session.config()}
+    send(id=id, result={"sessionId": session.id, **config, **OPTIONS.get("created", {})})
+    return session.serve()
+
+
+def handle(id, method, params):
+    session = sessions.get(params.get("sessionId"))
+    if method == "initialize":
+        capabilities = {
+            "promptCapabilities": {"image": True},
+            "sessionCapabilities": {"close": {}},
+            **OPTIONS.get("capabilities", {}),
+        }
+        result = {
+            "protocolVersion": OPTIONS.get("version", 1),
+            "agentCapabilities": capabilities,
+            "agentInfo": {"name": OPTIONS.get("name", "scripted"), "version": "1.2.3"},
+        }
+        send(id=id, result=result)
+    elif method == "session/new":
+        threading.Thread(target=new_session, args=(id, params), daemon=True).start()
+    elif method == "session/prompt":
+        session.cancelled.clear()
+        session.prompts.put((id, "".join(block.get("text", "") for block in params["prompt"])))
+    elif method == "session/cancel":
+        if session:
+            session.cancelled.set()
+    elif method == "session/close":
+        sessions.pop(session.id).prompts.put(None)
+        send(id=id, result={})
+    elif method == "session/set_model":
+        send(id=id, result={})
+    elif method == "session/set_config_option":
+        [option] = [each for each in session.config() if each["id"] == params["configId"]]
+        if params["value"] in [choice["value"] for choice in option["options"]]:
+            session.settings[params["configId"]] = params["value"]
+            send(id=id, result={"configOptions": session.config()})
+        else:
+            send(id=id, error={"code": -32602, "message": "Invalid params"})
+    elif id is not None:
+        send(id=id, error={"code": -32601, "message": "Method not found"})
+
+
+def main():
+    note(started=dict(os.environ))
+    exec(OPTIONS.get("on_start", ""))
+    for line in sys.stdin.buffer:
+        message = json.loads(line)
+        note(**message)
+        exec(compiled(OPTIONS.get("on_message", "")))
+        if "method" in message:
+            handle(message.get("id"), message["method"], message["params"])
+        else:
+            replies[message["id"]].put(message)
+    exec(OPTIONS.get("on_eof", ""))
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    main()

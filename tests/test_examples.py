@@ -1,0 +1,43 @@
+"""Runs every example, and every Python block in the README and the manual."""
+
+import re
+import shutil
+
+import pytest
+from support.host import PNG, ROOT, run_python
+
+EXAMPLES = ROOT / "examples"
+PAGES = [ROOT / "README.md", *sorted((ROOT / "thinkwell" / "docs").glob("*.md"))]
+GREETING = "say('Looking.'); update('tool_call', toolCallId='a', title='Clock'); "
+
+RUNS = {
+    "summarize.py": ([ROOT / "README.md"], None, "sample (0 words)\n- sample\n"),
+    "sentiment.py": (["Great!"], None, "positive (0%): sample\n"),
+    "greeting.py": (
+        [],
+        GREETING + "answer({'message': 'The 2' + call('current_time')[1] + '00s'})",
+        "Looking.\n[Clock]\n\nThe 2000s\n",
+    ),
+    "review.py": ([], None, "[low] sample: sample\n1. sample\n"),
+}
+
+
+@pytest.mark.parametrize("name", sorted(path.name for path in EXAMPLES.glob("*.py")))
+def test_an_example(any_agent, name):
+    arguments, agent_script, expected = RUNS[name]
+    env = {"AGENT_SCRIPT": agent_script or "improvise()"}
+    ran = run_python("-W", "error", EXAMPLES / name, *arguments, env=env)
+    assert (ran.stdout, ran.stderr) == (expected, "")
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_a_page(any_agent, page, tmp_path):
+    text = page.read_text()
+    for link in re.findall(r"\]\((?!http)([^)#]+)", text):
+        assert (page.parent / link).exists(), link
+    shutil.copy(ROOT / "README.md", tmp_path)
+    (tmp_path / "chart.png").write_bytes(PNG)
+    program = tmp_path / "page.py"
+    program.write_text("\n".join(re.findall(r"^```python\n(.*?)^```", text, re.DOTALL | re.M)))
+    ran = run_python("-W", "error", program)
+    assert ran.returncode == 0, ran.stderr

@@ -1,0 +1,83 @@
+"""Answering the agent's requests to use its own tools."""
+
+import threading
+
+import pytest
+from support.host import script
+
+import thinkwell
+
+KINDS = ["read", "search", "think", "edit", "execute", "fetch", None]
+
+
+def outcome(agent, request):
+    return agent.think(str).text(script(f"answer({request})")).run()
+
+
+@pytest.mark.parametrize(
+    ("permissions", "allowed"),
+    [
+        ("none", []),
+        ("read", ["read", "search", "think"]),
+        ("all", KINDS),
+        ({"edit", "other"}, ["edit", None]),
+        (lambda request: request.kind == "fetch", ["fetch"]),
+    ],
+)
+def test_each_setting(open_scripted, permissions, allowed):
+    plan = open_scripted(permissions=permissions).think(list[str])
+    assert plan.text(script(f"answer([ask(kind) for kind in {KINDS}])")).run() == [
+        "allow_once" if kind in allowed else "reject_once" for kind in KINDS
+    ]
+
+
+def test_a_denial_is_logged_with_the_setting(agent, caplog):
+    outcome(agent, "ask('execute', 'rm -r build')")
+    assert "execute request 'rm -r build' because of permissions='read'" in caplog.text
+
+
+def test_an_always_option_is_never_chosen(agent):
+    assert outcome(agent, "ask('read', offered=['allow_always', 'reject_always'])") == "cancelled"
+
+
+def test_a_function_gets_the_whole_request_on_the_callers_thread(open_scripted):
+    seen = []
+    agent = open_scripted(permissions=lambda it: seen.append((it, threading.current_thread())))
+    earlier = "update('tool_call', toolCallId='call', kind='edit', rawInput={'path': 'a'})"
+    assert outcome(agent, f"{earlier} or ask(None, 'Edit a')") == "reject_once"
+    request = thinkwell.PermissionRequest("Edit a", "edit", {"path": "a"})
+    assert seen == [(request, threading.current_thread())]
+
+
+def test_a_functions_exception_propagates(open_scripted):
+    with pytest.raises(ZeroDivisionError):
+        outcome(open_scripted(permissions=lambda request: 1 / 0), "ask('edit')")
+    with pytest.raises(TypeError, match="must return a bool"):
+        outcome(open_scripted(permissions=lambda request: "no"), "ask('edit')")
+
+
+@pytest.mark.parametrize(
+    ("name", "request_for_ours"),
+    [
+        ("scripted", "ask('other', 'mcp__thinkwell__return_result')"),
+        ("OpenCode", "ask('other', 'thinkwell_return_result')"),
+        ("codex-acp", "ask(None, rawInput={'server_name': 'thinkwell'})"),
+        ("gemini-cli", "ask('other', _meta={'gemini-cli': {'mcp': {'server_name': 'thinkwell'}}})"),
+        (
+            "@agentclientprotocol/claude-agent-acp",
+            "ask('other', _meta={'claudeCode': {'mcpServer': {'name': 'thinkwell'}}})",
+        ),
+    ],
+)
+def test_our_tools_are_allowed_but_a_title_proves_nothing(open_scripted, name, request_for_ours):
+    agent = open_scripted({"name": name}, permissions="none")
+    assert outcome(agent, request_for_ours) == "allow_once"
+    for title in ("thinkwell_return_result", "mcp__thinkwell__return_result"):
+        forged = f"ask('execute', {title!r}, rawInput={{'server_name': 'thinkwell'}})"
+        assert outcome(agent, forged) == "reject_once"
+
+
+@pytest.mark.parametrize("permissions", ["write", {"read", "shell"}, True])
+def test_a_bad_setting(open_scripted, permissions):
+    with pytest.raises(ValueError, match="execute"):
+        open_scripted(permissions=permissions)

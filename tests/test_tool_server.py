@@ -1,0 +1,67 @@
+"""The MCP server, as code that we did not write and as a stranger on loopback see it."""
+
+import http.client
+import json
+import sys
+import time
+from contextlib import closing
+from urllib.parse import urlsplit
+
+import pytest
+from support.host import ROOT
+
+import thinkwell
+
+PING = b'{"jsonrpc": "2.0", "id": 1, "method": "ping"}'
+
+
+def test_an_agent_built_on_the_official_packages():
+    def slow_double(number: int):
+        time.sleep(2.2)
+        return number * 2
+
+    with thinkwell.open(cmd=[sys.executable, ROOT / "tests/support/sdk_agent.py"]) as agent:
+        stream = agent.think(int).tool(slow_double).stream()
+        assert stream.result() == 42
+        assert [event.text for event in stream][:3] == [
+            "no",
+            "slow_double return_result",
+            "progress",
+        ]
+
+
+@pytest.fixture
+def session(agent):
+    return agent.create_session()
+
+
+@pytest.fixture
+def send(session, journal):
+    [server] = journal.params("session/new")[0]["mcpServers"]
+
+    def send_one(body=PING, method="POST", **headers):
+        headers = {"Authorization": server["headers"][0]["value"], **headers}
+        with closing(http.client.HTTPConnection(urlsplit(server["url"]).netloc)) as connection:
+            connection.request(method, "/mcp", body, headers)
+            response = connection.getresponse()
+            return response.status, json.loads(response.read() or "null")
+
+    return send_one
+
+
+def test_a_request_needs_the_sessions_token_and_no_foreign_origin(send, session):
+    assert send() == (200, {"jsonrpc": "2.0", "id": 1, "result": {}})
+    assert send(Authorization="")[0] == send(Authorization="Bearer guess")[0] == 403
+    assert send(Origin="https://example.com")[0] == send(Origin="null")[0] == 403
+    session.close()
+    assert send()[0] == 403
+
+
+def test_the_rest_of_the_protocol(send):
+    assert send(None, "GET")[0] == 405
+    assert send(iter([PING[:9], PING[9:]]))[0] == 200
+    assert send(b'{"jsonrpc": "2.0", "method": "notifications/cancelled"}') == (202, None)
+    assert send(b'{"id": 1, "method": "server/discover"}')[1]["error"]["code"] == -32601
+    assert send(b'{"id": 1, "method": "tools/call", "params": []}')[1]["error"]["code"] == -32602
+    assert send(b"{")[1]["error"]["code"] == -32700
+    assert send(b"[]")[1]["error"]["code"] == -32600
