@@ -18,6 +18,24 @@ RUNS = {
         GREETING + "answer({'message': 'The 2' + call('current_time')[1] + '00s'})",
         "Looking.\n[Clock]\n\nThe 2000s\n",
     ),
+    "skilled_review.py": (
+        [EXAMPLES / "meeting.py"],
+        """
+rules = call('read_skill_file', skill_name='code-review', path='references/checklist.md')
+counts = call('call_skill_tool', skill_name='complexity', tool_name='count_branches')
+answer([{'line': 1, 'problem': rules[:11], 'fix': str(json.loads(counts)['__post_init__'])}])
+""",
+        "meeting.py:1: # Checklist Fix: 1\n",
+    ),
+    "meeting.py": (
+        [],
+        """
+answer([{'day': 'Friday', 'start': 12, 'end': 9}])
+start, end = (9, 12) if 'Mornings' in self.text else (11, 17)
+answer([{'day': day, 'start': start, 'end': end} for day in ('Friday', 'Thursday')])
+""",
+        "Meet on Thursday at 11:00.\n",
+    ),
     "review.py": ([], None, "[low] sample: sample\n1. sample\n"),
 }
 
@@ -36,6 +54,7 @@ def test_a_page(any_agent, page, tmp_path):
     for link in re.findall(r"\]\((?!http)([^)#]+)", text):
         assert (page.parent / link).exists(), link
     shutil.copy(ROOT / "README.md", tmp_path)
+    shutil.copytree(EXAMPLES / "skills", tmp_path / "skills")
     (tmp_path / "chart.png").write_bytes(PNG)
     program = tmp_path / "page.py"
     program.write_text("\n".join(re.findall(r"^```python\n(.*?)^```", text, re.DOTALL | re.M)))

@@ -28,6 +28,8 @@ def test_the_exported_names():
         "SchemaError",
         "SchemaProvider",
         "Session",
+        "Skill",
+        "SkillError",
         "ThinkwellError",
         "ThoughtEvent",
         "ThoughtStream",

@@ -14,6 +14,7 @@ from ._errors import (
     CancelledError,
     ResultError,
     SchemaError,
+    SkillError,
     ThinkwellError,
     UnsupportedError,
 )
@@ -22,6 +23,7 @@ from ._open import open
 from ._permissions import PermissionRequest
 from ._plan import Plan
 from ._schema import Field, SchemaProvider, schema_of
+from ._skills import Skill
 from ._stream import ThoughtStream
 from ._usage import Usage
 from ._version import __version__ as __version__
@@ -39,6 +41,8 @@ __all__ = [
     "SchemaError",
     "SchemaProvider",
     "Session",
+    "Skill",
+    "SkillError",
     "ThinkwellError",
     "ThoughtEvent",
     "ThoughtStream",

@@ -34,10 +34,19 @@ class Setup(NamedTuple):
     persistent: bool = False
 
 
+class AnswerForm(NamedTuple):
+    """How the prompt asks for its answer."""
+
+    tool: str
+    #: The key that the answer is wrapped in, if any.
+    key: str | None
+
+
 class Prompt(NamedTuple):
     input: Sequence[Item]
     tools: Sequence[ToolSpec]
     options: Options
+    answer: AnswerForm
 
 
 class ToolReply(NamedTuple):
@@ -101,12 +110,15 @@ class Conversation(ABC):
     def close(self) -> None:
         """Cancel, and free whatever the conversation holds."""
 
+    def describe(self) -> dict[str, str]:
+        """Facts about the other side, for a person to read."""
+        return {}
+
 
 class Backend(ABC):
     """A source of conversations, shared by threads."""
 
-    @abstractmethod
-    def wait_until_ready(self) -> None:
+    def wait_until_ready(self) -> None:  # noqa: B027
         """Finish starting up."""
 
     @abstractmethod

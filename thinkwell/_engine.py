@@ -5,6 +5,7 @@ import threading
 import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from typing import NoReturn
 
 from . import _forking
 from ._backend import Backend, Conversation, Setup
@@ -54,6 +55,12 @@ class Engine:
         for turn in list(self._turns):
             turn.cancel("The agent was closed, which ended this turn")
         self.backend.close()
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError(
+            "An agent, and its plans and sessions, cannot be pickled or copied. Open an agent in "
+            "each process, and send it plain data."
+        )
 
     def after_fork(self) -> None:
         for turn in list(self._turns):

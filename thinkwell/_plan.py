@@ -9,12 +9,14 @@ from typing_extensions import TypeForm, Unpack
 
 from . import _prompt
 from ._backend import Prompt
+from ._display import plan_html
 from ._engine import Venue
-from ._errors import UnsupportedError
+from ._errors import SkillError, UnsupportedError
 from ._items import Image, load_image, user_says
 from ._options import PlanOptions, check_plan_options, check_text, model_options
 from ._prompt import Part
 from ._schema import Checker, Schema, SchemaProvider
+from ._skills import LoadedSkill, SkillSource, load_skill
 from ._stream import ThoughtStream
 from ._task import Briefing, Task, brief
 from ._tools import Tool, make_tool, with_tool
@@ -37,6 +39,7 @@ class Request(NamedTuple):
     parts: _Chain | None = None
     images: tuple[Image, ...] = ()
     tools: tuple[Tool, ...] = ()
+    skills: tuple[LoadedSkill, ...] = ()
     cwd: str | None = None
 
     def text(self) -> str:
@@ -130,6 +133,13 @@ class Plan(Generic[T]):
         tool = make_tool(form)._replace(advertised=False)
         return self._with(tools=with_tool(self._request.tools, tool))
 
+    def skill(self, skill: SkillSource, /) -> "Plan[T]":
+        """Offer a skill: a folder or its `SKILL.md`, read at once, or a `Skill` or its dict."""
+        loaded = load_skill(skill)
+        if any(loaded.name == other.name for other in self._request.skills):
+            raise SkillError(f"This plan already has a skill named {loaded.name!r}. Rename one.")
+        return self._with(skills=(*self._request.skills, loaded))
+
     def cwd(self, path: str | os.PathLike[str]) -> "Plan[T]":
         """Set the agent's working directory for this one-off plan."""
         if self._venue.persistent:
@@ -158,6 +168,13 @@ class Plan(Generic[T]):
         """Send the prompt, and return a stream of the agent's work. The options are `run`'s."""
         return ThoughtStream(self._venue.start(self._task(options)))
 
+    def __repr__(self) -> str:
+        return f"<Plan>\n{self.render()}"
+
+    def _repr_html_(self) -> str:
+        prompt = _prompt.paragraphs(self._request.text(), self._briefing().offer)
+        return plan_html(prompt, self._request.checker.schema)
+
     def _with(self, **changes: Any) -> "Plan[T]":
         return Plan(self._venue, self._request._replace(**changes))
 
@@ -165,10 +182,11 @@ class Plan(Generic[T]):
         return self._with(parts=_Chain(part, self._request.parts))
 
     def _briefing(self) -> Briefing:
-        return brief(self._request.tools, self._request.checker, in_session=self._venue.persistent)
+        request = self._request
+        return brief(request.tools, request.skills, request.checker, self._venue.persistent)
 
     def _render(self, briefing: Briefing) -> str:
-        return _prompt.paragraphs(self._request.text(), briefing.note)
+        return _prompt.paragraphs(self._request.text(), briefing.offer, briefing.demand)
 
     def _task(self, options: PlanOptions) -> Task:
         check_plan_options(options)
@@ -176,8 +194,10 @@ class Plan(Generic[T]):
         chosen = model_options(options.get("model"), options.get("thinking"))
         message = user_says(self._render(briefing), *request.images)
         return Task(
-            Prompt([message], briefing.listed, self._venue.engine.options | chosen),
-            {tool.spec.name: tool for tool in request.tools},
+            Prompt(
+                [message], briefing.listed, self._venue.engine.options | chosen, briefing.answer
+            ),
+            briefing.tools,
             briefing.expected,
             request.cwd,
             options.get("timeout"),

@@ -1,10 +1,12 @@
 """A turn in progress, as the user holds it."""
 
+import sys
 import weakref
 from typing import Generic, TypeVar, cast
 
 from typing_extensions import Self
 
+from ._display import Printer
 from ._events import ThoughtEvent
 from ._turn import Turn
 from ._usage import Usage
@@ -37,6 +39,17 @@ class ThoughtStream(Generic[T]):
     def result(self) -> T:
         """Block until the turn is over, running its tools, and return the checked value."""
         return cast(T, self._turn.result(keep_events=True).value)
+
+    def show(self) -> T:
+        """Print thoughts, messages and tool activity as they arrive, and return the result."""
+        printer = Printer(sys.stdout)
+        with self:
+            try:
+                for event in self:
+                    printer.print(event)
+            finally:
+                printer.end_line()
+            return self.result()
 
     def cancel(self) -> None:
         """End the turn, from any thread. If it had no result, `result()` raises from now on."""

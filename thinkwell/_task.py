@@ -5,11 +5,13 @@ from typing import NamedTuple
 
 from . import _prompt
 from ._answers import Expected
-from ._backend import Prompt, ToolSpec
+from ._backend import AnswerForm, Prompt, ToolSpec
 from ._options import ToolErrors
 from ._schema import Checker
 from ._schema.references import wrap
-from ._tools import Tool
+from ._skill_tools import SkillShelf
+from ._skills import LoadedSkill
+from ._tools import RETURN_RESULT, Tool
 
 
 class Task(NamedTuple):
@@ -25,21 +27,33 @@ class Task(NamedTuple):
 class Briefing(NamedTuple):
     """How the agent learns of its tools and of the answer to give."""
 
-    note: str
+    #: What the prompt says of skills and tools, and then of the answer.
+    offer: str
+    demand: str
+    tools: Mapping[str, Tool]
     listed: Sequence[ToolSpec]
+    answer: AnswerForm
     expected: Expected
 
 
-def brief(tools: Sequence[Tool], checker: Checker, *, in_session: bool) -> Briefing:
-    wrapped = in_session or not checker.is_plain_object
-    schema = wrap(checker.schema, _prompt.RESULT_KEY) if wrapped else checker.schema
-    note = _prompt.paragraphs(
-        _prompt.list_tools(tools),
-        _prompt.explain_call_tool(tools) if in_session else "",
-        # Some agents strip constraints from a tool's schema, so the prompt has it too.
-        _prompt.ask_for_result(schema),
-    )
+def brief(
+    tools: Sequence[Tool], skills: Sequence[LoadedSkill], checker: Checker, in_session: bool
+) -> Briefing:
+    shelf = SkillShelf(skills)
+    tools = [*tools, *shelf.tools()] if skills else tools
+    key = _prompt.RESULT_KEY if in_session or not checker.is_plain_object else None
+    schema = wrap(checker.schema, key) if key else checker.schema
     exact = (*(tool.spec for tool in tools), _prompt.return_tool(schema))
     return Briefing(
-        note, _prompt.SESSION_TOOLS if in_session else exact, Expected(checker, wrapped)
+        _prompt.paragraphs(
+            shelf.catalogue() if skills else "",
+            _prompt.list_tools(tools),
+            _prompt.explain_call_tool(tools) if in_session else "",
+        ),
+        # Some agents strip constraints from a tool's schema, so the prompt has it too.
+        _prompt.ask_for_result(schema),
+        {tool.spec.name: tool for tool in tools},
+        _prompt.SESSION_TOOLS if in_session else exact,
+        AnswerForm(RETURN_RESULT, key),
+        Expected(checker, wrapped=key is not None),
     )

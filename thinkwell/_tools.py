@@ -13,7 +13,7 @@ from ._schema import Checker, Invalid, Parameters, checker_for, to_data
 
 RETURN_RESULT = "return_result"
 CALL_TOOL = "call_tool"
-_RESERVED = (RETURN_RESULT, CALL_TOOL)
+_RESERVED = (RETURN_RESULT, CALL_TOOL, "activate_skill", "read_skill_file", "call_skill_tool")
 _INPUT_KEY = "input"
 
 

@@ -111,6 +111,43 @@ def test_a_session_changes_type_and_tools_and_remembers(name, model):
     assert all(text in last.text for text in ("Be Zeno.", "First question", "sky is azure"))
 
 
+@pytest.mark.parametrize("in_session", [False, True])
+def test_a_skill_is_activated_read_and_called(name, model, in_session):
+    def using(tool, **arguments):
+        return (
+            calling("call_tool", name=tool, arguments=arguments)
+            if in_session
+            else calling(tool, **arguments)
+        )
+
+    def double(number: int):
+        return number * 2
+
+    model.script = steps(
+        using("activate_skill", skill_name="code-review"),
+        using("read_skill_file", skill_name="code-review", path="references/checklist.md"),
+        using("call_skill_tool", skill_name="sums", tool_name="double", input={"number": 21_000}),
+        calling("return_result", result=1),
+    )
+    sums = thinkwell.Skill("sums", "Does sums.", "Use the tool.", [double])
+    with thinkwell.open(name) as agent:
+        plan = (agent.create_session() if in_session else agent).think(int)
+        assert plan.skill(ROOT / "examples/skills/code-review").skill(sums).run() == 1
+    activated, checklist, doubled = max((seen.results for seen in model.requests), key=len)[:3]
+    assert "Leave style to the formatter" in activated and "too tangled" in checklist
+    assert "42000" in doubled
+
+
+def test_doctor(name, model):
+    def relay(seen):
+        return seen.call("return_result", result=int(re.search(r"\d{6}", seen.results[0])[0]))
+
+    model.script = steps(calling("get_number"), relay)
+    ran = run_python("-m", "thinkwell", "doctor", name)
+    assert ran.returncode == 0, ran.stderr
+    assert re.search(r"version .* \d+\.\d+.*\nmodels +\S+, .*\nmodes +\S+, ", ran.stdout)
+
+
 def test_parallel_plans_and_a_plan_between_turns_get_their_own_answers(name, model):
     def ask(thinker, number):
         return thinker.think(Count).text(f"Give {number}").run()["count"]

@@ -91,6 +91,11 @@ class AcpConversation(Conversation):
             self.closed.resolve(None)
         self.released.resolve(None)
 
+    def describe(self) -> dict[str, str]:
+        info = self._client.wait_until_ready(Deadline(None)).get("agentInfo")
+        version = f"{dig(info, 'name')} {dig(info, 'version')}" if info else "not reported"
+        return {"version": version, **self._settings.describe()}
+
     # What the agent sends, on the reader thread.
 
     def on_update(self, update: Json) -> None:

@@ -49,6 +49,17 @@ class Settings:
         elif (original := self._originals.get("thought_level")) in self._choices("thought_level"):
             self._choose("thought_level", original, deadline)
 
+    def describe(self) -> dict[str, str]:
+        def older(group: str, key: str, id: str) -> list[str]:
+            return [str(dig(each, id)) for each in dig(self._created, group, key) or ()]
+
+        offers = {
+            "models": self._choices("model") or older("models", "availableModels", "modelId"),
+            "modes": self._choices("mode") or older("modes", "availableModes", "id"),
+            "thinking": self._choices("thought_level"),
+        }
+        return {label: ", ".join(choices) or "no choice" for label, choices in offers.items()}
+
     def _set_model(self, model: str, deadline: Deadline) -> None:
         if "model" in self._options:
             self._choose("model", model, deadline)

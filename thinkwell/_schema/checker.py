@@ -1,7 +1,6 @@
 """Checks JSON against a schema, mends what is certain, and builds the Python value."""
 
 import copy
-import functools
 import importlib
 import math
 from collections.abc import Callable, Iterable, Iterator
@@ -45,6 +44,7 @@ class Checker:
 
     def __init__(self, schema: Json, build: Callable[[Any], Any]) -> None:
         self._source = schema
+        self._validator: Validator | None = None
         self.build = build
         #: The schema as an agent sees it.
         self.schema = {key: value for key, value in schema.items() if key not in ("$schema", "$id")}
@@ -80,11 +80,6 @@ class Checker:
             raise Invalid(arguments, [f'$: send an object whose only key is "{key}"'])
         return self.check(arguments[key])
 
-    @functools.cached_property
-    def _validator(self) -> "Validator":
-        validator: Validator = load_validator().validator_for(self._source)
-        return validator
-
     def _check(self, data: Any) -> Checked:
         while errors := self._errors(data):
             mended = _parse_embedded_json(data, errors)
@@ -101,6 +96,7 @@ class Checker:
     def _errors(self, data: Any) -> "list[ValidationError]":
         if problems := list(_beyond_json(data, ())):
             raise Invalid(data, problems)
+        self._validator = self._validator or load_validator().validator_for(self._source)
         try:
             return list(self._validator.iter_errors(data))
         except RecursionError:

@@ -1,0 +1,75 @@
+"""Life inside an old codebase: threads, signals, logging and multiprocessing."""
+
+import logging
+import pickle
+import signal
+import socket
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+from support.host import eventually, is_running, run_python, script
+
+HOST = """
+import multiprocessing, os, sys, thinkwell
+
+def agent_pid(thinker=None):
+    return (thinker or agent).think(int).text("<script>answer(os.getpid())</script>").run()
+
+def in_a_forked_child():
+    for use in (lambda: agent_pid(session), waiting.result):
+        try:
+            use()
+            sys.exit("The parent's conversation was usable.")
+        except thinkwell.ThinkwellError as error:
+            assert "parent process" in str(error)
+    assert agent_pid() != mine
+    session.close()
+
+agent = thinkwell.open()
+if __name__ == "__main__":
+    mine, session = agent_pid(), agent.create_session()
+    waiting = agent.think(int).text("<script>answer(7)</script>").stream()
+    if sys.argv[1] == "bare":
+        if not os.fork():
+            sys.exit(in_a_forked_child())  # With `atexit`, unlike `multiprocessing`.
+        assert os.wait()[1] == 0
+    else:
+        with multiprocessing.get_context(sys.argv[1]).Pool(2) as pool:
+            assert mine not in pool.map(agent_pid, [None] * 6)
+    assert (agent_pid(), agent_pid(session), waiting.result()) == (mine, mine, 7)
+"""
+
+
+@pytest.mark.parametrize("method", ["bare", "fork", "spawn"])
+def test_a_child_never_harms_the_parents_agent(any_agent, journal, method):
+    Path("host.py").write_text(HOST)
+    ran = run_python("-W", "ignore::DeprecationWarning", "host.py", method)
+    assert (ran.returncode, ran.stderr) == (0, "")
+    eventually(lambda: not any(map(is_running, journal.pids())))
+
+
+def test_pickling_a_plan_says_what_to_do(agent):
+    with pytest.raises(TypeError, match="Open an agent in each process"):
+        pickle.dumps(agent.think(int))
+
+
+def test_any_thread_will_do_and_the_hosts_handlers_are_untouched(open_scripted):
+    def state():
+        loggers = [logging.getLogger(), logging.getLogger("thinkwell")]
+        handlers = [signal.getsignal(number) for number in signal.valid_signals()]
+        return handlers, [(each.level, list(each.handlers)) for each in loggers]
+
+    before = state()
+    plan = open_scripted().think(int).text(script("answer(1)"))
+    with ThreadPoolExecutor() as pool:
+        assert pool.submit(plan.run).result() == 1
+    assert state() == before
+
+
+def test_the_hosts_default_socket_timeout_does_not_apply(agent):
+    socket.setdefaulttimeout(0.01)
+    try:
+        assert agent.think(int).text(script("sleep(0.2); answer(1)")).run() == 1
+    finally:
+        socket.setdefaulttimeout(None)

@@ -1,0 +1,96 @@
+"""`thinkwell types`"""
+
+import ast
+import dataclasses
+import json
+import sys
+from contextlib import redirect_stdout
+from enum import Enum
+from pathlib import Path
+from typing import Any, get_origin
+
+from typing_extensions import is_typeddict
+
+from .._errors import SchemaError
+from .._schema import Schema, schema_of
+from .run import module_for
+
+_MODULE = "__thinkwell_types__"
+_TYPE_MAKERS = {
+    *("TypedDict", "NewType", "TypeVar", "TypeAliasType", "make_dataclass"),
+    *("Enum", "IntEnum", "StrEnum", "Field", "schema_of"),
+}
+
+
+def print_types(file: str) -> int:
+    try:
+        statements = ast.parse(Path(file).read_bytes(), file).body
+    except (SyntaxError, ValueError) as error:
+        print(f"{file} is not valid Python: {error}", file=sys.stderr)
+        return 1
+    namespace = vars(module_for(file, _MODULE))
+    with redirect_stdout(sys.stderr):
+        problems = _declare(statements, file, namespace)
+
+    schemas = {}
+    for name in _defined_names(statements):
+        try:
+            if _is_result_type(namespace.get(name)):
+                schemas[name] = schema_of(namespace[name]).to_json_schema()
+        except SchemaError as error:
+            problems.append(str(error))
+    if not schemas and not problems:
+        problems.append(f"{file} defines no TypedDict, dataclass, Enum or alias at its top level.")
+    print(json.dumps(schemas, indent=2))
+    for problem in problems:
+        print(problem, file=sys.stderr)
+    return 1 if problems else 0
+
+
+def _declare(statements: list[ast.stmt], file: str, namespace: dict[str, Any]) -> list[str]:
+    """Run only the declarations, since the rest of a script would start an agent."""
+    futures = [s for s in statements if isinstance(s, ast.ImportFrom) and s.module == "__future__"]
+    problems = []
+    for statement in filter(_only_declares, statements):
+        try:
+            exec(compile(ast.Module([*futures, statement], []), file, "exec"), namespace)
+        except Exception as error:
+            # A plain variable may well need `sys.argv`, or a statement that was passed over.
+            if isinstance(statement, ast.ClassDef) or isinstance(error, ImportError | SchemaError):
+                note = " Only imports and declarations are run." * isinstance(error, NameError)
+                problems.append(f"{file}:{statement.lineno}: {error!r}.{note}")
+    return problems
+
+
+def _only_declares(node: ast.AST) -> bool:
+    if isinstance(node, ast.ClassDef | ast.FunctionDef | ast.AsyncFunctionDef):
+        return True
+    if isinstance(node, ast.While | ast.For | ast.With | ast.Raise | ast.Assert):
+        return False
+    if isinstance(node, ast.Call) and ast.unparse(node.func).split(".")[-1] not in _TYPE_MAKERS:
+        return False
+    return all(map(_only_declares, ast.iter_child_nodes(node)))
+
+
+def _defined_names(statements: list[ast.stmt]) -> list[str]:
+    names = []
+    for node in statements:
+        if isinstance(node, ast.ClassDef):
+            names.append(node.name)
+        elif isinstance(node, ast.If | ast.Try):
+            names += _defined_names([*node.body, *node.orelse])
+        elif _only_declares(node):
+            stored = [each for each in ast.iter_child_nodes(node) if isinstance(each, ast.Name)]
+            names += [each.id for each in stored if isinstance(each.ctx, ast.Store)]
+    return names
+
+
+def _is_result_type(value: Any) -> bool:
+    if get_origin(value) or isinstance(value, Schema) or hasattr(value, "__value__"):
+        return True
+    return isinstance(value, type) and (
+        is_typeddict(value)
+        or dataclasses.is_dataclass(value)
+        or issubclass(value, Enum)
+        or hasattr(value, "model_json_schema")
+    )

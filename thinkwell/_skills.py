@@ -1,0 +1,126 @@
+"""Skills: instructions that an agent loads only when it needs them."""
+
+import logging
+import os
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple, TypeAlias
+
+from ._errors import SkillError, shorten
+from ._frontmatter import read_front_matter
+from ._tools import Tool, make_tool, with_tool
+
+log = logging.getLogger("thinkwell")
+
+FILE_LIMIT = 2**20
+_NAME_LIMIT = 64
+_DESCRIPTION_LIMIT = 1024
+
+SkillTool: TypeAlias = Callable[..., object] | Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Skill:
+    """A skill that is defined in code.
+
+    The prompt carries only `name` and `description`; the agent reads `body` if it activates the
+    skill. Each of `tools` is a function, or a dict of `name`, `description` and `handler`.
+    """
+
+    name: str
+    description: str
+    body: str
+    tools: Sequence[SkillTool] = ()
+
+    def __post_init__(self) -> None:
+        for field in ("name", "description", "body"):
+            if not isinstance(value := getattr(self, field), str):
+                raise SkillError(f"A skill's {field} must be a string. Got {value!r}.")
+        if fault := _fault(self.name, self.description):
+            raise SkillError(f"The skill {shorten(self.name)!r} is invalid: {fault}.")
+        object.__setattr__(self, "tools", tuple(self.tools))
+
+
+SkillSource: TypeAlias = str | os.PathLike[str] | Skill | Mapping[str, Any]
+
+
+class LoadedSkill(NamedTuple):
+    name: str
+    description: str
+    body: str
+    tools: tuple[Tool, ...] = ()
+    folder: Path | None = None
+
+
+class Unreadable(Exception):
+    """A file of a skill cannot be given to an agent. The message says why."""
+
+
+def load_skill(source: SkillSource) -> LoadedSkill:
+    if isinstance(source, str | os.PathLike):
+        return _load_stored(Path(source).expanduser().absolute())
+    if isinstance(source, Mapping):
+        if source.keys() - {"tools"} != {"name", "description", "body"}:
+            raise SkillError(
+                "A skill's dict has the keys name, description, body and perhaps tools. "
+                f"Got {', '.join(map(str, source))}."
+            )
+        source = Skill(**source)
+    if not isinstance(source, Skill):
+        raise TypeError(f"skill() takes a path, a Skill or a dict. Got {source!r}.")
+    tools: tuple[Tool, ...] = ()
+    for tool in source.tools:
+        tools = with_tool(tools, _skill_tool(tool))
+    return LoadedSkill(source.name, source.description, source.body, tools)
+
+
+def read_text(path: Path) -> str:
+    try:
+        if not path.is_file():  # Opening a named pipe would hang.
+            raise Unreadable("there is no such file")
+        if path.stat().st_size > FILE_LIMIT:
+            raise Unreadable(f"it is larger than {FILE_LIMIT >> 20} MiB")
+        text = path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise Unreadable("it is binary, or text that is not saved as UTF-8") from None
+    except OSError as error:
+        raise Unreadable(error.strerror) from None
+    if "\0" in text:
+        raise Unreadable("it is binary, or text that is not saved as UTF-8")
+    return text
+
+
+def _load_stored(path: Path) -> LoadedSkill:
+    file = path if os.path.isfile(path) or path.name == "SKILL.md" else path / "SKILL.md"
+    try:
+        values, body = read_front_matter(read_text(file), ("name", "description"))
+        for key in ("name", "description"):
+            if not values.get(key, "").strip():
+                raise ValueError(f"its front matter has no {key}; add a line `{key}: ...`")
+    except (Unreadable, ValueError) as error:
+        raise SkillError(f"Cannot load the skill {file}: {error}.") from None
+    name, description = values["name"].strip(), values["description"].strip()
+    if fault := _fault(name, description):
+        log.warning("The skill %s is loaded, but %s.", file, fault)
+    return LoadedSkill(name, description, body.lstrip("\n"), folder=file.parent.resolve())
+
+
+def _fault(name: str, description: str) -> str | None:
+    if len(name) > _NAME_LIMIT or not re.fullmatch("[a-z0-9]+(-[a-z0-9]+)*", name):
+        return f"its name should be 1 to {_NAME_LIMIT} lowercase letters, digits and inner hyphens"
+    if not 0 < len(description.strip()) <= _DESCRIPTION_LIMIT:
+        size = len(description.strip())
+        return f"its description should have 1 to {_DESCRIPTION_LIMIT} characters, not {size}"
+    return None
+
+
+def _skill_tool(tool: SkillTool) -> Tool:
+    if callable(tool):
+        return make_tool([tool])
+    if not isinstance(tool, Mapping) or tool.keys() != {"name", "description", "handler"}:
+        raise SkillError(
+            f"A skill's tool is a function, or a dict of name, description and handler: {tool!r}."
+        )
+    return make_tool([tool["name"], tool["description"], tool["handler"]])

@@ -1,0 +1,157 @@
+"""A scripted stand-in for any agent, to test your own code without one.
+
+with testing.fake(testing.call("look_up", id=7), {"total": 3}) as fake:
+    assert my_function() == 3
+assert "order 7" in fake.prompts[0]
+"""
+
+import itertools
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+from . import _connect
+from ._backend import Backend, Conversation, Ended, Inbox, Prompt, Setup, ToolCall, ToolReply
+from ._errors import AgentError, lasting, shorten
+from ._events import Message, ToolDone, ToolStart, ToolUpdate
+from ._items import MessageItem
+from ._options import Options
+from ._schema import to_data
+from ._waiting import Deadline
+
+__all__ = ["Fake", "call", "fake", "say"]
+
+
+class Fake:
+    """What the stand-in saw.
+
+    `prompts` has the text of each prompt, and `tool_results` has what each `call` was answered.
+    """
+
+    def __init__(
+        self, answers: tuple[object, ...], otherwise: Callable[[str], object] | None
+    ) -> None:
+        self.prompts: list[str] = []
+        self.tool_results: list[str] = []
+        self._steps = deque(answers)
+        self._otherwise = otherwise
+
+    def _next_step(self, prompt: str, rejection: str) -> object:
+        try:
+            return self._steps.popleft()
+        except IndexError:
+            if self._otherwise:
+                return self._otherwise(prompt)
+        return lasting(
+            AgentError(
+                "The fake agent has run out of answers. Give testing.fake() one more for this "
+                f"prompt:\n{shorten(prompt)}\n{rejection}".rstrip()
+            )
+        )
+
+
+@contextmanager
+def fake(*answers: object, otherwise: Callable[[str], object] | None = None) -> Iterator[Fake]:
+    """Make every agent that is opened in this block, on any thread, play these steps in order.
+
+    A step is an answer, a `call`, a `say`, or an exception to raise. Answers are checked as a real
+    agent's are, so a wrong one uses up a retry. When the steps run out, `otherwise` is given the
+    prompt and returns the next; without it, `AgentError` is raised.
+    """
+    seen = Fake(answers, otherwise)
+
+    def stand_in() -> Backend:
+        return _Backend(seen)
+
+    _connect.stand_ins.append(stand_in)
+    try:
+        yield seen
+    finally:
+        _connect.stand_ins.remove(stand_in)
+
+
+def call(tool: str, /, **arguments: object) -> object:
+    """A step in which the agent calls one of your tools."""
+    return _Call(tool, to_data(arguments))
+
+
+def say(text: str) -> object:
+    """A step in which the agent sends a `message` event."""
+    return Message(text)
+
+
+class _Call(NamedTuple):
+    tool: str
+    arguments: Any
+
+
+_ids = itertools.count(1)
+
+
+class _Backend(Backend):
+    def __init__(self, seen: Fake) -> None:
+        self._seen = seen
+
+    def open(self, setup: Setup, deadline: Deadline) -> Conversation:
+        return _Conversation(self._seen)
+
+    def check(self, options: Options) -> None:
+        pass
+
+    def close(self) -> None:
+        pass
+
+
+class _Conversation(Conversation):
+    """It has no thread: each reply to a tool call makes it take the next step."""
+
+    def __init__(self, seen: Fake) -> None:
+        self.id = f"fake-{next(_ids)}"
+        self._seen = seen
+
+    def prompt(self, prompt: Prompt, inbox: Inbox, deadline: Deadline) -> None:
+        self._prompt, self._post = prompt, inbox.post
+        self._text = "".join(item.text for item in prompt.input if isinstance(item, MessageItem))
+        self._seen.prompts.append(self._text)
+        self._play()
+
+    def cancel(self) -> None:
+        pass
+
+    def close(self) -> None:
+        pass
+
+    def _play(self, rejection: str = "") -> None:
+        while isinstance(step := self._seen._next_step(self._text, rejection), Message):
+            self._post(step)
+        if isinstance(step, type) and issubclass(step, BaseException):
+            self._post(step("A scripted failure."))
+        elif isinstance(step, BaseException):
+            self._post(step)
+        elif isinstance(step, _Call):
+            self._call(step)
+        else:
+            self._answer(to_data(step))
+
+    def _call(self, step: _Call) -> None:
+        id, request = f"call-{next(_ids)}", ToolCall(*step)
+
+        def go_on(reply: ToolReply) -> None:
+            self._seen.tool_results.append(reply.text)
+            self._post(ToolUpdate(id, "failed" if reply.is_error else "completed", reply.text))
+            self._post(ToolDone(id, "failed" if reply.is_error else "completed"))
+            self._play()
+
+        request.reply.then(go_on)
+        self._post(ToolStart(id, step.tool, "other", step.arguments))
+        self._post(request)
+
+    def _answer(self, data: object) -> None:
+        def go_on(reply: ToolReply) -> None:
+            self._play(reply.text) if reply.is_error else self._post(Ended("end_turn"))
+
+        form = self._prompt.answer
+        request = ToolCall(form.tool, {form.key: data} if form.key else data)
+        request.reply.then(go_on)
+        self._post(request)
