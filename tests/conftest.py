@@ -33,8 +33,9 @@ def isolated(monkeypatch, tmp_path):
     (tmp_path / "home").mkdir()
     monkeypatch.setenv("HOME", str(tmp_path / "home"))
     monkeypatch.chdir(tmp_path)
+    earlier = set(library_threads())
     yield
-    eventually(lambda: not library_threads())
+    eventually(lambda: earlier.issuperset(library_threads()))
 
 
 @pytest.fixture

@@ -81,3 +81,8 @@ def test_our_tools_are_allowed_but_a_title_proves_nothing(open_scripted, name, r
 def test_a_bad_setting(open_scripted, permissions):
     with pytest.raises(ValueError, match="execute"):
         open_scripted(permissions=permissions)
+
+
+def test_a_dict_of_switches_is_refused(open_scripted):
+    with pytest.raises(ValueError, match="set of these tool kinds"):
+        open_scripted(permissions={"read": True, "execute": False})

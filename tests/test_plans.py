@@ -112,3 +112,8 @@ def test_misuse_is_named(agent, misuse, error, message):
 def test_the_old_name_is_deprecated():
     with pytest.warns(DeprecationWarning, match="Plan"):
         assert thinkwell.ThinkBuilder is thinkwell.Plan
+
+
+def test_a_prompt_in_place_of_a_type_names_the_cure(agent):
+    with pytest.raises(TypeError, match=r"goes in text\(\)"):
+        agent.think("What is 2 + 2?")

@@ -59,6 +59,7 @@ def test_an_object_in_a_stray_key_is_unwrapped(agent, result_type):
 
 def test_nothing_else_is_unwrapped(agent):
     assert problems(agent, list[int], {"output": [1]})
+    assert problems(agent, Optional, {"error": {}})
     assert problems(agent, Optional, {"count": {"count": 1}})
     assert problems(agent, dict[str, int], {"a": {"b": 1}})
     assert "'extra' was unexpected" in problems(agent, Count, {"count": 1, "extra": 2})
@@ -72,6 +73,8 @@ def test_what_jsonschema_would_pass(agent):
     assert problems(agent, date, "'2030-02-30'")
     assert problems(agent, float, "10**400")
     assert problems(agent, int, "True")
+    assert problems(agent, Annotated[str, Field(pattern=r"^[$a]\$$")], repr("a$\n"))
+    assert run(agent, Annotated[str, Field(pattern=r"^[$a]\$$")], "answer('$$')") == "$$"
     assert repr(run(agent, int, "answer(2.0)")) == "2"
 
 
@@ -114,6 +117,7 @@ def test_an_empty_answer_is_an_answer(agent, value):
         '{"count": 1}',
         'As [1] says {roughly}:\n```json\n{"count": 1}\n```\nDone.',
         '{"result": {"count": 1}}',
+        'The answer: {"count": 1}.',
     ],
 )
 def test_one_value_in_the_last_message_is_taken(agent, message):
@@ -136,6 +140,25 @@ def test_any_other_message_is_asked_again(agent, message):
     assert run(agent, Count, f"say({message!r}); next_prompt(); answer({{'count': 3}})") == {
         "count": 3
     }
+
+
+@pytest.mark.parametrize("message", ["- [ ] Read it", "It is a string[]", "[1] says so."])
+def test_brackets_in_a_sentence_are_no_answer(agent, message):
+    assert run(agent, list[int], f"say({message!r}); next_prompt(); answer([3])") == [3]
+
+
+def test_a_message_that_was_cut_off_is_no_answer(agent):
+    with pytest.raises(ResultError, match="token limit"):
+        run(agent, int, "ask('execute'); say('12'); end('max_tokens')", retries=0)
+
+
+def test_no_key_shows_in_a_log_or_an_error(open_scripted, caplog):
+    caplog.set_level("DEBUG", "thinkwell")
+    plan = open_scripted(env={"MY_KEY": "sk-0123456789"}).think(int)
+    source = "key = os.environ['MY_KEY']; ask('execute', key); answer(call('echo', text=key))"
+    with pytest.raises(ResultError) as raised:
+        plan.text(script(source)).tool("echo", "", lambda text: text).run(retries=0)
+    assert "[redacted]" in str(raised.value) and "sk-01" not in str(raised.value) + caplog.text
 
 
 def test_a_refusal_gets_no_second_chance(agent, journal):

@@ -1,5 +1,6 @@
 """Persistent sessions."""
 
+import threading
 from datetime import date
 
 import pytest
@@ -108,3 +109,17 @@ def test_a_setting_that_the_agent_lacks(open_scripted, journal, behaviour, optio
     with pytest.raises(thinkwell.UnsupportedError, match=message):
         open_scripted(behaviour).think(int).run(**options)
     assert not journal.prompts()
+
+
+def test_the_answer_may_come_through_call_tool(agent):
+    plan = agent.create_session().think(int).text(script("call('return_result', result=1)"))
+    assert plan.run(retries=0) == 1
+
+
+def test_closing_the_agent_while_a_session_starts_cancels_the_plan(open_scripted, journal):
+    agent = open_scripted({"on_new": "time.sleep(600)"})
+    threading.Thread(
+        target=lambda: eventually(lambda: journal.params("session/new")) and agent.close()
+    ).start()
+    with pytest.raises(thinkwell.CancelledError, match="agent was closed"):
+        agent.think(int).run()

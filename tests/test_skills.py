@@ -157,3 +157,12 @@ def test_the_manual_is_a_skill(agent, caplog):
     manual = ROOT / "thinkwell" / "docs"
     activated = relay(agent, manual, "call('activate_skill', skill_name='thinkwell')")
     assert "agent.think" in activated and "- plans.md" in activated and not caplog.text
+
+
+def test_trailing_spaces_change_nothing(agent, tmp_path):
+    clean = "---\nname: tidy\ndescription: >-\n  Use when\n  asked.\n---\nBody\n"
+    prompts = set()
+    for text in (clean, clean.replace("\n", " \t\n") + "  \n"):
+        (tmp_path / "SKILL.md").write_text(text)
+        prompts.add(agent.think(int).skill(tmp_path).render())
+    assert len(prompts) == 1

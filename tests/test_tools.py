@@ -6,7 +6,7 @@ import functools
 import json
 import sqlite3
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date, datetime
 from decimal import Decimal
 from enum import Enum
@@ -197,3 +197,14 @@ def test_a_tool_cannot_read_its_own_stream(agent):
 def test_a_bad_tool_is_refused_at_once(agent, form, error, message):
     with pytest.raises(error, match=message):
         agent.think(int).tool("first", "", lambda: 1).tool(*form)
+
+
+def test_an_output_with_a_bounded_decimal_and_a_derived_field(agent):
+    @dataclass
+    class Price:
+        net: Annotated[Decimal, thinkwell.Field(minimum=0)]
+        gross: int = field(init=False, default=12)
+
+    plan = agent.think(str).text(script("answer(call('price', input=1))"))
+    plan = plan.tool("price", "", int, Price, lambda _: Price(Decimal("9.90")))
+    assert plan.run(tool_errors="raise") == '{"net": "9.90", "gross": 12}'

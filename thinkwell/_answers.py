@@ -12,7 +12,9 @@ from ._schema import Checked, Checker, Invalid
 
 _MOST_CANDIDATES = 200
 _FENCED = re.compile(r"```(?:json)?[ \t]*\r?\n(.*)\n```", re.DOTALL)
-_OPENING = re.compile(r"[\[{]")
+# Brackets within a sentence, as in "string[]" or "see [1]", are no answer.
+_OPENING = re.compile(r"(?:^|: )[ \t]*([\[{])", re.MULTILINE)
+_LINE_END = re.compile(r"[ \t\r.]*$", re.MULTILINE)
 _decode_at = json.JSONDecoder().raw_decode
 
 
@@ -65,12 +67,13 @@ def _values_in_prose(text: str) -> Iterator[Any]:
         if not (opening := _OPENING.search(text, position)):
             return
         try:
-            value, position = _decode_at(text, opening.start())
+            value, position = _decode_at(text, opening.start(1))
         except json.JSONDecodeError as error:
             # If that began as JSON, what follows is a piece of a broken answer, not an answer.
             if any(mark in text[opening.end() : error.pos] for mark in '"[{'):
                 raise
             position = opening.end()
         else:
-            yield value
+            if _LINE_END.match(text, position):
+                yield value
     raise ValueError("too many brackets to tell which is the answer")

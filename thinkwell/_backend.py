@@ -121,6 +121,10 @@ class Backend(ABC):
     def wait_until_ready(self) -> None:  # noqa: B027
         """Finish starting up."""
 
+    def redact(self, text: str) -> str:
+        """Blank out the keys and tokens that this backend holds."""
+        return text
+
     @abstractmethod
     def check(self, options: Options) -> None:
         """Raise `UnsupportedError` for an option that this backend can never honour."""

@@ -37,7 +37,7 @@ class Engine:
     def new_turn(self, task: Task, *, one_off: bool) -> Turn:
         self.backend.check(task.prompt.options)
         stops = one_off and self._stop_at_result
-        turn = Turn(task, self._policy, Meter(self.meter), stops_at_result=stops)
+        turn = Turn(task, self._policy, self.backend.redact, Meter(self.meter), stops)
         self._turns.add(turn)
         turn.outcome.then(lambda _: self._turns.discard(turn))
         if self.closed:
@@ -48,7 +48,12 @@ class Engine:
     def open(self, setup: Setup, deadline: Deadline) -> Conversation:
         if self.closed:
             raise agent_closed()
-        return self.backend.open(setup, deadline)
+        try:
+            return self.backend.open(setup, deadline)
+        except AgentError:
+            if self.closed:
+                raise agent_closed() from None
+            raise
 
     def close(self) -> None:
         self.closed = True
@@ -81,7 +86,9 @@ class Venue(ABC):
     def begin(self, turn: Turn, task: Task) -> None:
         try:
             turn.begin(self._conversation_for(turn, task))
-        except BaseException:
+        except BaseException as error:
+            if turn.outcome.done and isinstance(error, ThinkwellError):
+                return  # It was cancelled meanwhile, and that is the cause to report.
             turn.cancel()
             raise
 

@@ -1,7 +1,7 @@
 """Answers an agent that asks to use one of its own tools."""
 
 import logging
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence, Set
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
@@ -39,9 +39,10 @@ class Policy:
         self.callback = permissions if callable(permissions) else None
         #: The kinds that may be allowed: with a callback, any.
         self.kinds = KINDS if callable(permissions) else _kinds(permissions)
+        self.allows_all = not self.callback and self.kinds == KINDS
         self._setting = "your permissions function" if self.callback else f"{permissions=}"
 
-    def allows(self, request: PermissionRequest) -> bool:
+    def allows(self, request: PermissionRequest, redact: Callable[[str], str]) -> bool:
         allowed = self.callback(request) if self.callback else request.kind in self.kinds
         if not isinstance(allowed, bool | None) and not hasattr(allowed, "__bool__"):
             # A coroutine or a string such as "no" is true, and would allow everything.
@@ -51,7 +52,7 @@ class Policy:
                 "Denied the agent's %s request %r because of %s. To allow it, pass open() "
                 "permissions= that include %r.",
                 request.kind,
-                shorten(request.title),
+                shorten(redact(request.title)),
                 self._setting,
                 request.kind,
             )
@@ -62,8 +63,8 @@ def _kinds(permissions: Collection[str]) -> frozenset[str]:
     if isinstance(permissions, str):
         if permissions in _PRESETS:
             return _PRESETS[permissions]
-    elif isinstance(permissions, Collection) and KINDS.issuperset(permissions):
-        return frozenset(permissions)
+    elif isinstance(permissions, Set | Sequence) and KINDS.issuperset(permissions):
+        return frozenset(permissions)  # Not a dict, whose false values would be passed over.
     raise ValueError(
         f'permissions must be "none", "read", "all", a function, or a set of these tool kinds: '
         f"{', '.join(sorted(KINDS))}. Got {permissions!r}."

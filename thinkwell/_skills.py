@@ -95,7 +95,8 @@ def read_text(path: Path) -> str:
 def _load_stored(path: Path) -> LoadedSkill:
     file = path if os.path.isfile(path) or path.name == "SKILL.md" else path / "SKILL.md"
     try:
-        values, body = read_front_matter(read_text(file), ("name", "description"))
+        lines = [_without_trailing_space(line) for line in read_text(file).split("\n")]
+        values, body = read_front_matter("\n".join(lines), ("name", "description"))
         for key in ("name", "description"):
             if not values.get(key, "").strip():
                 raise ValueError(f"its front matter has no {key}; add a line `{key}: ...`")
@@ -104,7 +105,12 @@ def _load_stored(path: Path) -> LoadedSkill:
     name, description = values["name"].strip(), values["description"].strip()
     if fault := _fault(name, description):
         log.warning("The skill %s is loaded, but %s.", file, fault)
-    return LoadedSkill(name, description, body.lstrip("\n"), folder=file.parent.resolve())
+    return LoadedSkill(name, description, body.strip("\n"), folder=file.parent.resolve())
+
+
+def _without_trailing_space(line: str) -> str:
+    bare = line.rstrip(" \t")
+    return line[: len(bare) + 1] if bare.endswith("\\") else bare  # YAML can escape a space.
 
 
 def _fault(name: str, description: str) -> str | None:

@@ -44,7 +44,8 @@ class Tool(NamedTuple):
             value = wait_for(value)
         try:
             data = to_data(value)
-            data = self.output.check(data).data if self.output else data
+            if self.output:
+                self.output.check(to_data(value, for_check=True))
         except TypeError as error:
             raise TypeError(f"The tool {name} returned what cannot be sent: {error}.") from None
         except Invalid as invalid:

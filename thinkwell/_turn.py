@@ -6,6 +6,7 @@ A turn has no thread. It advances on whichever thread asks for its next event or
 import logging
 import threading
 from collections import deque
+from collections.abc import Callable
 from contextlib import suppress
 from queue import Empty, SimpleQueue
 from typing import Any, TypeAlias
@@ -42,12 +43,20 @@ Outcome: TypeAlias = Checked | BaseException
 
 
 class Turn:
-    def __init__(self, task: Task, policy: Policy, meter: Meter, *, stops_at_result: bool) -> None:
+    def __init__(
+        self,
+        task: Task,
+        policy: Policy,
+        redact: Callable[[str], str],
+        meter: Meter,
+        stops_at_result: bool,
+    ) -> None:
         self.meter = meter
         self.deadline = Deadline(task.timeout)
         self.outcome: Promise[Outcome] = Promise()
         self._task = task
         self._policy = policy
+        self._redact = redact
         self._stops_at_result = stops_at_result
         self._posts: SimpleQueue[Post | None] = SimpleQueue()  # None means that time is up.
         self._events: deque[ThoughtEvent] = deque()
@@ -142,13 +151,11 @@ class Turn:
         try:
             if isinstance(call, PermissionCall):
                 self._check_time()
-                call.reply.resolve(self._accepted is None and self._policy.allows(call.request))
+                is_due = self._accepted is None
+                call.reply.resolve(is_due and self._policy.allows(call.request, self._redact))
             elif self._accepted is not None:
                 call.reply.resolve(TURN_OVER)
-            elif call.name == RETURN_RESULT:
-                call.reply.resolve(self._judge(call.arguments))
             else:
-                self._check_time()
                 call.reply.resolve(self._run_tool(call.name, call.arguments))
         finally:
             self._reader = None
@@ -160,6 +167,9 @@ class Turn:
             if isinstance(arguments, str):
                 with suppress(ValueError):
                     arguments = parse(arguments)
+        if name == RETURN_RESULT:
+            return self._judge(arguments)
+        self._check_time()
         try:
             if name not in self._task.tools:
                 offered = ", ".join([*self._task.tools, RETURN_RESULT])
@@ -196,7 +206,8 @@ class Turn:
             raise self._no_result("The model refused to answer. Reword the prompt.", "refusal")
         problems: list[str] = []
         try:
-            if answer := self._task.expected.from_text("".join(self._message)):
+            is_whole = ended.stop_reason != "max_tokens"
+            if is_whole and (answer := self._task.expected.from_text("".join(self._message))):
                 return self.outcome.resolve(answer)
         except Invalid as invalid:
             self._rejected, problems = invalid, invalid.problems
@@ -223,7 +234,7 @@ class Turn:
         faults = f"\nIts last answer had these problems:\n{rejected}" if rejected else ""
         said = f"\nIts last message: {shorten(text)}" if text else ""
         return ResultError(
-            summary + faults + said,
+            self._redact(summary + faults + said),
             value=rejected.value if rejected else None,
             problems=rejected.problems if rejected else (),
             text=text,

@@ -273,3 +273,27 @@ def test_a_missing_login(name, key, model):
     with pytest.raises(thinkwell.AuthenticationError, match=f"Run `{name}"):
         with thinkwell.open(name, env={key: None}) as agent:
             agent.think(Count).run()
+
+
+@pytest.mark.parametrize("permissions", [{"execute"}, "all"])
+def test_opencode_keeps_the_users_own_rules(model, permissions):
+    Path("opencode.json").write_text('{"permission": {"bash": {"touch *": "deny"}}}')
+    model.script = steps(
+        calling("todowrite", todos=[{"content": "Go", "status": "pending", "priority": "low"}]),
+        calling("bash", command="touch forbidden", description="Write"),
+        calling("bash", command="mkdir allowed", description="Write"),
+        calling("return_result", count=1),
+    )
+    with thinkwell.open("opencode", permissions=permissions) as agent:
+        assert agent.think(Count).run(retries=0) == {"count": 1}
+    assert Path("allowed").exists() and not Path("forbidden").exists()
+    assert ("task" in model.requests[0].tools) == (permissions == "all")
+
+
+def test_claude_is_not_offered_the_tools_that_never_ask(model):
+    model.script = echo_number
+    with thinkwell.open("claude") as agent:
+        agent.think(Count).text("Give 1").run()
+    assert "Read" in model.requests[0].tools
+    assert not re.search("EnterWorktree|CronCreate", " ".join(model.requests[0].tools))
+    assert "MEMORY.md" not in model.requests[0].text

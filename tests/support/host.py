@@ -66,7 +66,7 @@ def descendants(root=None):
 
 
 def library_threads():
-    return [thread.name for thread in threading.enumerate() if thread.name.startswith("thinkwell")]
+    return [thread for thread in threading.enumerate() if thread.name.startswith("thinkwell")]
 
 
 class Journal:

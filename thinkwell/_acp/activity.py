@@ -67,6 +67,8 @@ class ToolActivity:
 
 def _merged(call: Json, news: Json) -> Json:
     merged = {**call, **{key: value for key, value in news.items() if value is not None}}
+    if call.get("rawInput") and not news.get("rawInput"):
+        merged["rawInput"] = call["rawInput"]
     if isinstance(call.get("_meta"), dict) and isinstance(news.get("_meta"), dict):
         merged["_meta"] = {**call["_meta"], **news["_meta"]}
     return merged

@@ -22,6 +22,7 @@ class AcpBackend(Backend):
         self._closed = False
         self._server: ToolServer | None = None
         self._clients = [Client(launch)]
+        self._redact = self._clients[0].process.redact
         _forking.watch(self)
 
     def wait_until_ready(self) -> None:
@@ -34,6 +35,9 @@ class AcpBackend(Backend):
             first.process.stop("was restarted")
             self._clients.append(Client(self._launch))
             self._clients[-1].wait_until_ready(Deadline(None))
+
+    def redact(self, text: str) -> str:
+        return self._redact(text)
 
     def check(self, options: Options) -> None:
         if "budget_tokens" in options.get("thinking", ()):
@@ -86,7 +90,7 @@ class AcpBackend(Backend):
                 usable = [Client(self._launch)]
                 self._clients += usable
             client = min(usable, key=lambda each: each.is_busy)
-            self._server = self._server or ToolServer()
+            self._server = self._server or ToolServer(self._redact)
             conversation = AcpConversation(client, self._server, setup)
             client.holders.add(conversation)
             client.sessions_served += 1

@@ -170,6 +170,8 @@ class AcpConversation(Conversation):
                 "The tool %s returned %d characters, and %s reads only about %d. Return less.",
                 *(name, len(text), self._profile.name, limit),
             )
+        if log.isEnabledFor(logging.DEBUG):
+            log.debug("tools -> %s", self._client.process.redact(text))
         return {"content": [_text(text)], "isError": reply.is_error}
 
     # The rest is private.

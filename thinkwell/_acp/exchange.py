@@ -24,7 +24,7 @@ class Exchange:
         self._client = client
         self._profile = client.launch.profile
         self._unanswered: set[ToolCall | PermissionCall] = set()
-        self._was_denied = False
+        self._denial_was_last = False
         self._failure: str | None = None
 
     def withdraw(self) -> None:
@@ -49,6 +49,7 @@ class Exchange:
             text = text_of(update["content"])
             if self._failure is not None:
                 self._failure += text
+            self._denial_was_last = False
             self.inbox.post(chunk(text))
         elif kind in ("tool_call", "tool_call_update"):
             self.activity.on_update(update)
@@ -63,12 +64,12 @@ class Exchange:
             return answer(True)
 
         def decide(allowed: bool) -> None:
-            self._was_denied |= not allowed
+            self._denial_was_last = not allowed
             answer(allowed if self.is_open else None)
 
         request, policy = permission_request(call), self._client.launch.policy
         if policy.callback is None:
-            return decide(policy.allows(request))
+            return decide(policy.allows(request, self._client.process.redact))
         question = PermissionCall(request)
         question.reply.then(decide)
         return self.ask(question)
@@ -83,6 +84,8 @@ class Exchange:
         if self._failure is not None:
             detail = shorten(self._client.process.redact(self._failure.strip()), 2000)
             return self.inbox.post(AgentError(f"The agent's model failed: {detail}"))
-        stop_reason = "denied" if self._was_denied else str(dig(reply, "stopReason"))
+        stop_reason = str(dig(reply, "stopReason"))
+        if self._denial_was_last and stop_reason != "max_tokens":
+            stop_reason = "denied"
         unseen = None if tools_seen else self._profile.why_tools_unseen
         return self.inbox.post(Ended(stop_reason, unseen))

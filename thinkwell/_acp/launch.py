@@ -50,7 +50,7 @@ class Launch(NamedTuple):
         for spelling, other in (("NO_PROXY", "no_proxy"), ("no_proxy", "NO_PROXY")):
             hosts = self.inherited.get(spelling) or self.inherited.get(other)
             env[spelling] = hosts if hosts == "*" else ",".join(filter(None, [hosts, "127.0.0.1"]))
-        self.profile.prepare(env)
+        self.profile.prepare(env, self.policy)
         return env
 
     def __repr__(self) -> str:
@@ -72,5 +72,7 @@ def _locate(words: list[str], path: str) -> list[str]:
     if found := shutil.which(os.path.expanduser(program), path=path):
         return [os.path.abspath(found), *arguments]
     problem = "is not executable" if os.path.exists(program) else "was not found on PATH"
-    advice = "Install Node.js, which has it." if program == "npx" else "Check cmd, or install it."
+    advice = "Install it, or check cmd= and THINKWELL_AGENT_CMD."
+    if program == "npx":
+        advice = "Install Node.js, which has it."
     raise lasting(AgentError(f"Cannot start the agent: `{program}` {problem}. {advice}"))

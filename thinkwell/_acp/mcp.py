@@ -28,7 +28,8 @@ class Toolbox(Protocol):
 
 
 class ToolServer(LoopbackServer):
-    def __init__(self) -> None:
+    def __init__(self, redact: Callable[[str], str]) -> None:
+        self._redact = redact
         self._toolboxes: dict[str, Toolbox] = {}
         super().__init__()
 
@@ -51,7 +52,8 @@ class ToolServer(LoopbackServer):
             raise Refusal(405)
         toolbox.tools_seen = True
         text = request.read_body().decode(errors="replace")
-        log.debug("tools <- %s", text)
+        if log.isEnabledFor(logging.DEBUG):
+            log.debug("tools <- %s", self._redact(text))
         try:
             message = parse(text)
         except ValueError as error:
@@ -101,9 +103,7 @@ def _keep_alive(id: Any, result: Promise[Json], progress_token: Any) -> Iterator
 
 
 def _result(id: Any, result: Json) -> bytes:
-    body = to_bytes({"jsonrpc": "2.0", "id": id, "result": result})
-    log.debug("tools -> %r", body)
-    return body
+    return to_bytes({"jsonrpc": "2.0", "id": id, "result": result})
 
 
 def _error(id: Any, code: int, message: str) -> bytes:

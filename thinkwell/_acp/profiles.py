@@ -41,7 +41,7 @@ class Profile:
     def install(self) -> str:
         return f"Install Node.js, then run `npm install -g {self.package}`."
 
-    def prepare(self, env: dict[str, str]) -> None:
+    def prepare(self, env: dict[str, str], policy: Policy) -> None:
         """Change the environment that the process will start with."""
 
     def session_meta(self, policy: Policy, *, persistent: bool) -> Json | None:
@@ -96,8 +96,10 @@ class Claude(Profile):
     end_turn_meta: ClassVar = {"claude/endTurn": True}
     sends_input_late = True
 
-    def prepare(self, env: dict[str, str]) -> None:
+    def prepare(self, env: dict[str, str], policy: Policy) -> None:
         env.pop("CLAUDECODE", None)  # It will not start inside another Claude Code.
+        if not policy.allows_all:  # It writes its memory files without asking.
+            env.setdefault("CLAUDE_CODE_DISABLE_AUTO_MEMORY", "1")
 
     def session_meta(self, policy: Policy, *, persistent: bool) -> Json:
         options: Json = {
@@ -109,7 +111,10 @@ class Claude(Profile):
         if not persistent:
             options["persistSession"] = False
         if not policy.kinds:
-            options |= {"tools": [], "settingSources": []}
+            # The user's own settings may hold the login.
+            options |= {"tools": [], "settingSources": ["user"]}
+        elif not policy.allows_all:  # These change things, and never ask.
+            options["disallowedTools"] = ["CronCreate", "CronDelete", "EnterWorktree"]
         return {"claudeCode": {"options": options}}
 
     def mode(self, policy: Policy) -> str:
@@ -132,7 +137,7 @@ class Codex(Profile):
     tool_result_limit = 40_000
     cancels_during_tool = True
 
-    def prepare(self, env: dict[str, str]) -> None:
+    def prepare(self, env: dict[str, str], policy: Policy) -> None:
         # Otherwise our tools are hidden behind a search step.
         config = _config(env, "CODEX_CONFIG")
         code_mode = _section(_section(config, "features"), "code_mode")
@@ -174,7 +179,7 @@ class Gemini(Profile):
     sends_input_late = True
     cancels_during_tool = True
 
-    def prepare(self, env: dict[str, str]) -> None:
+    def prepare(self, env: dict[str, str], policy: Policy) -> None:
         env.setdefault("GEMINI_CLI_NO_RELAUNCH", "1")
 
     def mode(self, policy: Policy) -> str:
@@ -214,10 +219,14 @@ class OpenCode(Profile):
     sends_input_late = True
     cancels_during_tool = True
 
-    def prepare(self, env: dict[str, str]) -> None:
-        # The last matching rule wins, so the user's own rules still hold.
-        env["OPENCODE_PERMISSION"] = to_text({"*": "ask", **_config(env, "OPENCODE_PERMISSION")})
+    def prepare(self, env: dict[str, str], policy: Policy) -> None:
+        # A subagent's questions never reach the client, so its turn would hang.
+        rules = {"**": "allow"} if policy.allows_all else {"**": "ask", "task": "deny"}
+        env["OPENCODE_PERMISSION"] = to_text(rules | _config(env, "OPENCODE_PERMISSION"))
         config = _config(env, "OPENCODE_CONFIG_CONTENT")
+        # The last matching rule wins. A key named in `tools` moves to the front, before the rules
+        # in the user's files, and "**" matches what "*" does without replacing the user's "*".
+        config["tools"] = {"**": True, "todowrite": True} | _section(config, "tools")
         _section(_section(config, "agent"), "title").setdefault("disable", True)
         env["OPENCODE_CONFIG_CONTENT"] = to_text(config)
 

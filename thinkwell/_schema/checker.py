@@ -68,7 +68,7 @@ class Checker:
                 raise
             try:
                 checked = self._check(inner)
-                if isinstance(checked.data, dict):
+                if isinstance(checked.data, dict) and checked.data:
                     return checked
             except Invalid:
                 pass

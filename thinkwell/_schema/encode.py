@@ -15,19 +15,23 @@ from .._json import to_text
 from .checker import NESTING_LIMIT
 
 
-def to_data(value: Any, depth: int = 0) -> Any:
-    """Raise `TypeError` for what is not data. The manual's page on tools lists the rules."""
+def to_data(value: Any, depth: int = 0, *, for_check: bool = False) -> Any:
+    """Raise `TypeError` for what is not data. The manual's page on tools lists the rules.
+
+    `for_check` gives the form that a type's schema describes: a decimal as a number, so that
+    bounds apply, and a dataclass without the fields that it works out itself.
+    """
     if depth > NESTING_LIMIT:
         raise TypeError(f"the value contains itself, or is over {NESTING_LIMIT} levels deep")
 
     def inner(item: Any) -> Any:
-        return to_data(item, depth + 1)
+        return to_data(item, depth + 1, for_check=for_check)
 
     if isinstance(value, Enum):
         return inner(value.value)
     if value is None or isinstance(value, str | int):
         return value
-    if isinstance(value, float):
+    if isinstance(value, float) or (for_check and isinstance(value, Decimal)):
         return float(value) if math.isfinite(value) else None
     if isinstance(value, Mapping):
         return {_key(inner(key)): inner(item) for key, item in value.items()}
@@ -41,7 +45,8 @@ def to_data(value: Any, depth: int = 0) -> Any:
         return str(value)
     if not isinstance(value, type):
         if dataclasses.is_dataclass(value):
-            return {f.name: inner(getattr(value, f.name)) for f in dataclasses.fields(value)}
+            names = [each.name for each in dataclasses.fields(value) if each.init or not for_check]
+            return {name: inner(getattr(value, name)) for name in names}
         if hasattr(value, "model_dump"):
             return inner(value.model_dump(mode="json", by_alias=True))
         if hasattr(value, "tolist"):

@@ -66,6 +66,11 @@ def checker_for(source: Any) -> Checker:
 
 
 def _convert(source: Any) -> Checker:
+    if isinstance(source, str):
+        raise TypeError(
+            f"Expected a type, and got the text {shorten(source, 60)!r}. A prompt goes in "
+            "text(): agent.think(str).text(...)."
+        )
     if is_foreign(source):
         shape = foreign_shape(source)
         return Checker(shape.schema, shape.build)

@@ -1,6 +1,7 @@
 """Sets up `jsonschema`. It is slow to import, so this module is imported late."""
 
 import functools
+import re
 from collections.abc import Callable, Iterator
 from fractions import Fraction
 from typing import Any
@@ -14,6 +15,7 @@ from .._errors import SchemaError, shorten
 from .._json import Json
 from .formats import PARSERS
 
+_DOLLAR = re.compile(r"\\.|\[\^?]?(?:\\.|[^]\\])*]|\$")  # Escapes and classes are passed over.
 _formats = jsonschema.FormatChecker(("email", "ipv4", "ipv6", "regex"))
 
 
@@ -33,11 +35,18 @@ def _multiple_of(validator: Any, step: float, value: Any, schema: Json) -> Itera
         yield ValidationError(f"{value!r} is not a multiple of {step}")
 
 
+def _pattern(validator: Any, pattern: str, value: Any, schema: Json) -> Iterator[Exception]:
+    # Python's `$` also matches before a last newline. JSON Schema's does not.
+    exact = _DOLLAR.sub(lambda found: r"\Z" if found[0] == "$" else found[0], pattern)
+    if isinstance(value, str) and not re.search(pattern if "(?m" in pattern else exact, value):
+        yield ValidationError(f"{value!r} does not match {pattern!r}")
+
+
 @functools.cache
 def _dialect(uri: str) -> Any:
     validators: Any = jsonschema.validators
     base = validators.validator_for({"$schema": uri}, jsonschema.Draft202012Validator)
-    return validators.extend(base, {"multipleOf": _multiple_of})
+    return validators.extend(base, {"multipleOf": _multiple_of, "pattern": _pattern})
 
 
 def validator_for(schema: Json) -> Validator:
