@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 from support.host import Journal, agent_command, eventually, library_threads
+from support.model_server import APIS, ModelServer, arguments_for
 
 import thinkwell
 
@@ -63,6 +64,31 @@ def any_agent(journal, monkeypatch):
     """Makes every `open()` give the scripted agent, which makes its answers up."""
     monkeypatch.setenv("THINKWELL_AGENT_CMD", shlex.join(agent_command()))
     monkeypatch.setenv("AGENT_SCRIPT", "improvise()")
+
+
+@pytest.fixture
+def server(isolated):
+    with ModelServer() as running:
+        yield running
+
+
+@pytest.fixture
+def create(server):
+    """Creates an agent on one of `APIS`, which talks to the server."""
+    agents = []
+
+    def create_one(api="openai", **options):
+        agents.append(thinkwell.Agent.create(**arguments_for(api, server.url) | options))
+        return agents[-1]
+
+    yield create_one
+    for agent in agents:
+        agent.close()
+
+
+@pytest.fixture(params=APIS)
+def api(request):
+    return request.param
 
 
 @pytest.fixture

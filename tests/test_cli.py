@@ -117,7 +117,8 @@ def test_doctor(tmp_path):
     env = {"PATH": str(tmp_path / "bin"), "AGENT_SCRIPT": "answer(int(call('get_number')))"}
     listing = cli("doctor", env=env).stdout
     assert (
-        f"auggie    installed at {tmp_path}" in listing and "npm install -g opencode-ai" in listing
+        f"auggie{' ' * 13}installed at {tmp_path}" in listing
+        and "npm install -g opencode-ai" in listing
     )
     ran = cli("doctor", "auggie", env=env)
     assert ran.returncode == 0

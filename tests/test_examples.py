@@ -1,10 +1,12 @@
 """Runs every example, and every Python block in the README and the manual."""
 
+import json
 import re
 import shutil
 
 import pytest
 from support.host import PNG, ROOT, run_python
+from support.invent import invent
 
 EXAMPLES = ROOT / "examples"
 PAGES = [ROOT / "README.md", *sorted((ROOT / "thinkwell" / "docs").glob("*.md"))]
@@ -36,6 +38,7 @@ answer([{'day': day, 'start': start, 'end': end} for day in ('Friday', 'Thursday
 """,
         "Meet on Thursday at 11:00.\n",
     ),
+    "extract.py": ([], None, "Person(name='sample', age=1, city='sample')\n"),
     "review.py": ([], None, "[low] sample: sample\n1. sample\n"),
 }
 
@@ -48,8 +51,17 @@ def test_an_example(any_agent, name):
     assert (ran.stdout, ran.stderr) == (expected, "")
 
 
+def improvise(seen):
+    """Stand in for OpenAI, for the blocks that use `Agent.create`."""
+    if "weather" in seen.tools and not seen.results:
+        return [seen.call("weather", city="Paris")]
+    if form := seen.body.get("text", {}).get("format"):
+        return json.dumps(invent(form.get("schema", {"type": "object"})))
+    return "Done."
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_a_page(any_agent, page, tmp_path):
+def test_a_page(any_agent, server, page, tmp_path):
     text = page.read_text()
     for link in re.findall(r"\]\((?!http)([^)#]+)", text):
         assert (page.parent / link).exists(), link
@@ -58,5 +70,7 @@ def test_a_page(any_agent, page, tmp_path):
     (tmp_path / "chart.png").write_bytes(PNG)
     program = tmp_path / "page.py"
     program.write_text("\n".join(re.findall(r"^```python\n(.*?)^```", text, re.DOTALL | re.M)))
-    ran = run_python("-W", "error", program)
+    server.otherwise = improvise
+    env = {"OPENAI_BASE_URL": f"{server.url}/v1", "OPENAI_API_KEY": "dummy"}
+    ran = run_python("-W", "error", program, env=env)
     assert ran.returncode == 0, ran.stderr

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from warnings import warn as _warn
 
 from ._agent import Agent, Session
+from ._calls.stream import ResponseStream
 from ._errors import (
     AgentError,
     AgentTimeoutError,
@@ -22,6 +23,7 @@ from ._events import ThoughtEvent
 from ._open import open
 from ._permissions import PermissionRequest
 from ._plan import Plan
+from ._response import Response, ResponseEvent
 from ._schema import Field, SchemaProvider, schema_of
 from ._skills import Skill
 from ._stream import ThoughtStream
@@ -37,6 +39,9 @@ __all__ = [
     "Field",
     "PermissionRequest",
     "Plan",
+    "Response",
+    "ResponseEvent",
+    "ResponseStream",
     "ResultError",
     "SchemaError",
     "SchemaProvider",

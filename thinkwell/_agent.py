@@ -1,16 +1,34 @@
 """Agents and sessions."""
 
 import os
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeVar, overload
 
-from typing_extensions import Self, TypeForm
+from typing_extensions import Self, TypeForm, Unpack
 
 from ._backend import Setup
+from ._calls.context import Context
+from ._calls.input import Input
+from ._calls.options import DirectOptions, RunOptions, read_options
+from ._calls.stream import ResponseStream, with_usage
+from ._calls.task import call_task
+from ._config import Config
+from ._connect import connect, split_name
 from ._engine import Engine, OneOff, Ongoing, Venue
-from ._options import check_text
+from ._options import (
+    DataHandling,
+    Effort,
+    NativeTool,
+    PromptCache,
+    ResponseFormat,
+    Thinking,
+    check_text,
+)
 from ._plan import Plan, Request, folder
-from ._prompt import SESSION_TOOLS
+from ._prompt import SESSION_TOOLS, paragraphs
+from ._response import Response
 from ._schema import Schema, SchemaProvider, checker_for
+from ._tools import ToolSource, tools_from
 from ._usage import Usage
 from ._waiting import Deadline
 
@@ -40,7 +58,7 @@ class Session(_Thinker):
     @property
     def id(self) -> str:
         """The agent's name for this session."""
-        return self._venue.conversation.id
+        return self._venue.open(Deadline(None)).id
 
     def close(self) -> None:
         """Cancel the turn in progress and end the session. It is safe to call twice."""
@@ -57,24 +75,109 @@ class Session(_Thinker):
 
 
 class Agent(_Thinker):
-    """An open agent, from `thinkwell.open()`. Threads can share one."""
+    """An open agent, from `thinkwell.open()` or `Agent.create()`. Threads can share one."""
 
-    def __init__(self, name: str, engine: Engine) -> None:
+    def __init__(self, engine: Engine) -> None:
         super().__init__(OneOff(engine))
-        self._name = name
         self._engine = engine
+        self._context = Context(engine)
+
+    @classmethod
+    def create(
+        cls,
+        connector: str,
+        model: str | None = None,
+        *,
+        tools: Iterable[ToolSource] = (),
+        instructions: str | None = None,
+        thinking: Effort | Thinking | None = None,
+        temperature: float | None = None,
+        max_output_tokens: int | None = None,
+        response_format: ResponseFormat | None = None,
+        vendor_options: Mapping[str, Any] | None = None,
+        prompt_cache: PromptCache | None = None,
+        native_tools: Sequence[NativeTool] | None = None,
+        data_handling: DataHandling | None = None,
+        api_key: str | None = None,
+        base_url: str | None = None,
+        context_window: int | None = None,
+        max_iterations: int = 50,
+    ) -> Self:
+        """Open an agent on a model API. No environment variable overrides the choice.
+
+        Args:
+            connector: "openai", "anthropic", "google", "openai-compatible", "ollama" or "local".
+            model: The vendor's name for the model.
+            tools: Functions that `run`, `stream` and every plan may call.
+            instructions: The system prompt.
+            api_key: By default, the vendor's usual variable gives it.
+            base_url: By default, the vendor's usual variable or address gives it.
+            context_window: The model's limit in tokens, where Thinkwell's guess is wrong.
+            max_iterations: The rounds of tool calls after which the model has to answer.
+
+        The other arguments are defaults for the options of `run` and `run_direct`.
+        """
+        name, model = split_name(connector, model)
+        options = read_options(
+            {
+                "model": model,
+                "thinking": thinking,
+                "temperature": temperature,
+                "max_output_tokens": max_output_tokens,
+                "response_format": response_format,
+                "vendor_options": vendor_options,
+                "prompt_cache": prompt_cache,
+                "native_tools": native_tools,
+                "data_handling": data_handling,
+            }
+        )
+        config = Config(
+            name,
+            options,
+            tools=tools_from(tools),
+            instructions=instructions,
+            api_key=api_key,
+            base_url=base_url,
+            context_window=context_window,
+            max_iterations=max_iterations,
+        )
+        return cls(connect(config))
+
+    def run(self, input: Input, **options: Unpack[RunOptions]) -> Response:
+        """Go on with the agent's conversation, running its tools until the model has answered."""
+        turn = self._context._start(input, options, streams=False)
+        return with_usage(turn.finish(), turn)
+
+    def stream(self, input: Input, **options: Unpack[RunOptions]) -> ResponseStream:
+        """Like `run`, but return a stream of the reply at once."""
+        return ResponseStream(self._context._start(input, options, streams=True))
+
+    def run_direct(self, input: Input, **options: Unpack[DirectOptions]) -> Response:
+        """Make one request, which reads and writes no history. Tool calls come back in `output`."""
+        turn = self._venue.start(call_task(self._venue, input, options, streams=False))
+        return with_usage(turn.finish(), turn)
+
+    def stream_direct(self, input: Input, **options: Unpack[DirectOptions]) -> ResponseStream:
+        """Like `run_direct`, but return a stream of the reply at once."""
+        return ResponseStream(
+            self._venue.start(call_task(self._venue, input, options, streams=True))
+        )
+
+    @property
+    def context(self) -> Context:
+        """The history of `run` and `stream`."""
+        return self._context
 
     def create_session(
         self, cwd: str | os.PathLike[str] | None = None, system_prompt: str | None = None
     ) -> Session:
         """Open a conversation. Each turn may bring a new result type and new tools."""
-        setup = Setup(
-            SESSION_TOOLS,
-            None if cwd is None else folder(cwd),
-            None if system_prompt is None else check_text("system_prompt", system_prompt),
-            persistent=True,
-        )
-        return Session(Ongoing(self._engine, setup, Deadline(None)))
+        own = "" if system_prompt is None else check_text("system_prompt", system_prompt)
+        instructions = paragraphs(self._engine.instructions or "", own) or None
+        setup = Setup(SESSION_TOOLS, None if cwd is None else folder(cwd), instructions, True)
+        venue = Ongoing(self._engine, setup)
+        venue.open(Deadline(None))
+        return Session(venue)
 
     @property
     def usage(self) -> Usage:
@@ -92,4 +195,4 @@ class Agent(_Thinker):
         self.close()
 
     def __repr__(self) -> str:
-        return f"<Agent {self._name}{' (closed)' if self._engine.closed else ''}>"
+        return f"<Agent {self._engine.name}{' (closed)' if self._engine.closed else ''}>"

@@ -15,6 +15,7 @@ from ._items import Item
 from ._json import Json
 from ._options import Options
 from ._permissions import PermissionRequest
+from ._response import CallEvent, Response
 from ._usage import Meter
 from ._waiting import Deadline, Promise
 
@@ -32,21 +33,31 @@ class Setup(NamedTuple):
     cwd: str | None = None
     instructions: str | None = None
     persistent: bool = False
+    #: Whether a model is to be offered a working memory from the start.
+    has_memory: bool = False
 
 
 class AnswerForm(NamedTuple):
     """How the prompt asks for its answer."""
 
-    tool: str
-    #: The key that the answer is wrapped in, if any.
-    key: str | None
+    schema: Json
+    #: The key that the schema wraps the answer in, if any.
+    key: str | None = None
+    #: The tool that takes the answer. Without one, the reply itself is the answer.
+    tool: str | None = None
 
 
 class Prompt(NamedTuple):
     input: Sequence[Item]
     tools: Sequence[ToolSpec]
     options: Options
-    answer: AnswerForm
+    answer: AnswerForm | None
+    #: Whether anyone reads the events as they arrive.
+    streams: bool
+    #: Whether to make one request, and to return the model's tool calls instead of asking for them.
+    is_direct: bool = False
+    #: Whether it asks again, after a wrong answer to the last prompt.
+    is_retry: bool = False
 
 
 class ToolReply(NamedTuple):
@@ -77,13 +88,18 @@ class PermissionCall:
 
 
 class Ended(NamedTuple):
-    #: An ACP stop reason, or "denied" if a denied permission ended the turn.
+    #: An ACP stop reason; "denied" if a denied permission ended the turn; or "malformed" if the
+    #: vendor threw the model's reply away.
     stop_reason: str
     #: If the agent never saw its tools, the likely cause.
     tools_unseen: str | None = None
+    #: The reply, from a backend that has it whole.
+    response: Response | None = None
 
 
-Post: TypeAlias = ThoughtEvent | ToolCall | PermissionCall | Ended | BaseException
+#: A `CallEvent` is posted only for a prompt that has no `answer`.
+Event: TypeAlias = ThoughtEvent | CallEvent
+Post: TypeAlias = Event | ToolCall | PermissionCall | Ended | BaseException
 
 
 class Inbox(NamedTuple):
@@ -110,6 +126,10 @@ class Conversation(ABC):
     def close(self) -> None:
         """Cancel, and free whatever the conversation holds."""
 
+    def history(self) -> Sequence[Item] | None:
+        """The items so far, if they are kept on this side."""
+        return None
+
     def describe(self) -> dict[str, str]:
         """Facts about the other side, for a person to read."""
         return {}
@@ -117,6 +137,13 @@ class Conversation(ABC):
 
 class Backend(ABC):
     """A source of conversations, shared by threads."""
+
+    #: A model takes new tools on each turn, and can be held to a schema without a tool.
+    is_model = False
+    #: Whether it takes tools with a direct prompt.
+    returns_calls = False
+    #: A small model copies values out of a schema that it is shown.
+    is_misled_by_schemas = False
 
     def wait_until_ready(self) -> None:  # noqa: B027
         """Finish starting up."""

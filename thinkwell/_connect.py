@@ -1,39 +1,29 @@
 """Starts the backend that a configuration names."""
 
-from collections.abc import Callable, Mapping
-from typing import NamedTuple
+from collections.abc import Callable
 
-from ._acp import AGENTS, Command, start_agent
+from ._acp import AGENTS, start_agent
 from ._backend import Backend
+from ._config import Config
 from ._engine import Engine
-from ._options import Options
-from ._permissions import Policy
+from ._models import CONNECTORS, start_model
 from ._schema import load_validator
 
 #: While `testing.fake` is in force, its backend stands in for every other.
 stand_ins: list[Callable[[], Backend]] = []
 
 
-class Config(NamedTuple):
-    name: str | None
-    cmd: Command | None = None
-    env: Mapping[str, str | None] = {}
-    timeout: float | None = 120
-    options: Options = {}  # noqa: RUF012
-    policy: Policy = Policy("read")
-    stop_at_result: bool = True
-
-
 def connect(config: Config) -> Engine:
     backend = stand_ins[-1]() if stand_ins else _start(config)
     try:
         backend.check(config.options)
-        load_validator()  # While the agent starts.
+        if not backend.is_model:
+            load_validator()  # While the agent starts.
         backend.wait_until_ready()
     except BaseException:
         backend.close()
         raise
-    return Engine(backend, config.policy, config.options, stop_at_result=config.stop_at_result)
+    return Engine(backend, config)
 
 
 def split_name(name: str, model: str | None = None) -> tuple[str, str | None]:
@@ -47,13 +37,13 @@ def split_name(name: str, model: str | None = None) -> tuple[str, str | None]:
 
 
 def _start(config: Config) -> Backend:
-    name, cmd = config.name, config.cmd
-    if name in AGENTS or (name is None and cmd is not None):
-        return start_agent(
-            name, cmd, config.env, config.timeout, config.policy, config.stop_at_result
-        )
+    name = config.name
+    if name in AGENTS or (name is None and config.cmd is not None):
+        return start_agent(config)
+    if name in CONNECTORS:
+        return start_model(config)
     problem = "Say which agent to open" if name is None else f"There is no agent {name!r}"
     raise ValueError(
         f"{problem}. Pass one of these names to open(), or set THINKWELL_AGENT to it: "
-        f"{', '.join(AGENTS)}. For any other ACP program, pass cmd=."
+        f"{', '.join([*AGENTS, *CONNECTORS])}. For any other ACP program, pass cmd=."
     )

@@ -9,33 +9,35 @@ from typing import NoReturn
 
 from . import _forking
 from ._backend import Backend, Conversation, Setup
-from ._errors import AgentError, ThinkwellError, agent_closed
-from ._options import Options
-from ._permissions import Policy
+from ._config import Config
+from ._errors import START_AFRESH, AgentError, ThinkwellError, agent_closed
+from ._support import check_consent
 from ._task import Task
 from ._turn import Turn
 from ._usage import Meter
-from ._waiting import Deadline
+from ._waiting import Deadline, Promise
 
 
 class Engine:
     """What an agent's plans and sessions share. The backend closes when the last one is gone."""
 
-    def __init__(
-        self, backend: Backend, policy: Policy, options: Options, *, stop_at_result: bool
-    ) -> None:
+    def __init__(self, backend: Backend, config: Config) -> None:
+        self.name = config.name or "custom"
         self.backend = backend
-        self.options = options
+        self.options = config.options
+        self.tools = config.tools
+        self.instructions = config.instructions
         self.meter = Meter()
         self.closed = False
-        self._policy = policy
-        self._stop_at_result = stop_at_result
+        self._policy = config.policy
+        self._stop_at_result = config.stop_at_result
         self._turns: set[Turn] = set()
         weakref.finalize(self, backend.close)  # Also at interpreter exit.
         _forking.watch(self)
 
     def new_turn(self, task: Task, *, one_off: bool) -> Turn:
         self.backend.check(task.prompt.options)
+        check_consent(task.prompt.options)
         stops = one_off and self._stop_at_result
         turn = Turn(task, self._policy, self.backend.redact, Meter(self.meter), stops)
         self._turns.add(turn)
@@ -80,12 +82,12 @@ class Venue(ABC):
 
     def start(self, task: Task) -> Turn:
         turn = self.new_turn(task)
-        self.begin(turn, task)
+        self.begin(turn)
         return turn
 
-    def begin(self, turn: Turn, task: Task) -> None:
+    def begin(self, turn: Turn) -> None:
         try:
-            turn.begin(self._conversation_for(turn, task))
+            turn.begin(self._conversation_for(turn))
         except BaseException as error:
             if turn.outcome.done and isinstance(error, ThinkwellError):
                 return  # It was cancelled meanwhile, and that is the cause to report.
@@ -97,7 +99,7 @@ class Venue(ABC):
         """Make a turn that can be cancelled while it is still beginning."""
 
     @abstractmethod
-    def _conversation_for(self, turn: Turn, task: Task) -> Conversation: ...
+    def _conversation_for(self, turn: Turn) -> Conversation: ...
 
 
 class OneOff(Venue):
@@ -111,8 +113,9 @@ class OneOff(Venue):
     def new_turn(self, task: Task) -> Turn:
         return self.engine.new_turn(task, one_off=True)
 
-    def _conversation_for(self, turn: Turn, task: Task) -> Conversation:
-        conversation = self.engine.open(Setup(task.prompt.tools, task.cwd), turn.deadline)
+    def _conversation_for(self, turn: Turn) -> Conversation:
+        setup = Setup(turn.task.prompt.tools, turn.task.cwd, turn.task.instructions)
+        conversation = self.engine.open(setup, turn.deadline)
         close = _in_this_process(conversation.close)
         turn.outcome.then(lambda _: close())
         return conversation
@@ -123,19 +126,29 @@ class Ongoing(Venue):
 
     persistent = True
 
-    def __init__(self, engine: Engine, setup: Setup, deadline: Deadline) -> None:
+    def __init__(self, engine: Engine, setup: Setup) -> None:
         self.engine = engine
-        self.conversation = engine.open(setup, deadline)
-        self._pid = os.getpid()
+        self.conversation: Conversation | None = None
+        self._setup = setup
+        self._pid: int | None = None
         self._lock = threading.RLock()
         self._turn: Turn | None = None
-        self._close = weakref.finalize(self, _in_this_process(self.conversation.close))
+        self._closed: Promise[None] = Promise()
+        self._close = weakref.finalize(self, self._closed.resolve, None)
+
+    def open(self, deadline: Deadline) -> Conversation:
+        """Open the conversation, unless it is open. The first turn does so too."""
+        if self.conversation is None:
+            self.conversation, self._pid = self.engine.open(self._setup, deadline), os.getpid()
+            close = _in_this_process(self.conversation.close)
+            self._closed.then(lambda _: close())
+        return self.conversation
 
     def new_turn(self, task: Task) -> Turn:
-        if os.getpid() != self._pid:
-            raise AgentError("This session belongs to the parent process. Create one in the child.")
+        if self._pid not in (None, os.getpid()):
+            raise AgentError(f"This conversation belongs to the parent process. {START_AFRESH}")
         with self._lock:
-            if not self._close.alive:
+            if self._closed.done:
                 raise AgentError("This session is closed. Start one with agent.create_session().")
             if self._turn:
                 raise ThinkwellError(
@@ -151,12 +164,12 @@ class Ongoing(Venue):
             turn.cancel("The session was closed, which ended this turn")
         self._close()
 
-    def _conversation_for(self, turn: Turn, task: Task) -> Conversation:
-        return self.conversation
+    def _conversation_for(self, turn: Turn) -> Conversation:
+        return self.open(turn.deadline)
 
     def _end_turn(self) -> None:
         try:
-            if os.getpid() == self._pid:
+            if self.conversation and os.getpid() == self._pid:
                 self.conversation.cancel()
         finally:
             self._turn = None

@@ -95,12 +95,20 @@ class AuthenticationError(AgentError):
     _lasting = True
 
 
+START_AFRESH = "Create a new session or, for agent.run(), call agent.context.clear()."
+
 E = TypeVar("E", bound=ThinkwellError)
 
 
 def lasting(error: E) -> E:
     """Mark an error that any other plan would meet too, so that a batch stops at it."""
     error._lasting = True
+    return error
+
+
+def passing(error: E) -> E:
+    """Mark an error that is due to one plan's input, although most of its class are lasting."""
+    error._lasting = False
     return error
 
 

@@ -2,9 +2,13 @@
 
 import base64
 import os
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, TypeAlias
+
+from ._json import parse
 
 IMAGE_LIMIT = 32 * 2**20
 _IMAGE_SIGNATURES = {
@@ -93,7 +97,7 @@ class FunctionCallOutput:
 
 @dataclass(frozen=True, slots=True)
 class NativeToolCall:
-    """A step that the vendor ran itself, such as a web search. `name` is its word for it."""
+    """A step that the vendor or the coding agent ran itself, such as a web search."""
 
     name: str
     original: Original | None = field(default=None, repr=False, compare=False)
@@ -109,6 +113,31 @@ def user_says(text: str, *images: Image) -> MessageItem:
 
 def model_says(text: str, original: Original | None = None) -> MessageItem:
     return MessageItem("assistant", (Text(text, "output_text"),), original)
+
+
+def function_call(
+    call_id: str, name: str, arguments: Any, original: Original | None = None
+) -> FunctionCall:
+    """Some APIs give the arguments as JSON text."""
+    parsed = parse_arguments(arguments) if isinstance(arguments, str) else arguments
+    return FunctionCall(call_id, name, parsed, original)
+
+
+def parse_arguments(text: str) -> Any:
+    """Text that is not JSON stays text, so that the model can be told what is wrong with it."""
+    with suppress(ValueError):
+        return parse(text or "{}")
+    return text
+
+
+def with_text(items: Sequence[Item], text: str) -> list[Item]:
+    """The items, with a paragraph added to what the user says last."""
+    if not text:
+        return list(items)
+    match items:
+        case [*earlier, MessageItem("user", content)]:
+            return [*earlier, MessageItem("user", (*content, Text(f"\n\n{text}")))]
+    return [*items, user_says(text)]
 
 
 def load_image(source: str | os.PathLike[str] | bytes) -> Image:

@@ -3,10 +3,10 @@
 import os
 from collections.abc import Mapping
 
-from ._acp import Command
 from ._agent import Agent
-from ._connect import Config, connect, split_name
-from ._options import Effort, Thinking, check_seconds, model_options
+from ._config import Command, Config
+from ._connect import connect, split_name
+from ._options import Effort, Thinking, model_options
 from ._permissions import Permissions, Policy
 
 
@@ -24,8 +24,9 @@ def open(
     """Start an agent, and block until it is ready.
 
     Args:
-        name: "claude", "codex", "gemini", "kiro", "opencode" or "auggie". Add ":MODEL" to choose
-            the model.
+        name: A coding agent: "claude", "codex", "gemini", "kiro", "opencode" or "auggie". Or a
+            model connector: "openai", "anthropic", "google", "openai-compatible", "ollama" or
+            "local". Add ":MODEL" to choose the model.
         cmd: Any ACP program, as a list or as a string. It is never given to a shell.
         env: Additions to the agent's environment. A value of None removes a variable.
         timeout: The seconds allowed for start-up, and for each session's creation.
@@ -48,7 +49,6 @@ def open(
             model, thinking = None, None
         name, cmd, model = other_name, None, other_model or model
 
-    check_seconds("timeout", timeout)
     options = model_options(model, thinking)
-    config = Config(name, cmd, env or {}, timeout, options, Policy(permissions), stop_at_result)
-    return Agent(name or "custom", connect(config))
+    config = Config(name, options, cmd, env or {}, timeout, Policy(permissions), stop_at_result)
+    return Agent(connect(config))

@@ -8,6 +8,10 @@ from typing_extensions import NotRequired, TypedDict
 
 Effort: TypeAlias = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
 ToolErrors: TypeAlias = Literal["report", "raise"]
+ToolChoice: TypeAlias = Literal["auto", "required"] | Mapping[str, Any]
+Capability: TypeAlias = Literal[
+    "web_search", "web_fetch", "code_execution", "file_search", "remote_mcp"
+]
 
 
 class Thinking(TypedDict):
@@ -18,11 +22,56 @@ class Thinking(TypedDict):
     budget_tokens: NotRequired[int]
 
 
+class ResponseFormat(TypedDict):
+    """Asks for JSON. The other keys go with the type "json_schema"."""
+
+    type: Literal["json_object", "json_schema"]
+    schema: NotRequired[dict[str, Any]]
+    name: NotRequired[str]
+    description: NotRequired[str]
+    strict: NotRequired[bool]
+
+
+class PromptCache(TypedDict):
+    """Asks the vendor to cache the prompt. It is only a hint, unless `strict`."""
+
+    mode: Literal["auto", "off"]
+    ttl: NotRequired[Literal["short", "extended"]]
+    key: NotRequired[str]
+    strict: NotRequired[bool]
+
+
+class NativeTool(TypedDict):
+    """A tool that the vendor runs."""
+
+    capability: Capability
+    options: NotRequired[Mapping[str, Any]]
+
+
+class DataHandling(TypedDict, total=False):
+    """Permissions for the features that let your data be kept or passed on."""
+
+    allow_provider_caching: bool
+    allow_provider_tools: bool
+    allow_third_party_tools: bool
+
+
 class Options(TypedDict, total=False):
     """What a backend is asked to honour. A key is absent, never None, when it was not given."""
 
     model: str
     thinking: Thinking
+    temperature: float
+    max_output_tokens: int
+    response_format: ResponseFormat
+    tool_choice: ToolChoice
+    vendor_options: Mapping[str, Any]
+    prompt_cache: PromptCache
+    native_tools: Sequence[NativeTool]
+    data_handling: DataHandling
+    previous_response_id: str
+    continuation_token: str
+    skip_context_limit_check: bool
 
 
 class PlanOptions(TypedDict, total=False):

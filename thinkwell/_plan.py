@@ -9,16 +9,18 @@ from typing_extensions import TypeForm, Unpack
 
 from . import _prompt
 from ._backend import Prompt
+from ._briefing import Briefing, brief
 from ._display import plan_html
 from ._engine import Venue
 from ._errors import SkillError, UnsupportedError
 from ._items import Image, load_image, user_says
+from ._judge import Judge
 from ._options import PlanOptions, check_plan_options, check_text, model_options
 from ._prompt import Part
 from ._schema import Checker, Schema, SchemaProvider
 from ._skills import LoadedSkill, SkillSource, load_skill
 from ._stream import ThoughtStream
-from ._task import Briefing, Task, brief
+from ._task import Task
 from ._tools import Tool, make_tool, with_tool
 
 T = TypeVar("T", covariant=True)
@@ -158,15 +160,11 @@ class Plan(Generic[T]):
         Options, each for this turn only: `timeout` in seconds (no limit by default), `retries`
         (2), `model`, `thinking`, and `tool_errors` ("report" to the agent, or "raise").
         """
-        turn = self._venue.start(self._task(options))
-        try:
-            return cast(T, turn.result(keep_events=False).value)
-        finally:
-            turn.cancel()
+        return cast(T, self._venue.start(self._task(options, streams=False)).finish().value)
 
     def stream(self, **options: Unpack[PlanOptions]) -> ThoughtStream[T]:
         """Send the prompt, and return a stream of the agent's work. The options are `run`'s."""
-        return ThoughtStream(self._venue.start(self._task(options)))
+        return ThoughtStream(self._venue.start(self._task(options, streams=True)))
 
     def __repr__(self) -> str:
         return f"<Plan>\n{self.render()}"
@@ -182,27 +180,30 @@ class Plan(Generic[T]):
         return self._with(parts=_Chain(part, self._request.parts))
 
     def _briefing(self) -> Briefing:
-        request = self._request
-        return brief(request.tools, request.skills, request.checker, self._venue.persistent)
+        request, engine = self._request, self._venue.engine
+        tools = list({tool.spec.name: tool for tool in (*engine.tools, *request.tools)}.values())
+        return brief(engine.backend, self._venue.persistent, tools, request.skills, request.checker)
 
     def _render(self, briefing: Briefing) -> str:
         return _prompt.paragraphs(self._request.text(), briefing.offer, briefing.demand)
 
-    def _task(self, options: PlanOptions) -> Task:
+    def _task(self, options: PlanOptions, *, streams: bool) -> Task:
         check_plan_options(options)
-        request, briefing = self._request, self._briefing()
-        chosen = model_options(options.get("model"), options.get("thinking"))
+        request, briefing, engine = self._request, self._briefing(), self._venue.engine
+        assert briefing.answer
+        chosen = engine.options | model_options(options.get("model"), options.get("thinking"))
+        chosen.pop("response_format", None)  # The plan's type takes its place.
         message = user_says(self._render(briefing), *request.images)
         return Task(
-            Prompt(
-                [message], briefing.listed, self._venue.engine.options | chosen, briefing.answer
-            ),
+            Prompt([message], briefing.listed, chosen, briefing.answer, streams),
             briefing.tools,
-            briefing.expected,
-            request.cwd,
+            Judge(
+                request.checker, briefing.answer, options.get("retries", 2), bool(briefing.tools)
+            ),
             options.get("timeout"),
-            options.get("retries", 2),
             options.get("tool_errors", "report"),
+            request.cwd,
+            engine.instructions,
         )
 
 

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from ._backend import ToolSpec
+from ._backend import AnswerForm, ToolSpec
 from ._json import Json, to_text
-from ._schema.references import object_schema
+from ._schema.references import descriptions, object_schema
 from ._tools import CALL_TOOL, RETURN_RESULT, Tool
 
 RESULT_KEY = "result"
@@ -99,11 +99,13 @@ def explain_call_tool(tools: Sequence[Tool]) -> str:
     return "\n".join([opening, *map(line, tools)]) if tools else ""
 
 
-def ask_for_result(schema: Json) -> str:
-    return (
-        f"When you are done, give your answer by calling the `{RETURN_RESULT}` tool, with "
-        f"arguments that fit this JSON Schema:\n{to_text(schema)}"
-    )
+def ask_for_answer(form: AnswerForm, *, in_brief: bool) -> str:
+    by_tool = f"When you are done, give your answer by calling the `{form.tool}` tool"
+    if in_brief:
+        notes = "".join(f"\n- {name}: {text}" for name, text in descriptions(form.schema).items())
+        return (f"{by_tool}." if form.tool else "Answer as JSON.") + notes
+    request = f"{by_tool}, with arguments that fit" if form.tool else "Answer as JSON that fits"
+    return f"{request} this JSON Schema:\n{to_text(form.schema)}"
 
 
 def ask_again(problems: Sequence[str], *, by_tool: bool) -> str:

@@ -3,22 +3,20 @@
 import logging
 import os
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
 from ._errors import SkillError, shorten
 from ._frontmatter import read_front_matter
-from ._tools import Tool, make_tool, with_tool
+from ._tools import Tool, ToolSource, tools_from
 
 log = logging.getLogger("thinkwell")
 
 FILE_LIMIT = 2**20
 _NAME_LIMIT = 64
 _DESCRIPTION_LIMIT = 1024
-
-SkillTool: TypeAlias = Callable[..., object] | Mapping[str, Any]
 
 
 @dataclass(frozen=True)
@@ -32,7 +30,7 @@ class Skill:
     name: str
     description: str
     body: str
-    tools: Sequence[SkillTool] = ()
+    tools: Sequence[ToolSource] = ()
 
     def __post_init__(self) -> None:
         for field in ("name", "description", "body"):
@@ -70,9 +68,10 @@ def load_skill(source: SkillSource) -> LoadedSkill:
         source = Skill(**source)
     if not isinstance(source, Skill):
         raise TypeError(f"skill() takes a path, a Skill or a dict. Got {source!r}.")
-    tools: tuple[Tool, ...] = ()
-    for tool in source.tools:
-        tools = with_tool(tools, _skill_tool(tool))
+    try:
+        tools = tools_from(source.tools)
+    except TypeError as error:
+        raise SkillError(f"The skill {source.name!r} is invalid. {error}") from None
     return LoadedSkill(source.name, source.description, source.body, tools)
 
 
@@ -120,13 +119,3 @@ def _fault(name: str, description: str) -> str | None:
         size = len(description.strip())
         return f"its description should have 1 to {_DESCRIPTION_LIMIT} characters, not {size}"
     return None
-
-
-def _skill_tool(tool: SkillTool) -> Tool:
-    if callable(tool):
-        return make_tool([tool])
-    if not isinstance(tool, Mapping) or tool.keys() != {"name", "description", "handler"}:
-        raise SkillError(
-            f"A skill's tool is a function, or a dict of name, description and handler: {tool!r}."
-        )
-    return make_tool([tool["name"], tool["description"], tool["handler"]])

@@ -3,18 +3,21 @@
 import functools
 import inspect
 import re
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias
 
 from ._backend import ToolSpec
 from ._errors import ResultError
 from ._json import to_text
-from ._schema import Checker, Invalid, Parameters, checker_for, to_data
+from ._schema import Checker, Invalid, Parameters, checker_for, schema_of, to_data
+from ._schema.references import object_schema
 
 RETURN_RESULT = "return_result"
 CALL_TOOL = "call_tool"
 _RESERVED = (RETURN_RESULT, CALL_TOOL, "activate_skill", "read_skill_file", "call_skill_tool")
 _INPUT_KEY = "input"
+
+ToolSource: TypeAlias = Callable[..., object] | Mapping[str, Any]
 
 
 class BadCall(Exception):
@@ -75,6 +78,36 @@ def make_tool(form: Sequence[Any]) -> Tool:
         "A tool is given as (function), (name, description, function), (name, description, Input, "
         "function) or (name, description, Input, Output, function)."
     )
+
+
+def tools_from(sources: Iterable[ToolSource]) -> tuple[Tool, ...]:
+    """Read a list of functions, and of dicts of `name`, `description` and `handler`."""
+    tools: tuple[Tool, ...] = ()
+    for source in sources:
+        match source:
+            case {"name": name, "description": description, "handler": handler, **rest} if not rest:
+                tools = with_tool(tools, make_tool([name, description, handler]))
+            case _ if callable(source):
+                tools = with_tool(tools, make_tool([source]))
+            case _:
+                raise TypeError(
+                    f"A tool is a function, or a dict of name, description and handler: {source!r}."
+                )
+    return tools
+
+
+def tool_spec(source: ToolSource) -> ToolSpec:
+    """Read a tool that is only shown to the model, which may therefore be a bare definition."""
+    if not isinstance(source, Mapping) or "handler" in source:
+        return tools_from([source])[0].spec
+    definition = {"description": "", "parameters": object_schema({}, [])}
+    definition |= source.get("function", source)
+    match definition:
+        case {"name": str(name), "description": str(about), "parameters": dict(schema), **rest} if (
+            rest.keys() <= {"type"}
+        ):
+            return ToolSpec(_checked_name(name), about, schema_of(schema).to_json_schema())
+    raise TypeError(f"A tool's definition has a name, a description and parameters: {source!r}.")
 
 
 def tool_from_signature(name: str, description: str, function: Callable[..., Any]) -> Tool:

@@ -15,9 +15,12 @@ from . import _connect
 from ._backend import Backend, Conversation, Ended, Inbox, Prompt, Setup, ToolCall, ToolReply
 from ._errors import AgentError, lasting, shorten
 from ._events import Message, ToolDone, ToolStart, ToolUpdate
-from ._items import MessageItem
+from ._items import FunctionCall, MessageItem
+from ._json import to_text
 from ._options import Options
+from ._response import Response
 from ._schema import to_data
+from ._usage import Usage
 from ._waiting import Deadline
 
 __all__ = ["Fake", "call", "fake", "say"]
@@ -90,6 +93,8 @@ _ids = itertools.count(1)
 
 
 class _Backend(Backend):
+    returns_calls = True
+
     def __init__(self, seen: Fake) -> None:
         self._seen = seen
 
@@ -129,6 +134,10 @@ class _Conversation(Conversation):
             self._post(step("A scripted failure."))
         elif isinstance(step, BaseException):
             self._post(step)
+        elif isinstance(step, _Call) and self._prompt.is_direct:
+            output = (FunctionCall(f"call-{next(_ids)}", *step),)
+            response = Response(self.id, None, "completed", output, Usage())
+            self._post(Ended("end_turn", response=response))
         elif isinstance(step, _Call):
             self._call(step)
         else:
@@ -152,6 +161,10 @@ class _Conversation(Conversation):
             self._play(reply.text) if reply.is_error else self._post(Ended("end_turn"))
 
         form = self._prompt.answer
-        request = ToolCall(form.tool, {form.key: data} if form.key else data)
-        request.reply.then(go_on)
-        self._post(request)
+        if form and form.tool:
+            request = ToolCall(form.tool, {form.key: data} if form.key else data)
+            request.reply.then(go_on)
+            self._post(request)
+        else:
+            self._post(Message(data if isinstance(data, str) else to_text(data)))
+            self._post(Ended("end_turn"))

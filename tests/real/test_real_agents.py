@@ -62,6 +62,23 @@ def test_the_summary_example(name, model):
     assert "# Thinkwell" in model.requests[0].text
 
 
+def test_the_extract_example_on_claude(model):
+    model.script = steps(calling("return_result", name="Maria Lopez", age=34, city="Lisbon"))
+    ran = run_python(ROOT / "examples" / "extract.py", env={"THINKWELL_AGENT": "claude"})
+    assert ran.stdout == "Person(name='Maria Lopez', age=34, city='Lisbon')\n"
+
+
+def test_run_and_run_direct(name, model):
+    schema = {"type": "json_schema", "schema": thinkwell.schema_of(Count).to_json_schema()}
+    model.otherwise = lambda seen: "Zeno." if "Be Zeno" in seen.text else "Nobody."
+    with thinkwell.open(name) as agent:
+        assert agent.run_direct("Who?", instructions="Be Zeno.").output_text == "Zeno."
+        assert agent.run("Who?").output_text == "Nobody."
+        assert agent.run("Be Zeno.").output_text == agent.stream("Who?").result().output_text
+        model.otherwise = lambda seen: echo_number(seen) if seen.tools else "A title"
+        assert agent.run_direct("Give 3", response_format=schema).output_parsed == {"count": 3}
+
+
 def test_tool_values_reach_the_model_and_a_wrong_answer_is_corrected(name, model):
     threads = []
 

@@ -196,6 +196,78 @@ class Messages:
         yield event("message_stop")
 
 
+class Interactions:
+    def tools(self, body):
+        return [
+            (tool["name"], None) for tool in body.get("tools", ()) if tool["type"] == "function"
+        ]
+
+    def results(self, body):
+        steps = body.get("input") if isinstance(body.get("input"), list) else []
+        return [step["result"] for step in steps if step["type"] == "function_result"]
+
+    def step(self, part):
+        if isinstance(part, Call):
+            call = {"id": part.id, "name": part.name, "arguments": part.arguments}
+            return {"type": "function_call", **call}
+        said = [{"type": "text", "text": part.text}]
+        if isinstance(part, Think):
+            return {"type": "thought", "summary": said, "signature": part.signature}
+        return {"type": "model_output", "content": said}
+
+    def whole(self, parts):
+        statuses = {
+            "calls": "requires_action",
+            "truncated": "requires_continuation",
+            "refused": "failed",
+        }
+        extras = {
+            "truncated": {"continuation_token": "resume-here"},
+            "refused": {"errors": [{"code": "safety", "message": "Blocked"}]},
+        }
+        return {
+            "id": f"interaction_{next(numbers)}",
+            "model": "m",
+            "status": statuses.get(ending(parts), "completed"),
+            "steps": [self.step(part) for part in content(parts)],
+            "usage": {
+                "total_input_tokens": INPUT_TOKENS,
+                "total_cached_tokens": CACHED_TOKENS,
+                "total_output_tokens": OUTPUT_TOKENS - 5,
+                "total_thought_tokens": 5,
+                "total_tokens": INPUT_TOKENS + OUTPUT_TOKENS,
+            },
+            **extras.get(ending(parts), {}),
+        }
+
+    def events(self, parts):
+        def event(kind, **fields):
+            return kind, {"event_type": kind, **fields}
+
+        def delta(kind, **fields):
+            return event("step.delta", index=index, delta={"type": kind, **fields})
+
+        whole = self.whole(parts)
+        yield event("interaction.created", interaction={"id": whole["id"], "status": "in_progress"})
+        for index, (part, step) in enumerate(zip(content(parts), whole.pop("steps"), strict=True)):
+            begun = {**step, "arguments": {}} if isinstance(part, Call) else {"type": step["type"]}
+            yield event("step.start", index=index, step=begun)
+            if isinstance(part, Call):
+                for half in halves(json.dumps(part.arguments)):
+                    yield delta("arguments_delta", arguments=half)
+            elif isinstance(part, Think):
+                for half in halves(part.text):
+                    yield delta("thought_summary", content={"type": "text", "text": half})
+                yield delta("thought_signature", signature=part.signature)
+            else:
+                yield from (delta("text", text=half) for half in halves(part.text))
+            yield event("step.stop", index=index)
+        errors = whole.pop("errors", None)
+        yield from (event("error", error=error) for error in errors or ())
+        yield event("interaction.completed", interaction=whole)
+        yield "done", "[DONE]"
+
+
 class GenerateContent:
     def tools(self, body):
         groups = [tool.get("functionDeclarations", ()) for tool in body.get("tools", ())]
@@ -302,6 +374,7 @@ class ChatCompletions:
 DIALECTS = {
     "/responses": Responses(),
     "/messages": Messages(),
+    "/interactions": Interactions(),
     "enerateContent": GenerateContent(),
     "/chat/completions": ChatCompletions(),
 }

@@ -9,6 +9,29 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from .dialects import DIALECTS, Call, Say
 
+KEY = "sk-dummy-0123456789"
+#: For each wire format: its connector, a model, and the path of its base URL.
+APIS = {
+    "openai": ("openai", "gpt-5.5", "/v1"),
+    "anthropic": ("anthropic", "claude-sonnet-4-6", ""),
+    "google": ("google", "gemini-3.8-flash", ""),
+    "google-budget": ("google", "gemini-2.5-flash", ""),
+    "chat": ("openai-compatible", "m", "/v1"),
+}
+
+
+def arguments_for(api, url):
+    """The arguments of `Agent.create` that reach this wire format."""
+    connector, model, path = APIS[api]
+    budget = {"thinking": {"enabled": True, "budget_tokens": 1024}} if "budget" in api else {}
+    return {
+        "connector": connector,
+        "model": model,
+        "base_url": url + path,
+        "api_key": KEY,
+        **budget,
+    }
+
 
 @dataclass
 class Status:

@@ -1,24 +1,18 @@
 """Agents that speak the Agent Client Protocol, each in a subprocess."""
 
-from collections.abc import Mapping
-
 from .._backend import Backend
-from .._permissions import Policy
-from .command import Command, split_command
+from .._config import Config
+from .._errors import UnsupportedError
 from .profiles import AGENTS
 
-__all__ = ["AGENTS", "Command", "split_command", "start_agent"]
+__all__ = ["AGENTS", "start_agent"]
 
 
-def start_agent(
-    name: str | None,
-    cmd: Command | None,
-    env: Mapping[str, str | None],
-    timeout: float | None,
-    policy: Policy,
-    stop_at_result: bool,
-) -> Backend:
+def start_agent(config: Config) -> Backend:
     from .backend import AcpBackend  # Its sockets and servers are slow to import.
     from .launch import Launch
 
-    return AcpBackend(Launch.of(name, cmd, env, timeout, policy, stop_at_result))
+    for name in ("api_key", "base_url", "context_window", "max_iterations"):
+        if getattr(config, name) != getattr(Config, name):
+            raise UnsupportedError(f"A coding agent has settings of its own. Leave out {name}=.")
+    return AcpBackend(Launch.of(config))

@@ -7,6 +7,7 @@ from .._backend import Backend, Conversation, Setup
 from .._errors import AgentError, UnsupportedError, agent_closed, is_lasting
 from .._json import dig
 from .._options import Options
+from .._support import cache_hint, refuse_others
 from .._waiting import Deadline
 from .client import Client
 from .conversation import AcpConversation
@@ -40,6 +41,8 @@ class AcpBackend(Backend):
         return self._redact(text)
 
     def check(self, options: Options) -> None:
+        refuse_others("A coding agent", options, ("thinking", "response_format"))
+        cache_hint("A coding agent", options, ())
         if "budget_tokens" in options.get("thinking", ()):
             raise UnsupportedError('An ACP agent takes no thinking budget. Use thinking="high".')
 

@@ -2,10 +2,8 @@
 
 import os
 import shlex
-from collections.abc import Sequence
-from typing import TypeAlias
 
-Command: TypeAlias = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
+from .._config import Command
 
 
 def split_command(command: Command, *, windows: bool = os.name == "nt") -> list[str]:

@@ -3,14 +3,14 @@
 import logging
 import os
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 from .._backend import TURN_OVER, Conversation, Inbox, Prompt, Setup, ToolCall, ToolReply
-from .._errors import AgentError, AgentTimeoutError, CancelledError, UnsupportedError
-from .._items import MessageItem, Text
+from .._errors import START_AFRESH, AgentError, AgentTimeoutError, CancelledError
 from .._json import Json, dig, without_none
 from .._usage import Usage
 from .._waiting import Deadline, Promise
+from .blocks import content_blocks, text_block
 from .client import Client
 from .exchange import Exchange
 from .mcp import ToolServer
@@ -49,7 +49,7 @@ class AcpConversation(Conversation):
             _meta=self._profile.session_meta(policy, persistent=setup.persistent),
         )
         if self._instructions and client.can("sessionCapabilities", "systemPrompt"):
-            params["systemPrompt"] = {"mode": "append", "content": [_text(self._instructions)]}
+            params["systemPrompt"] = {"mode": "append", "content": [text_block(self._instructions)]}
             self._instructions = None
         creation: Promise[Reply] = Promise()
         creation.then(self._on_created)
@@ -64,7 +64,8 @@ class AcpConversation(Conversation):
 
     def prompt(self, prompt: Prompt, inbox: Inbox, deadline: Deadline) -> None:
         cancellations = self._cancellations
-        blocks = list(self._blocks(prompt))
+        takes_images = self._client.can("promptCapabilities", "image")
+        blocks = content_blocks(prompt.input, self._instructions, takes_images)
         self._finish_last_exchange(deadline)
         self._settings.apply(prompt.options, deadline)
         exchange = Exchange(self._client, inbox, self._schemas)
@@ -172,33 +173,17 @@ class AcpConversation(Conversation):
             )
         if log.isEnabledFor(logging.DEBUG):
             log.debug("tools -> %s", self._client.process.redact(text))
-        return {"content": [_text(text)], "isError": reply.is_error}
+        return {"content": [text_block(text)], "isError": reply.is_error}
 
     # The rest is private.
-
-    def _blocks(self, prompt: Prompt) -> Iterator[Json]:
-        preface = (
-            self._instructions
-            and f"Follow these instructions throughout:\n{self._instructions}\n\n"
-        )
-        parts = [p for item in prompt.input if isinstance(item, MessageItem) for p in item.content]
-        for part in parts:
-            if isinstance(part, Text):
-                text, preface = (preface or "") + part.text, None
-                # Agents would run a leading slash as one of their commands.
-                yield _text(f"The request:\n{text}" if text.lstrip().startswith("/") else text)
-            elif not self._client.can("promptCapabilities", "image"):
-                raise UnsupportedError("This agent takes no images. Use another, or leave it out.")
-            elif inline := part.inline():
-                yield {"type": "image", "mimeType": inline[0], "data": inline[1]}
 
     def _finish_last_exchange(self, deadline: Deadline) -> None:
         client, last = self._client, self._exchange
         if client.process.ending.done:
             client.process.wait()
             raise AgentError(
-                f"This session ended when its agent {client.process.ended.value}. Create a new "
-                f"session.{client.process.stderr_tail()}"
+                f"This session ended when its agent {client.process.ended.value}. "
+                f"{START_AFRESH}{client.process.stderr_tail()}"
             )
         if last is None:
             return
@@ -208,7 +193,7 @@ class AcpConversation(Conversation):
             self.close()
             raise AgentError(
                 "This session was retired, because the agent did not confirm that its last turn "
-                "was cancelled. Create a new session."
+                f"was cancelled. {START_AFRESH}"
             )
         client.flush(deadline)
 
@@ -224,7 +209,3 @@ class AcpConversation(Conversation):
             client.leave(client.peer.request("session/close", {"sessionId": id}))
         if client.listeners.get(id) is self:
             del client.listeners[id]
-
-
-def _text(text: str) -> Json:
-    return {"type": "text", "text": text}

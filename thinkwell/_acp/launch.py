@@ -2,12 +2,12 @@
 
 import os
 import shutil
-from collections.abc import Mapping
 from typing import NamedTuple
 
+from .._config import Config
 from .._errors import AgentError, lasting
 from .._permissions import Policy
-from .command import Command, split_command
+from .command import split_command
 from .profiles import AGENTS, Profile, profile_for_command
 
 
@@ -23,26 +23,14 @@ class Launch(NamedTuple):
     stop_at_result: bool
 
     @classmethod
-    def of(
-        cls,
-        name: str | None,
-        cmd: Command | None,
-        env: Mapping[str, str | None],
-        timeout: float | None,
-        policy: Policy,
-        stop_at_result: bool,
-    ) -> "Launch":
-        for variable, value in env.items():
-            if not isinstance(value, str | None):
-                raise TypeError(f"env[{variable!r}] must be a string, or None to remove it.")
-        inherited = {
-            key: value for key, value in {**os.environ, **env}.items() if value is not None
-        }
+    def of(cls, config: Config) -> "Launch":
+        inherited = config.environment()
         path = inherited.get("PATH", os.defpath)
-        words = [] if cmd is None else split_command(cmd)
-        profile = AGENTS[name] if name else profile_for_command(words)
+        words = [] if config.cmd is None else split_command(config.cmd)
+        profile = AGENTS[config.name] if config.name else profile_for_command(words)
         command = _locate(words, path) if words else usual_command(profile, path)
-        return cls(profile, command, inherited, os.getcwd(), timeout, policy, stop_at_result)
+        settings = config.timeout, config.policy, config.stop_at_result
+        return cls(profile, command, inherited, os.getcwd(), *settings)
 
     def environment(self) -> dict[str, str]:
         env = dict(self.inherited)

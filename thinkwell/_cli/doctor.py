@@ -8,8 +8,10 @@ import sys
 from .._acp import AGENTS
 from .._agent import Agent
 from .._backend import Setup
-from .._connect import Config, connect, split_name
+from .._config import Config
+from .._connect import connect, split_name
 from .._errors import AgentError, ThinkwellError
+from .._models import CONNECTORS
 from .._options import model_options
 from .._permissions import Policy
 from .._waiting import Deadline
@@ -37,16 +39,20 @@ def _list_agents() -> int:
             status = f"not installed, but npx can fetch {profile.package}"
         else:
             status = f"not installed. {profile.install}"
-        print(f"{name:10}{status}")
-    print("\nTo try one, run `thinkwell doctor NAME`. That asks its model one small question.")
+        print(f"{name:19}{status}")
+    for name, connector in CONNECTORS.items():
+        print(f"{name:19}{connector.status(os.environ)}")
+    print(
+        "\nTo try one, run `thinkwell doctor NAME[:MODEL]`. That asks its model one small question."
+    )
     return 0
 
 
 def _examine(name: str) -> None:
     name, model = split_name(name)
     print(f"Starting {name}...")
-    engine = connect(Config(name, options=model_options(model, None), policy=Policy("none")))
-    with Agent(name, engine) as agent:
+    engine = connect(Config(name, model_options(model, None), policy=Policy("none")))
+    with Agent(engine) as agent:
         conversation = engine.open(Setup(), Deadline(None))
         for label, fact in conversation.describe().items():
             print(f"{label:10}{fact}")

@@ -1,11 +1,11 @@
-"""Following and moving the `$ref`s inside a schema."""
+"""Walking a schema, and following and moving the `$ref`s inside it."""
 
 from collections.abc import Callable
 from typing import Any
 from urllib.parse import unquote
 
 from .._errors import SchemaError
-from .._json import Json
+from .._json import Json, dig
 
 _DATA_KEYWORDS = ("const", "default", "enum", "examples")
 _NAME_KEYWORDS = ("properties", "patternProperties", "dependentSchemas", "$defs", "definitions")
@@ -24,6 +24,20 @@ def transform(node: Any, change: Callable[[Json], Json]) -> Any:
         else:
             copy[keyword] = value if keyword in _DATA_KEYWORDS else transform(value, change)
     return change(copy)
+
+
+def descriptions(schema: Json) -> dict[str, str]:
+    """The description of each property that has one, at any depth, by its name."""
+    found: dict[str, str] = {}
+
+    def note(node: Json) -> Json:
+        for name, inner in node.get("properties", {}).items():
+            if text := dig(inner, "description"):
+                found[name] = text
+        return node
+
+    transform(schema, note)
+    return found
 
 
 def follow(root: Json, reference: str) -> Any:

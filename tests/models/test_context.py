@@ -1,0 +1,76 @@
+"""Working memory, compaction, and input that cannot fit."""
+
+import pytest
+from support.dialects import Call, Say, Think
+
+import thinkwell
+
+
+def page(number: int):
+    return f"Page {number}. " + "x" * 9000
+
+
+def test_the_model_keeps_notes(create, api, server):
+    agent = create(api, tools=[page])
+    server.play(
+        [Call("memory_set", {"key": "k", "value": "kept"}), Call("memory_set", {"key": 1})],
+        [Call("memory_list", {}), Call("memory_get", {"key": "k"})],
+        [Call("memory_delete", {"key": "k"}), Call("memory_get", {"key": "k"})],
+    )
+    agent.run("Take notes")
+    assert {"memory_get", "memory_set", "memory_list", "memory_delete"} < {
+        *server.requests[0].tools
+    }
+    expected = ["Stored", "Give text", "4 characters", "kept", "Deleted", "no entry"]
+    assert all(a in b for a, b in zip(expected, server.requests[-1].results, strict=True))
+
+
+def test_the_memory_has_a_cap(create, server):
+    server.play([Call("memory_set", {"key": str(n), "value": "v"}) for n in range(101)])
+    create().run("Hoard")
+    assert ["full" in result for result in server.requests[-1].results[-2:]] == [False, True]
+
+
+def test_old_results_move_to_memory_before_old_turns_go(create, api, server, caplog):
+    agent, thoughts = create(api, tools=[page], context_window=10_000), []
+    for number in range(3):
+        thoughts.append(Think("Read on."))
+        server.play([thoughts[-1], Call("page", {"number": number})], "Read.")
+        agent.run(f"Question {number}")
+    seen = server.requests[-1]
+    assert "tool_result_1" in seen.results[0] and len(seen.results[2]) > 9000
+    assert "Question 0" in seen.text and "Your working memory has" in seen.text
+    assert api == "chat" or all(thought.signature in seen.text for thought in thoughts)
+
+    server.play([Call("memory_get", {"key": "tool_result_1"})])
+    agent.run("Recall")
+    assert page(0) in server.requests[-1].results[-1] and not caplog.text
+
+    agent.run("y" * 26_000)
+    assert "Question 0" not in server.requests[-1].text and "old turns were dropped" in caplog.text
+    assert agent.context.get_conversation()[0].role == "user"
+
+
+def test_thinking_that_is_bound_to_an_edited_history_may_be_dropped(create, server):
+    agent = create("anthropic", model="claude-opus-5-6", context_window=10_000)
+    server.otherwise = [Think("Hm."), Say("Yes.")]
+    for size in (14_000, 10, 14_000):
+        agent.run("y" * size)
+    assert "thinking" not in server.requests[1].body
+    assert server.requests[2].body["thinking"]["block_binding"] == {
+        "prefix_mismatch_behavior": "drop_block"
+    }
+    assert "thinking-binding-controls" in server.requests[2].headers["anthropic-beta"]
+
+
+def test_input_that_cannot_fit_raises(create, server):
+    agent = create(context_window=1000, tools=[page])
+    agent.run("Short")
+    for call in (agent.run, agent.run_direct, lambda text: agent.think(int).text(text).run()):
+        with pytest.raises(thinkwell.UnsupportedError, match="context_window="):
+            call("x" * 4000)
+    assert len(server.requests) == 1 and len(agent.context.get_conversation()) == 2
+    assert agent.run_direct("x" * 4000, skip_context_limit_check=True).status == "completed"
+    server.play([Call("page", {"number": 1})])
+    with pytest.raises(thinkwell.UnsupportedError, match="return less from tools"):
+        agent.run("Read")

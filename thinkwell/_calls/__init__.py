@@ -1,0 +1,1 @@
+"""`run`, `run_direct` and their streams: calls whose result is a `Response`."""

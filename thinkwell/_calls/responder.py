@@ -1,0 +1,81 @@
+"""The goal of a call: a `Response`."""
+
+import dataclasses
+import itertools
+from collections.abc import Iterator
+from typing import Any
+
+from .._backend import Ended, Event, ToolReply
+from .._errors import AgentError, lasting
+from .._events import Message, Thought, ToolStart
+from .._items import FunctionCall, Item, NativeToolCall, Reasoning, model_says
+from .._json import to_text
+from .._judge import Judge
+from .._response import Response, status_of
+from .._task import Goal
+from .._tools import RETURN_RESULT
+from .._usage import Usage
+
+_numbers = itertools.count(1)
+
+
+class Responder(Goal):
+    """A model API gives its own response. For any other agent, one is made from its events."""
+
+    def __init__(self, model: str | None, judge: Judge | None, needs_tools: bool) -> None:
+        self._model = model
+        self._judge = judge
+        self._needs_tools = needs_tools
+        self._ended = Ended("end_turn")
+        self._seen: list[Event] = []
+
+    def observe(self, event: Event) -> None:
+        self._seen.append(event)
+        if self._judge:
+            self._judge.observe(event)
+
+    def intercept(self, tool: str, arguments: Any) -> ToolReply | None:
+        if self._judge:
+            reply = self._judge.intercept(tool, arguments)
+            self.is_reached = self._judge.is_reached
+            return reply
+        if tool == RETURN_RESULT:
+            return ToolReply("This request takes no result. Answer in a message.", is_error=True)
+        return None
+
+    def conclude(self, ended: Ended) -> str | None:
+        if self.is_reached:
+            return None
+        if ended.tools_unseen and self._needs_tools:
+            raise lasting(
+                AgentError(f"The agent never connected to its tools. {ended.tools_unseen}")
+            )
+        # A reply that was cut short, or that is waiting for a tool's result, has nothing to check.
+        last = ended.response.output[-1:] if ended.response else ()
+        is_final = ended.stop_reason == "end_turn" and not any(
+            isinstance(item, FunctionCall) for item in last
+        )
+        if self._judge and is_final and (request := self._judge.conclude(ended)):
+            return request
+        self._ended = ended
+        self.is_reached = True
+        return None
+
+    def result(self) -> Response:
+        answer = self._judge.result() if self._judge and self._judge.is_reached else None
+        if response := self._ended.response:
+            return dataclasses.replace(response, output_parsed=answer.data) if answer else response
+        output = list(_items(self._seen))
+        if answer:
+            output = [item for item in output if item.type != "message"]
+            output.append(model_says(to_text(answer.data)))
+        status, parsed = status_of(self._ended.stop_reason), answer and answer.data
+        return Response(f"turn-{next(_numbers)}", self._model, status, (*output,), Usage(), parsed)
+
+
+def _items(events: list[Event]) -> Iterator[Item]:
+    for kind, run in itertools.groupby(events, type):
+        if kind is ToolStart:
+            yield from (NativeToolCall(e.title) for e in run if isinstance(e, ToolStart))
+        elif text := "".join(e.text for e in run if isinstance(e, Message | Thought)):
+            yield model_says(text) if kind is Message else Reasoning(text)

@@ -1,0 +1,85 @@
+"""Makes a call ready for a turn."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from .._backend import AnswerForm, Prompt, ToolSpec
+from .._briefing import brief
+from .._engine import Venue
+from .._errors import UnsupportedError
+from .._items import with_text
+from .._json import dig
+from .._judge import Judge
+from .._options import Options, check_keys, check_seconds, check_text
+from .._prompt import paragraphs
+from .._schema import Checker, checker_for, schema_of
+from .._task import Task
+from .._tools import tool_spec
+from .input import Input, check_calls_are_answered, read_input
+from .options import DirectOptions, RunOptions, merged, read_options
+from .responder import Responder
+
+
+def call_task(venue: Venue, input: Input, given: Mapping[str, Any], *, streams: bool) -> Task:
+    """A call on a one-off venue is a direct one: it runs no tools, and has no second chance."""
+    engine, is_direct = venue.engine, not venue.persistent
+    check_keys("This call", given, DirectOptions if is_direct else RunOptions)
+    check_seconds("timeout", given.get("timeout"))
+    options = merged(engine.options, read_options(given))
+    items = read_input(input)
+    if not items and "continuation_token" not in options:
+        raise ValueError("The input is empty. Give the model something to answer.")
+    if "previous_response_id" not in options:
+        check_calls_are_answered(items)
+    instructions = given.get("instructions")
+    if instructions is not None:
+        check_text("instructions", instructions)
+
+    backend, checker = engine.backend, _checker(options)
+    tools = () if is_direct else engine.tools
+    # A model API takes tools and a format as options. A coding agent has to be told of them.
+    briefing = brief(backend, not is_direct, tools, (), None if backend.is_model else checker)
+    if not backend.is_model:
+        items = with_text(items, paragraphs(briefing.offer, briefing.demand))
+    offered = _offered(venue, given, options) if is_direct else []
+    judge = None
+    if checker:
+        form = briefing.answer or AnswerForm(checker.schema)
+        judge = Judge(checker, form, 0 if is_direct else 2, bool(tools))
+    return Task(
+        Prompt(items, [*briefing.listed, *offered], options, briefing.answer, streams, is_direct),
+        briefing.tools,
+        Responder(options.get("model"), judge, bool(tools)),
+        given.get("timeout"),
+        instructions=engine.instructions if instructions is None else instructions,
+    )
+
+
+def _checker(options: Options) -> Checker | None:
+    form = options.get("response_format")
+    if form is None:
+        return None
+    return checker_for(schema_of(form["schema"]) if "schema" in form else Any)
+
+
+def _offered(venue: Venue, given: Mapping[str, Any], options: Options) -> list[ToolSpec]:
+    if given.get("tools") is not None:
+        specs = [tool_spec(tool) for tool in given["tools"]]
+    else:
+        specs = [tool.spec for tool in venue.engine.tools] if given.get("include_tools") else []
+    choice, names = options.get("tool_choice", "auto"), [spec.name for spec in specs]
+    if len(set(names)) < len(names):
+        raise ValueError(f"Two tools have the same name, among {', '.join(names)}. Rename one.")
+    if choice == "required" and not specs and not options.get("native_tools"):
+        raise ValueError("tool_choice needs a tool. Pass tools= or include_tools=True.")
+    if (chosen := dig(choice, "function", "name")) and chosen not in names:
+        raise ValueError(
+            f"tool_choice names {chosen!r}, which is not among the tools of this call. Pass it in "
+            "tools=, or pass include_tools=True."
+        )
+    if specs and not venue.engine.backend.returns_calls:
+        raise UnsupportedError(
+            "A coding agent cannot hand its tool calls back to you. Use run() or a plan, which run "
+            "the tools themselves."
+        )
+    return specs

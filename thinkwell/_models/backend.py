@@ -1,0 +1,107 @@
+"""Conversations with a model. Each prompt runs on a worker thread, so that it can be left."""
+
+import itertools
+import logging
+from collections.abc import Sequence
+
+from .. import _forking
+from .._backend import Backend, Conversation, Inbox, Prompt, Setup
+from .._config import Config
+from .._errors import AgentError, ThinkwellError, UnsupportedError
+from .._items import Item
+from .._options import Options
+from .._waiting import Deadline, Promise
+from .history import History
+from .loop import Limits, Loop
+from .provider import Abandoned, Control, Provider, Request
+from .workers import Workers
+
+log = logging.getLogger("thinkwell")
+
+_numbers = itertools.count(1)
+
+
+class ModelBackend(Backend):
+    is_model = True
+    returns_calls = True
+
+    def __init__(self, provider: Provider, config: Config) -> None:
+        self.is_misled_by_schemas = provider.is_small
+        self.provider = provider
+        self.limits = Limits(config.context_window, config.max_iterations, config.stop_at_result)
+        self.workers = Workers()
+        _forking.watch(self)
+
+    def wait_until_ready(self) -> None:
+        self.provider.wait_until_ready()
+
+    def redact(self, text: str) -> str:
+        return self.provider.redact(text)
+
+    def check(self, options: Options) -> None:
+        if options.keys() - {"model"}:
+            self.provider.prepare(Request(options.get("model", ""), options))
+
+    def open(self, setup: Setup, deadline: Deadline) -> Conversation:
+        if setup.cwd is not None:
+            raise UnsupportedError(
+                "A model has no tools for files, so it has no working directory. Leave out cwd, "
+                "and quote the files or lend it a tool that reads them."
+            )
+        return ModelConversation(self, setup)
+
+    def close(self) -> None:
+        self.workers.close()
+        self.provider.close()
+
+    def after_fork(self) -> None:
+        self.workers = Workers()
+        self.provider.after_fork()
+
+
+class ModelConversation(Conversation):
+    def __init__(self, backend: ModelBackend, setup: Setup) -> None:
+        self.id = f"conversation-{next(_numbers)}"
+        self._backend = backend
+        self._setup = setup
+        self._history = History()
+        self._cancelled: Promise[None] = Promise()
+        self._closed = False
+
+    def prompt(self, prompt: Prompt, inbox: Inbox, deadline: Deadline) -> None:
+        cancelled = self._cancelled = Promise[None]()
+        backend, control = self._backend, Control(inbox.post, cancelled, deadline)
+        # The loop works on a copy, so a failure leaves the history as it was.
+        history = self._history.copy()
+        loop = Loop(backend.provider, backend.limits, self._setup, history, prompt, inbox, control)
+
+        def work() -> None:
+            try:
+                ended = loop.run()
+                if not cancelled.done and ended.stop_reason != "refusal":
+                    self._history = history
+                inbox.post(ended)
+            except Abandoned:
+                pass
+            except ThinkwellError as error:
+                inbox.post(error)
+            except BaseException as error:  # Whatever it is, someone is waiting to hear.
+                failure = AgentError(f"The request failed: {backend.redact(repr(error))}")
+                failure.__cause__ = error
+                inbox.post(failure)
+
+        if not self._closed:
+            backend.workers.submit(work, cancelled)
+
+    def cancel(self) -> None:
+        self._cancelled.resolve(None)
+
+    def close(self) -> None:
+        self._closed = True
+        self.cancel()
+
+    def history(self) -> Sequence[Item]:
+        return self._history.items()
+
+    def describe(self) -> dict[str, str]:
+        return self._backend.provider.describe()

@@ -1,0 +1,119 @@
+"""What a model is told of a conversation, kept within its context window."""
+
+import dataclasses
+import logging
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+from .._backend import ToolSpec
+from .._errors import UnsupportedError, passing
+from .._items import FunctionCall, FunctionCallOutput, Item, MessageItem, Reasoning, Text
+from .._json import to_text
+from .._options import Options
+from .memory import Memory
+from .provider import Request
+
+log = logging.getLogger("thinkwell")
+
+CHARACTERS_PER_TOKEN = 3.5
+_IMAGE_CHARACTERS = 3500
+# Compacting well below the trigger lets the next few requests share a cached prefix.
+_TRIGGER, _TARGET = 0.75, 0.6
+_LARGE_RESULT = 1000
+
+
+@dataclass
+class History:
+    turns: list[list[Item]] = field(default_factory=list)
+    memory: Memory = field(default_factory=Memory)
+    #: The last request, if its reply came with a `continuation_token`.
+    unfinished: Request | None = None
+    #: The instructions and the tools of the last request.
+    _preamble: tuple[str | None, Sequence[ToolSpec]] | None = None
+    _is_edited: bool = False
+
+    def copy(self) -> "History":
+        turns = [turn.copy() for turn in self.turns]
+        return dataclasses.replace(self, turns=turns, memory=self.memory.copy())
+
+    def items(self) -> list[Item]:
+        return [item for turn in self.turns for item in turn]
+
+    def begin_turn(self, items: Iterable[Item], *, is_retry: bool) -> None:
+        if not (is_retry and self.turns):
+            self.turns.append([])
+        self.add(items)
+
+    def add(self, items: Iterable[Item]) -> None:
+        self.turns[-1] += items
+
+    def request(self, request: Request) -> Request:
+        """The request, with the conversation so far."""
+        instructions = "\n\n".join(filter(None, [request.instructions, self.memory.index])) or None
+        preamble = instructions, list(request.tools)
+        self._is_edited |= self._preamble not in (None, preamble)
+        self._preamble = preamble
+        return request._replace(
+            instructions=instructions, items=self.items(), is_edited=self._is_edited
+        )
+
+    def resumed(self, options: Options) -> Request:
+        if self.unfinished is None:
+            raise ValueError("The last reply left nothing to resume. Give the input as well.")
+        return self.unfinished._replace(options=options)
+
+    def compact(self, window: int, instructions: str | None, tools: Sequence[ToolSpec]) -> None:
+        """Move large old tool results into the memory, and then drop the oldest turns."""
+        room = window * CHARACTERS_PER_TOKEN
+        size = _size(self.items(), tools) + len(instructions or "") + len(self.memory.index)
+        if size <= _TRIGGER * room:
+            return
+        size_before, dropped = size, 0
+        for turn, index, result in self._old_results():
+            if size > _TARGET * room and (note := self.memory.shelve(result.output)):
+                turn[index] = dataclasses.replace(result, output=note)
+                size -= len(result.output) - len(note)
+        while size > _TARGET * room and len(self.turns) > 1:
+            size -= _size(self.turns.pop(0))
+            dropped += 1
+        if dropped:
+            log.warning("The context window was filling up, so %d old turns were dropped.", dropped)
+        if size < size_before:
+            self._is_edited = True
+            self.memory.refresh_index()
+
+    def _old_results(self) -> list[tuple[list[Item], int, FunctionCallOutput]]:
+        places = [(turn, index, item) for turn in self.turns for index, item in enumerate(turn)]
+        while places and isinstance(places[-1][2], FunctionCallOutput):  # It has not read these.
+            places.pop()
+        return [
+            (turn, index, item)
+            for turn, index, item in places
+            if isinstance(item, FunctionCallOutput) and len(item.output) > _LARGE_RESULT
+        ]
+
+
+def check_fits(request: Request, window: int) -> None:
+    size = _size(request.items, request.tools) + len(request.instructions or "")
+    if (tokens := round(size / CHARACTERS_PER_TOKEN)) > window:
+        raise passing(
+            UnsupportedError(
+                f"The request has about {tokens:,} tokens, and the context window of "
+                f"{request.model} is taken to be {window:,}. Send less, or return less from tools. "
+                "If the model takes more, pass context_window= to Agent.create()."
+            )
+        )
+
+
+def _size(items: Iterable[Item], tools: Sequence[ToolSpec] = ()) -> int:
+    return sum(map(_characters, items)) + (len(to_text(tools)) if tools else 0)
+
+
+def _characters(item: Item) -> int:
+    if isinstance(item, MessageItem):
+        return sum(len(p.text) if isinstance(p, Text) else _IMAGE_CHARACTERS for p in item.content)
+    if isinstance(item, FunctionCallOutput):
+        return len(item.output)
+    if isinstance(item, FunctionCall):
+        return len(item.name) + len(to_text(item.arguments))
+    return len(item.text if isinstance(item, Reasoning) else to_text(item.original))
