@@ -107,9 +107,31 @@ class Bad(TypedDict):
 """
     ran = cli("types", write("a.py", source))
     assert list(json.loads(ran.stdout)) == ["Good", "Later"]
-    assert ran.returncode == 1 and ran.stderr.startswith("Bad.data")
+    assert ran.returncode == 1 and ran.stderr.startswith("Bad: Bad.data")
     assert "defines no" in cli("types", write("b.py", "")).stderr
     assert "not valid Python" in cli("types", write("c.py", "(")).stderr
+
+
+def test_types_in_a_package_loses_no_type_in_silence():
+    write("shop/__init__.py", "")
+    write("shop/money.py", "Amount = float")
+    source = """
+from typing import Annotated, Callable
+from .money import Amount
+try:
+    from nowhere import TypedDict
+except ImportError:
+    print("Falling back")
+    from typing import TypedDict
+class Order(TypedDict):
+    total: Amount
+Handler = Callable[[int], str]
+Typo = list[Nope]
+Computed = Annotated[int, "a b".title()]
+"""
+    ran = cli("types", write("shop/order.py", source))
+    assert list(json.loads(ran.stdout)) == ["Order"] and ran.returncode == 1
+    assert [line.split(":")[1] for line in ran.stderr.splitlines()] == ["12", "13"]
 
 
 def test_doctor(tmp_path):

@@ -5,7 +5,7 @@ import re
 import shutil
 
 import pytest
-from support.host import PNG, ROOT, run_python
+from support.host import PNG, ROOT, eventually, is_running, run_python
 from support.invent import invent
 
 EXAMPLES = ROOT / "examples"
@@ -39,16 +39,37 @@ answer([{'day': day, 'start': start, 'end': end} for day in ('Friday', 'Thursday
         "Meet on Thursday at 11:00.\n",
     ),
     "extract.py": ([], None, "Person(name='sample', age=1, city='sample')\n"),
+    "triage.py": ([EXAMPLES / "tickets.csv", "out.csv"], None, "Wrote 4 tickets to out.csv.\n"),
     "review.py": ([], None, "[low] sample: sample\n1. sample\n"),
 }
 
 
-@pytest.mark.parametrize("name", sorted(path.name for path in EXAMPLES.glob("*.py")))
+@pytest.mark.parametrize(
+    "name", sorted({path.name for path in EXAMPLES.glob("*.py")} - {"cluster.py"})
+)
 def test_an_example(any_agent, name):
     arguments, agent_script, expected = RUNS[name]
     env = {"AGENT_SCRIPT": agent_script or "improvise()"}
     ran = run_python("-W", "error", EXAMPLES / name, *arguments, env=env)
     assert (ran.stdout, ran.stderr) == (expected, "")
+
+
+def test_the_cluster_example_has_one_agent_on_each_worker(any_agent, journal):
+    agent_script = "answer('good' if 'love' in self.text else 'mixed')"
+    ran = run_python(EXAMPLES / "cluster.py", env={"AGENT_SCRIPT": agent_script})
+    assert ran.stdout.endswith("mixed: Never again.\ngood: I love it.\n"), ran.stderr
+    assert len(journal.pids()) == 2
+    eventually(lambda: not any(map(is_running, journal.pids())))
+
+
+def test_the_triage_example_retries_only_what_failed(any_agent, journal, tmp_path):
+    (tmp_path / "in.csv").write_bytes("\ufeffid,text \r\n1,Good é\r\n\r\n2,Bad\r\n".encode())
+    command = EXAMPLES / "triage.py", "in.csv", "out.csv"
+    first = run_python(*command, env={"AGENT_SCRIPT": "assert 'Good' in self.text; improvise()"})
+    assert first.returncode == 1 and "2,Bad,,," in (tmp_path / "out.csv").read_text("utf-8")
+    assert run_python(*command).returncode == 0 and len(journal.prompts()) == 3
+    written = (tmp_path / "out.csv").read_text("utf-8")
+    assert written == "id,text,kind,urgent,error\n1,Good é,bug,True,\n2,Bad,bug,True,\n"
 
 
 def improvise(seen):

@@ -1,8 +1,10 @@
 """`thinkwell.testing`"""
 
+import dataclasses
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import date
+from decimal import Decimal
 
 import pytest
 
@@ -72,3 +74,24 @@ def test_otherwise_and_nesting():
         with testing.fake("inner"):
             assert open_agent().think(str).run() == "inner"
         assert [open_agent().think(str).text(each).run() for each in "ab"] == ["a", "b"]
+
+
+def test_a_kept_agent_plays_the_block_in_force():
+    with testing.fake(otherwise=lambda prompt: True):
+        agent = thinkwell.open("claude")
+    with testing.fake(False) as fake:
+        assert agent.create_session(system_prompt="Be Zeno.").think(bool).run() is False
+    assert fake.instructions == ["Be Zeno."]
+    with pytest.raises(thinkwell.AgentError, match="block has ended"):
+        agent.think(bool).run()
+
+
+def test_an_answer_may_have_fields_that_it_works_out():
+    @dataclasses.dataclass
+    class Price:
+        net: Decimal
+        gross: int = dataclasses.field(init=False, default=3)
+
+    price = Price(Decimal("0.123456789012345678901"))
+    with testing.fake(price):
+        assert thinkwell.open("claude").think(Price).run() == price

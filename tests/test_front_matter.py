@@ -124,3 +124,9 @@ def test_an_indented_mapping():
 def test_what_is_not_text(written):
     with pytest.raises(ValueError, match="description is not text"):
         read(f"description: {written}")
+
+
+def test_an_open_bracket_is_text_and_a_stray_line_is_named():
+    assert read("hint: [file\nname: n") == {"name": "n"}
+    with pytest.raises(ValueError, match="'line two' follows its description"):
+        read("description: line one\nline two")

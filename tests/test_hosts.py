@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from support.host import eventually, is_running, run_python, script
+from support.host import agent_command, eventually, is_running, run_python, script
 
 HOST = """
 import multiprocessing, os, sys, thinkwell
@@ -73,3 +73,20 @@ def test_the_hosts_default_socket_timeout_does_not_apply(agent):
         assert agent.think(int).text(script("sleep(0.2); answer(1)")).run() == 1
     finally:
         socket.setdefaulttimeout(None)
+
+
+def test_a_fork_on_another_thread_does_not_hold_up_a_start():
+    source = f"""
+import os, threading, thinkwell
+def start():
+    for _ in range(10):
+        thinkwell.open(cmd={agent_command()}).close()
+start()
+starter, (held, holder) = threading.Thread(target=start), os.pipe()
+starter.start()
+for _ in range(150):
+    if not os.fork():
+        os.close(holder), os.read(held, 1), os._exit(0)
+starter.join()
+"""
+    assert run_python("-W", "ignore", "-c", source).returncode == 0

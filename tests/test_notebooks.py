@@ -27,6 +27,7 @@ def test_the_tour(any_agent, monkeypatch):
     nbformat.write(notebook, "tour.ipynb")
     shown = str([cell.get("outputs") for cell in notebook.cells])
     assert all(text in shown for text in ("&lt;ticket&gt;", "Result schema", "> charges", "19.99"))
+    assert "3/3 done" in shown and "<table" in shown
 
 
 @pytest.fixture
@@ -67,13 +68,13 @@ def test_show_prints_plain_text_into_a_pipe(agent, capsys):
         think("Let me "); think("see."); say("Hi\x1b[2J"); say(" there")
         update("plan", entries=[{"content": "Look", "status": "completed"}, {"content": "Say"}])
         update("tool_call", toolCallId="t", title="Read\nit", rawInput={"path": "a"})
-        update("tool_call_update", toolCallId="t", status="failed")
+        update("tool_call_update", toolCallId="t", content=[{"text": "No"}], status="failed")
         say("Bye"); answer(1)
     """
     assert agent.think(int).text(script(source)).stream().show() == 1
     assert capsys.readouterr().out == (
-        'Thinking: Let me see.\nHi[2J there\n[x] Look\n[ ] Say\n> Read it {"path": "a"}\n'
-        "! Read it failed\nBye\n"
+        'Thinking: Let me see.\nHi there\n[x] Look\n[ ] Say\n> Read it {"path": "a"}\n'
+        "! Read it failed: No\nBye\n"
     )
 
 

@@ -106,6 +106,18 @@ def test_close_leaves_nothing(open_scripted, journal):
         run(agent, "answer(1)")
 
 
+def test_an_orphan_that_holds_the_pipes_holds_no_thread(agent, journal):
+    detach = (
+        "import subprocess; note(child=subprocess.Popen(['sleep', '60'], start_new_session=1).pid)"
+    )
+    with pytest.raises(thinkwell.AgentError, match="status 1"):
+        run(agent, f"{detach}; os._exit(1)")
+    agent.close()
+    threads = library_threads()
+    os.kill(journal.values("child")[0], signal.SIGKILL)
+    assert not threads
+
+
 def test_close_wakes_every_waiter_and_waits_for_no_handler(agent, journal):
     entered, release = threading.Event(), threading.Event()
     plan = agent.think(int).text(script("call('block')"))

@@ -7,11 +7,14 @@ from typing import TYPE_CHECKING
 from warnings import warn as _warn
 
 from ._agent import Agent, Session
+from ._batch import Results
 from ._calls.stream import ResponseStream
 from ._errors import (
     AgentError,
     AgentTimeoutError,
     AuthenticationError,
+    BatchError,
+    CacheError,
     CancelledError,
     ResultError,
     SchemaError,
@@ -23,6 +26,7 @@ from ._events import ThoughtEvent
 from ._open import open
 from ._permissions import PermissionRequest
 from ._plan import Plan
+from ._progress import Progress
 from ._response import Response, ResponseEvent
 from ._schema import Field, SchemaProvider, schema_of
 from ._skills import Skill
@@ -35,14 +39,18 @@ __all__ = [
     "AgentError",
     "AgentTimeoutError",
     "AuthenticationError",
+    "BatchError",
+    "CacheError",
     "CancelledError",
     "Field",
     "PermissionRequest",
     "Plan",
+    "Progress",
     "Response",
     "ResponseEvent",
     "ResponseStream",
     "ResultError",
+    "Results",
     "SchemaError",
     "SchemaProvider",
     "Session",

@@ -1,31 +1,38 @@
 """Agents and sessions."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, TypeVar, overload
+from collections.abc import Callable, Iterable, Mapping, Sequence, Sized
+from typing import Any, Literal, TypeVar, get_args, overload
 
 from typing_extensions import Self, TypeForm, Unpack
 
 from ._backend import Setup
+from ._batch import Batch, BatchErrors, Results, iterate
 from ._calls.context import Context
 from ._calls.input import Input
 from ._calls.options import DirectOptions, RunOptions, read_options
 from ._calls.stream import ResponseStream, with_usage
 from ._calls.task import call_task
-from ._config import Config
+from ._config import CacheMode, Config
 from ._connect import connect, split_name
 from ._engine import Engine, OneOff, Ongoing, Venue
 from ._options import (
     DataHandling,
     Effort,
     NativeTool,
+    PlanOptions,
     PromptCache,
     ResponseFormat,
     Thinking,
+    check_choice,
+    check_count,
+    check_plan_options,
     check_text,
 )
-from ._plan import Plan, Request, folder
+from ._plan import Plan, folder
+from ._progress import Progress, Tally
 from ._prompt import SESSION_TOOLS, paragraphs
+from ._request import Request
 from ._response import Response
 from ._schema import Schema, SchemaProvider, checker_for
 from ._tools import ToolSource, tools_from
@@ -33,6 +40,7 @@ from ._usage import Usage
 from ._waiting import Deadline
 
 T = TypeVar("T")
+Item = TypeVar("Item")
 
 
 class _Thinker:
@@ -102,6 +110,8 @@ class Agent(_Thinker):
         base_url: str | None = None,
         context_window: int | None = None,
         max_iterations: int = 50,
+        cache: str | os.PathLike[str] | None = None,
+        cache_mode: CacheMode = "use",
     ) -> Self:
         """Open an agent on a model API. No environment variable overrides the choice.
 
@@ -114,6 +124,7 @@ class Agent(_Thinker):
             base_url: By default, the vendor's usual variable or address gives it.
             context_window: The model's limit in tokens, where Thinkwell's guess is wrong.
             max_iterations: The rounds of tool calls after which the model has to answer.
+            cache, cache_mode: As in `thinkwell.open()`.
 
         The other arguments are defaults for the options of `run` and `run_direct`.
         """
@@ -140,8 +151,60 @@ class Agent(_Thinker):
             base_url=base_url,
             context_window=context_window,
             max_iterations=max_iterations,
+            cache=cache,
+            cache_mode=cache_mode,
         )
         return cls(connect(config))
+
+    @overload
+    def map(
+        self,
+        make_plan: Callable[[Item], Plan[T]],
+        items: Iterable[Item],
+        *,
+        workers: int = 4,
+        errors: Literal["raise"] = "raise",
+        progress: Callable[[Progress], object] | bool | None = None,
+        **options: Unpack[PlanOptions],
+    ) -> Results[T]: ...
+    @overload
+    def map(
+        self,
+        make_plan: Callable[[Item], Plan[T]],
+        items: Iterable[Item],
+        *,
+        workers: int = 4,
+        errors: BatchErrors,
+        progress: Callable[[Progress], object] | bool | None = None,
+        **options: Unpack[PlanOptions],
+    ) -> Results[T | None]: ...
+    def map(
+        self,
+        make_plan: Callable[[Item], Plan[T]],
+        items: Iterable[Item],
+        *,
+        workers: int = 4,
+        errors: BatchErrors = "raise",
+        progress: Callable[[Progress], object] | bool | None = None,
+        **options: Unpack[PlanOptions],
+    ) -> Results[Any]:
+        """Run `make_plan(item)` for each item, several at a time, and list the answers in order.
+
+        Args:
+            workers: How many plans run at once. Their tools run on the workers' threads.
+            errors: At a failure, "raise" a `BatchError`, or "keep" going and note it in the
+                list's `errors`.
+            progress: A function that gets a `Progress` after each item, or whether to show it.
+                By default it shows in a terminal or a notebook.
+            options: Those of `Plan.run`, for each item.
+        """
+        if not callable(make_plan):
+            raise TypeError("map() takes a function from an item to a plan, and then the items.")
+        check_count("workers", workers, 1)
+        check_choice("errors", errors, get_args(BatchErrors))
+        check_plan_options(options)
+        tally = Tally(len(items) if isinstance(items, Sized) else None, progress)
+        return Batch(make_plan, workers, errors, tally, options).run(iterate(items))
 
     def run(self, input: Input, **options: Unpack[RunOptions]) -> Response:
         """Go on with the agent's conversation, running its tools until the model has answered."""

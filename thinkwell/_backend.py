@@ -126,6 +126,9 @@ class Conversation(ABC):
     def close(self) -> None:
         """Cancel, and free whatever the conversation holds."""
 
+    def keep(self) -> None:  # noqa: B027
+        """The turn had a result. A history that is kept on this side takes it in only now."""
+
     def history(self) -> Sequence[Item] | None:
         """The items so far, if they are kept on this side."""
         return None

@@ -3,13 +3,14 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TypeAlias
+from typing import Literal, TypeAlias, get_args
 
-from ._options import Options, check_count, check_seconds, check_text
-from ._permissions import Policy
+from ._command import Command
+from ._options import Options, check_choice, check_count, check_seconds, check_text
+from ._permissions import READING, Policy
 from ._tools import Tool
 
-Command: TypeAlias = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
+CacheMode: TypeAlias = Literal["use", "refresh", "replay"]
 
 
 @dataclass(frozen=True, repr=False)  # It holds keys.
@@ -21,6 +22,8 @@ class Config:
     timeout: float | None = 120
     policy: Policy = field(default_factory=lambda: Policy("read"))
     stop_at_result: bool = True
+    cache: str | os.PathLike[str] | None = None
+    cache_mode: CacheMode = "use"
     tools: Sequence[Tool] = ()
     instructions: str | None = None
     # The rest is for model APIs.
@@ -40,8 +43,22 @@ class Config:
         for variable, value in self.env.items():
             if not isinstance(value, str | None):
                 raise TypeError(f"env[{variable!r}] must be a string, or None to remove it.")
+        self._check_cache()
 
     def environment(self) -> dict[str, str]:
         return {
             key: value for key, value in {**os.environ, **self.env}.items() if value is not None
         }
+
+    def _check_cache(self) -> None:
+        check_choice("cache_mode", self.cache_mode, get_args(CacheMode))
+        if self.cache is None:
+            if self.cache_mode != "use":
+                raise ValueError(f"cache_mode={self.cache_mode!r} needs a file. Pass cache=.")
+        elif not isinstance(self.cache, str | os.PathLike):
+            raise TypeError(f'cache must be a path, such as "answers.db". Got {self.cache!r}.')
+        elif not self.policy.kinds <= READING:
+            raise ValueError(
+                "A cached answer would skip the work that these permissions allow. Leave out "
+                'cache=, or pass permissions="read" or "none".'
+            )

@@ -14,7 +14,16 @@ stand_ins: list[Callable[[], Backend]] = []
 
 
 def connect(config: Config) -> Engine:
-    backend = stand_ins[-1]() if stand_ins else _start(config)
+    if stand_ins:
+        return Engine(stand_ins[-1](), config, None)  # A scripted answer must never be cached.
+    start, cache = _starter(config), None
+    if config.cache is not None:
+        from ._cache import Cache, NoAgent  # sqlite3 is slow to import.
+
+        cache = Cache(config)
+        if config.cache_mode == "replay":
+            return Engine(NoAgent(), config, cache)
+    backend = start(config)
     try:
         backend.check(config.options)
         if not backend.is_model:
@@ -23,7 +32,7 @@ def connect(config: Config) -> Engine:
     except BaseException:
         backend.close()
         raise
-    return Engine(backend, config)
+    return Engine(backend, config, cache)
 
 
 def split_name(name: str, model: str | None = None) -> tuple[str, str | None]:
@@ -36,12 +45,12 @@ def split_name(name: str, model: str | None = None) -> tuple[str, str | None]:
     return agent, named_model or model
 
 
-def _start(config: Config) -> Backend:
+def _starter(config: Config) -> Callable[[Config], Backend]:
     name = config.name
     if name in AGENTS or (name is None and config.cmd is not None):
-        return start_agent(config)
+        return start_agent
     if name in CONNECTORS:
-        return start_model(config)
+        return start_model
     problem = "Say which agent to open" if name is None else f"There is no agent {name!r}"
     raise ValueError(
         f"{problem}. Pass one of these names to open(), or set THINKWELL_AGENT to it: "

@@ -9,7 +9,7 @@ from ._errors import shorten
 from ._events import ThoughtEvent
 from ._json import Json, to_text
 
-_CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_CONTROL_CHARACTERS = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _STYLES = {"thought": "90", "tool": "36", "failure": "31", "plan": "35"}
 _CHECKBOXES = {"completed": "[x]", "in_progress": "[>]"}
 
@@ -44,6 +44,7 @@ class Printer:
         self._output = output
         self._colours = is_watched(output) and not os.environ.get("NO_COLOR")
         self._titles: dict[str, str] = {}
+        self._outputs: dict[str, str] = {}
         self._speaking: str | None = None
         self._mid_line = False
 
@@ -58,8 +59,12 @@ class Printer:
             self._titles[event.id] = event.title
             given = shorten(to_text(event.input), 80) if event.input else ""
             self._line(f"> {event.title} {given}", "tool")
-        elif event.type == "tool_done" and event.status == "failed":
-            self._line(f"! {self._titles.get(event.id, 'A tool')} failed", "failure")
+        elif event.type == "tool_update" and event.content:
+            self._outputs[event.id] = f": {shorten(event.content, 160)}"
+        elif event.type == "tool_done":
+            title, output = self._titles.pop(event.id, "A tool"), self._outputs.pop(event.id, "")
+            if event.status == "failed":
+                self._line(f"! {title} failed{output}", "failure")
         elif event.type == "plan":
             for entry in event.entries:
                 self._line(f"{_CHECKBOXES.get(entry.status, '[ ]')} {entry.content}", "plan")

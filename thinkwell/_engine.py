@@ -5,7 +5,7 @@ import threading
 import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 from . import _forking
 from ._backend import Backend, Conversation, Setup
@@ -17,13 +17,17 @@ from ._turn import Turn
 from ._usage import Meter
 from ._waiting import Deadline, Promise
 
+if TYPE_CHECKING:
+    from ._cache import Cache
+
 
 class Engine:
     """What an agent's plans and sessions share. The backend closes when the last one is gone."""
 
-    def __init__(self, backend: Backend, config: Config) -> None:
+    def __init__(self, backend: Backend, config: Config, cache: "Cache | None") -> None:
         self.name = config.name or "custom"
         self.backend = backend
+        self.cache = cache
         self.options = config.options
         self.tools = config.tools
         self.instructions = config.instructions
@@ -81,18 +85,16 @@ class Venue(ABC):
     persistent: bool
 
     def start(self, task: Task) -> Turn:
-        turn = self.new_turn(task)
-        self.begin(turn)
-        return turn
+        return self.begin(self.new_turn(task))
 
-    def begin(self, turn: Turn) -> None:
-        try:
-            turn.begin(self._conversation_for(turn))
-        except BaseException as error:
-            if turn.outcome.done and isinstance(error, ThinkwellError):
-                return  # It was cancelled meanwhile, and that is the cause to report.
-            turn.cancel()
-            raise
+    def begin(self, turn: Turn) -> Turn:
+        """Send the prompt. What goes wrong is the turn's outcome, and is also raised at once."""
+        if not turn.outcome.done:
+            with turn.failing():
+                turn.begin(self._conversation_for(turn))
+        if turn.outcome.done:
+            turn.result(keep_events=True)
+        return turn
 
     @abstractmethod
     def new_turn(self, task: Task) -> Turn:
@@ -156,7 +158,7 @@ class Ongoing(Venue):
                     "result() or cancel() on that turn's stream first, or use agent.think()."
                 )
             turn = self._turn = self.engine.new_turn(task, one_off=False)
-        turn.outcome.then(lambda _: self._end_turn())
+        turn.outcome.then(self._end_turn)
         return turn
 
     def close(self) -> None:
@@ -167,9 +169,11 @@ class Ongoing(Venue):
     def _conversation_for(self, turn: Turn) -> Conversation:
         return self.open(turn.deadline)
 
-    def _end_turn(self) -> None:
+    def _end_turn(self, outcome: object) -> None:
         try:
             if self.conversation and os.getpid() == self._pid:
+                if not isinstance(outcome, BaseException):
+                    self.conversation.keep()
                 self.conversation.cancel()
         finally:
             self._turn = None

@@ -2,7 +2,9 @@
 
 import functools
 import os
+import threading
 import weakref
+from contextlib import AbstractContextManager
 from typing import Protocol
 
 
@@ -12,6 +14,7 @@ class Inherited(Protocol):
 
 
 _watched: weakref.WeakSet[Inherited] = weakref.WeakSet()
+_barrier = threading.RLock()
 
 
 def watch(resource: Inherited) -> None:
@@ -19,12 +22,21 @@ def watch(resource: Inherited) -> None:
     _watched.add(resource)
 
 
+def postponed() -> AbstractContextManager[object]:
+    """A lock that keeps other threads from forking, while what a child would inherit is made."""
+    _register_hook()
+    return _barrier
+
+
 @functools.cache
 def _register_hook() -> None:
     if hasattr(os, "register_at_fork"):
-        os.register_at_fork(after_in_child=_reset_all)
+        os.register_at_fork(
+            before=_barrier.acquire, after_in_parent=_barrier.release, after_in_child=_reset_all
+        )
 
 
 def _reset_all() -> None:
+    _barrier.release()
     for resource in list(_watched):
         resource.after_fork()

@@ -40,6 +40,10 @@ def read_front_matter(document: str, keys: Collection[str]) -> tuple[dict[str, s
             if value is None:
                 raise ValueError(f"its {key} is not text; put it in quotes")
             values[key] = value
+            if stray := reader.stray_line():
+                raise ValueError(
+                    f"the line {stray[:60]!r} follows its {key}; indent it, or quote the value"
+                )
     return values, document[found.end() :]
 
 
@@ -48,6 +52,7 @@ class _Reader:
         self._text = text
         self._at = 0
         self._margin: int | None = None
+        self._has_open_bracket = False
 
     def next_key(self) -> str | None:
         while self._at < len(self._text):
@@ -59,6 +64,12 @@ class _Reader:
                 return key[2].strip().strip("\"'") or " "
             self._line()
         return None
+
+    def stray_line(self) -> str | None:
+        """The next line, if it is neither a key nor a comment, and so would be lost."""
+        gap = _GAP.match(self._text, self._at)
+        start = gap.end() if gap else self._at
+        return None if _KEY.match(self._text, start) else self._text[start:].partition("\n")[0]
 
     def value(self) -> str | None:
         """Read what follows a key. A collection or an alias gives None."""
@@ -109,7 +120,7 @@ class _Reader:
         return content if "-" in indicators or not content else content + "\n"
 
     def _skip_flow_collection(self) -> bool:
-        if self._text[self._at] not in "[{":
+        if self._text[self._at] not in "[{" or self._has_open_bracket:
             return False
         depth = 0
         for token in _FLOW_TOKEN.finditer(self._text, self._at):
@@ -120,7 +131,8 @@ class _Reader:
                     return False  # Such as "[Beta] Does things".
                 self._at = token.end()
                 return True
-        raise ValueError("a [ or { in its front matter is never closed; put that value in quotes")
+        self._has_open_bracket = True  # It is plain text, and another search would be as long.
+        return False
 
     def _lines_indented_past(self, margin: int) -> list[str]:
         lines = []

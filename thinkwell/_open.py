@@ -4,7 +4,8 @@ import os
 from collections.abc import Mapping
 
 from ._agent import Agent
-from ._config import Command, Config
+from ._command import Command
+from ._config import CacheMode, Config
 from ._connect import connect, split_name
 from ._options import Effort, Thinking, model_options
 from ._permissions import Permissions, Policy
@@ -20,6 +21,8 @@ def open(
     thinking: Effort | Thinking | None = None,
     permissions: Permissions = "read",
     stop_at_result: bool = True,
+    cache: str | os.PathLike[str] | None = None,
+    cache_mode: CacheMode = "use",
 ) -> Agent:
     """Start an agent, and block until it is ready.
 
@@ -35,6 +38,8 @@ def open(
         permissions: Which of its own tools the agent may use: "none", "read", "all", a set of
             ACP tool kinds, or a function from a `PermissionRequest` to a bool.
         stop_at_result: End a one-off turn at its first valid result, to save a model request.
+        cache: A SQLite file in which the answers of one-off plans are kept.
+        cache_mode: "use" the cache, "refresh" it by asking again, or only "replay" it.
 
     `THINKWELL_AGENT_CMD`, and then `THINKWELL_AGENT`, win over `name` and `cmd`.
     """
@@ -50,5 +55,15 @@ def open(
         name, cmd, model = other_name, None, other_model or model
 
     options = model_options(model, thinking)
-    config = Config(name, options, cmd, env or {}, timeout, Policy(permissions), stop_at_result)
+    config = Config(
+        name,
+        options,
+        cmd,
+        env or {},
+        timeout,
+        Policy(permissions),
+        stop_at_result,
+        cache,
+        cache_mode,
+    )
     return Agent(connect(config))

@@ -89,6 +89,7 @@ def check_plan_options(options: PlanOptions) -> None:
     check_seconds("timeout", options.get("timeout"))
     check_count("retries", options.get("retries", 0), 0)
     check_choice("tool_errors", options.get("tool_errors", "report"), get_args(ToolErrors))
+    model_options(options.get("model"), options.get("thinking"))
 
 
 def check_text(name: str, text: str) -> str:

@@ -1,9 +1,9 @@
 """A plan is an immutable description of a request."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar, cast, overload
+from typing import Any, Generic, TypeAlias, TypeVar, cast, overload
 
 from typing_extensions import TypeForm, Unpack
 
@@ -13,44 +13,22 @@ from ._briefing import Briefing, brief
 from ._display import plan_html
 from ._engine import Venue
 from ._errors import SkillError, UnsupportedError
-from ._items import Image, load_image, user_says
+from ._items import load_image, user_says
 from ._judge import Judge
 from ._options import PlanOptions, check_plan_options, check_text, model_options
 from ._prompt import Part
-from ._schema import Checker, Schema, SchemaProvider
-from ._skills import LoadedSkill, SkillSource, load_skill
+from ._request import Chain, Request
+from ._schema import Schema, SchemaProvider
+from ._skills import SkillSource, load_skill
 from ._stream import ThoughtStream
 from ._task import Task
-from ._tools import Tool, make_tool, with_tool
+from ._tools import make_tool, with_tool
+from ._turn import Turn
 
 T = TypeVar("T", covariant=True)
 Input = TypeVar("Input")
 Handler: TypeAlias = Callable[..., object]
 AnySchema: TypeAlias = TypeForm[Any] | SchemaProvider
-
-
-class _Chain(NamedTuple):
-    """The parts of a prompt, last first. Branches share their past, so adding one is cheap."""
-
-    part: Part
-    before: "_Chain | None"
-
-
-class Request(NamedTuple):
-    checker: Checker
-    parts: _Chain | None = None
-    images: tuple[Image, ...] = ()
-    tools: tuple[Tool, ...] = ()
-    skills: tuple[LoadedSkill, ...] = ()
-    cwd: str | None = None
-
-    def text(self) -> str:
-        def backwards(link: _Chain | None) -> Iterator[Part]:
-            while link:
-                yield link.part
-                link = link.before
-
-        return _prompt.join_parts(reversed(list(backwards(self.parts))))
 
 
 class Plan(Generic[T]):
@@ -160,11 +138,11 @@ class Plan(Generic[T]):
         Options, each for this turn only: `timeout` in seconds (no limit by default), `retries`
         (2), `model`, `thinking`, and `tool_errors` ("report" to the agent, or "raise").
         """
-        return cast(T, self._venue.start(self._task(options, streams=False)).finish().value)
+        return cast(T, self._venue.begin(self._new_turn(options, streams=False)).finish().value)
 
     def stream(self, **options: Unpack[PlanOptions]) -> ThoughtStream[T]:
         """Send the prompt, and return a stream of the agent's work. The options are `run`'s."""
-        return ThoughtStream(self._venue.start(self._task(options, streams=True)))
+        return ThoughtStream(self._venue.begin(self._new_turn(options, streams=True)))
 
     def __repr__(self) -> str:
         return f"<Plan>\n{self.render()}"
@@ -177,7 +155,7 @@ class Plan(Generic[T]):
         return Plan(self._venue, self._request._replace(**changes))
 
     def _add(self, part: Part) -> "Plan[T]":
-        return self._with(parts=_Chain(part, self._request.parts))
+        return self._with(parts=Chain(part, self._request.parts))
 
     def _briefing(self) -> Briefing:
         request, engine = self._request, self._venue.engine
@@ -186,6 +164,17 @@ class Plan(Generic[T]):
 
     def _render(self, briefing: Briefing) -> str:
         return _prompt.paragraphs(self._request.text(), briefing.offer, briefing.demand)
+
+    def _new_turn(self, options: PlanOptions, *, streams: bool) -> Turn:
+        """A turn that has not begun. With an answer from the cache, it is already over."""
+        turn, engine = (
+            self._venue.new_turn(self._task(options, streams=streams)),
+            self._venue.engine,
+        )
+        if engine.cache and not self._venue.persistent:
+            with turn.failing():
+                engine.cache.serve(turn, self._request, engine.backend.redact)
+        return turn
 
     def _task(self, options: PlanOptions, *, streams: bool) -> Task:
         check_plan_options(options)

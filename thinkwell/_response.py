@@ -28,9 +28,15 @@ class Response:
 
     @property
     def output_text(self) -> str:
-        """What the model said after its last tool result."""
-        last = takewhile(lambda item: not isinstance(item, FunctionCallOutput), self.output[::-1])
+        """What the model said after its last tool result, or its last correction."""
+        last = takewhile(_is_the_models, reversed(self.output))
         return "".join([item.text for item in last if isinstance(item, MessageItem)][::-1])
+
+
+def _is_the_models(item: Item) -> bool:
+    if isinstance(item, MessageItem):
+        return item.role == "assistant"
+    return not isinstance(item, FunctionCallOutput)
 
 
 def status_of(stop_reason: str) -> Status:
@@ -41,7 +47,7 @@ def status_of(stop_reason: str) -> Status:
 
 @dataclass(frozen=True, slots=True)
 class Created:
-    """The request is on its way."""
+    """The request is on its way. It comes again if the model is asked to correct its reply."""
 
     type: Literal["response.created"] = "response.created"
 
@@ -119,7 +125,5 @@ class Complete:
     type: Literal["response.complete"] = "response.complete"
 
 
-CallEvent: TypeAlias = CallStart | ArgumentsDelta | ArgumentsDone
-ResponseEvent: TypeAlias = (
-    Created | Delta | Done | CallEvent | ExecutionStart | ExecutionDone | Complete
-)
+CallEvent: TypeAlias = Created | CallStart | ArgumentsDelta | ArgumentsDone
+ResponseEvent: TypeAlias = Delta | Done | CallEvent | ExecutionStart | ExecutionDone | Complete

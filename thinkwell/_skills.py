@@ -3,7 +3,7 @@
 import logging
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
@@ -38,6 +38,8 @@ class Skill:
                 raise SkillError(f"A skill's {field} must be a string. Got {value!r}.")
         if fault := _fault(self.name, self.description):
             raise SkillError(f"The skill {shorten(self.name)!r} is invalid: {fault}.")
+        if not isinstance(self.tools, Iterable):
+            raise SkillError(f"A skill's tools must be a list. Got {self.tools!r}.")
         object.__setattr__(self, "tools", tuple(self.tools))
 
 
@@ -58,7 +60,7 @@ class Unreadable(Exception):
 
 def load_skill(source: SkillSource) -> LoadedSkill:
     if isinstance(source, str | os.PathLike):
-        return _load_stored(Path(source).expanduser().absolute())
+        return _load_stored(Path(os.path.expanduser(source)).absolute())
     if isinstance(source, Mapping):
         if source.keys() - {"tools"} != {"name", "description", "body"}:
             raise SkillError(
@@ -70,7 +72,7 @@ def load_skill(source: SkillSource) -> LoadedSkill:
         raise TypeError(f"skill() takes a path, a Skill or a dict. Got {source!r}.")
     try:
         tools = tools_from(source.tools)
-    except TypeError as error:
+    except (TypeError, ValueError) as error:
         raise SkillError(f"The skill {source.name!r} is invalid. {error}") from None
     return LoadedSkill(source.name, source.description, source.body, tools)
 

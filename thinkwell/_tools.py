@@ -85,13 +85,16 @@ def tools_from(sources: Iterable[ToolSource]) -> tuple[Tool, ...]:
     tools: tuple[Tool, ...] = ()
     for source in sources:
         match source:
-            case {"name": name, "description": description, "handler": handler, **rest} if not rest:
-                tools = with_tool(tools, make_tool([name, description, handler]))
-            case _ if callable(source):
+            case {"name": str(name), "description": str(about), "handler": handler, **rest} if (
+                callable(handler) and not rest
+            ):
+                tools = with_tool(tools, tool_from_signature(name, about, handler))
+            case _ if callable(source) and getattr(source, "__name__", "") != "<lambda>":
                 tools = with_tool(tools, make_tool([source]))
             case _:
                 raise TypeError(
-                    f"A tool is a function, or a dict of name, description and handler: {source!r}."
+                    f"A tool is a named function, or a dict of name, description and handler. "
+                    f"Got {source!r}."
                 )
     return tools
 

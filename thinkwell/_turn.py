@@ -6,7 +6,8 @@ A turn has no thread. It advances on whichever thread asks for its next event or
 import logging
 import threading
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from queue import Empty, SimpleQueue
 from typing import Any
 
@@ -69,6 +70,17 @@ class Turn:
     def cancel(self, reason: str = "The turn was cancelled") -> None:
         if not self.outcome.done:
             self._fail(CancelledError(f"{reason} before it had a result. Run it again for one."))
+
+    @contextmanager
+    def failing(self) -> Iterator[None]:
+        """Make an exception the turn's outcome, unless it has one. An interrupt also goes on."""
+        try:
+            yield
+        except Exception as error:
+            self._fail(error)
+        except BaseException:
+            self.cancel("The turn was interrupted")
+            raise
 
     def next_event(self) -> Event | None:
         while not self.outcome.done and (self._overdue or not self._events):

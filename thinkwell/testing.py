@@ -29,13 +29,15 @@ __all__ = ["Fake", "call", "fake", "say"]
 class Fake:
     """What the stand-in saw.
 
-    `prompts` has the text of each prompt, and `tool_results` has what each `call` was answered.
+    `prompts` has the text of each prompt, and `instructions` the system prompt that it came with,
+    or None. `tool_results` has what each `call` was answered.
     """
 
     def __init__(
         self, answers: tuple[object, ...], otherwise: Callable[[str], object] | None
     ) -> None:
         self.prompts: list[str] = []
+        self.instructions: list[str | None] = []
         self.tool_results: list[str] = []
         self._steps = deque(answers)
         self._otherwise = otherwise
@@ -63,15 +65,13 @@ def fake(*answers: object, otherwise: Callable[[str], object] | None = None) -> 
     prompt and returns the next; without it, `AgentError` is raised.
     """
     seen = Fake(answers, otherwise)
-
-    def stand_in() -> Backend:
-        return _Backend(seen)
-
-    _connect.stand_ins.append(stand_in)
+    _in_force.append(seen)
+    _connect.stand_ins.append(_Backend)
     try:
         yield seen
     finally:
-        _connect.stand_ins.remove(stand_in)
+        _connect.stand_ins.remove(_Backend)
+        _in_force.remove(seen)
 
 
 def call(tool: str, /, **arguments: object) -> object:
@@ -90,16 +90,14 @@ class _Call(NamedTuple):
 
 
 _ids = itertools.count(1)
+_in_force: list[Fake] = []
 
 
 class _Backend(Backend):
     returns_calls = True
 
-    def __init__(self, seen: Fake) -> None:
-        self._seen = seen
-
     def open(self, setup: Setup, deadline: Deadline) -> Conversation:
-        return _Conversation(self._seen)
+        return _Conversation(setup.instructions)
 
     def check(self, options: Options) -> None:
         pass
@@ -111,14 +109,28 @@ class _Backend(Backend):
 class _Conversation(Conversation):
     """It has no thread: each reply to a tool call makes it take the next step."""
 
-    def __init__(self, seen: Fake) -> None:
+    def __init__(self, instructions: str | None) -> None:
         self.id = f"fake-{next(_ids)}"
-        self._seen = seen
+        self._instructions = instructions
 
     def prompt(self, prompt: Prompt, inbox: Inbox, deadline: Deadline) -> None:
-        self._prompt, self._post = prompt, inbox.post
+        if not _in_force:
+            raise lasting(
+                AgentError(
+                    "This agent is a fake, and its testing.fake() block has ended. Open a new one."
+                )
+            )
+        # Code under test may keep its agent from one block to the next.
+        self._seen, self._prompt, self._post = _in_force[-1], prompt, inbox.post
         self._text = "".join(item.text for item in prompt.input if isinstance(item, MessageItem))
         self._seen.prompts.append(self._text)
+        self._seen.instructions.append(self._instructions)
+        results = itertools.takewhile(
+            lambda item: item.type == "function_call_output", prompt.input[::-1]
+        )
+        self._seen.tool_results += [r.output for r in results if r.type == "function_call_output"][
+            ::-1
+        ]
         self._play()
 
     def cancel(self) -> None:
@@ -141,7 +153,7 @@ class _Conversation(Conversation):
         elif isinstance(step, _Call):
             self._call(step)
         else:
-            self._answer(to_data(step))
+            self._answer(to_data(step, for_check=True))
 
     def _call(self, step: _Call) -> None:
         id, request = f"call-{next(_ids)}", ToolCall(*step)

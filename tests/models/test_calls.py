@@ -6,7 +6,7 @@ import threading
 import pytest
 from support.dialects import Call, Say, Stop, Think
 from support.host import eventually
-from support.model_server import Status
+from support.model_server import Status, server_sent
 
 import thinkwell
 from thinkwell import UnsupportedError, Usage
@@ -147,6 +147,8 @@ def test_json_is_parsed_and_checked_against_the_whole_schema(create, api, server
     with pytest.raises(thinkwell.ResultError, match="too short"):
         ask(agent.run_direct, "List fruits", response_format=FRUITS)
     corrected = ask(agent.run, "List fruits", response_format=FRUITS)
+    assert [item.role for item in corrected.output] == ["assistant", "user", "assistant"]
+    assert json.loads(corrected.output_text) == corrected.output_parsed
     assert corrected.output_parsed == {"names": ["a", "b"]} and corrected.usage.output_tokens == 40
 
 
@@ -205,6 +207,10 @@ def test_a_failed_or_interrupted_call_leaves_the_history_as_it_was(create, api, 
     with pytest.raises(thinkwell.CancelledError):
         stream.result()
     release.set()
+    with pytest.raises(thinkwell.ResultError):
+        agent.run("Lost", response_format=FRUITS)
+    with agent.stream("Lost") as unread:
+        eventually(lambda: unread.usage.total_tokens)
     assert agent.context.get_conversation() == before
     assert agent.run("Second").status == "completed" and "Lost" not in server.requests[-1].text
 
@@ -222,6 +228,35 @@ def test_a_decode_is_resumed_with_its_token(create, server, ask, store):
     assert len(agent.context.get_conversation()) == 3
     with pytest.raises(ValueError, match="nothing to resume"):
         agent.run("", continuation_token="resume-here")
+
+
+def test_a_blank_block_is_not_sent_back_to_anthropic(create, server):
+    server.play([Say("\n\n"), Call("weather", {"city": "Oslo"})])
+    create("anthropic", tools=[weather]).run("Go")
+    assert [block["type"] for block in server.requests[1].body["messages"][1]["content"]] == [
+        "tool_use"
+    ]
+
+
+def test_googles_sources_are_kept(create, server):
+    sources = [{"type": "url_citation", "url": "https://source.invalid"}]
+
+    def cited(seen):
+        delta = {"type": "text_annotation_delta", "annotations": sources}
+        *body, completed, done = seen.wire([Say("So.")])
+        return iter(
+            [
+                *body,
+                server_sent(None, {"event_type": "step.delta", "index": 0, "delta": delta}),
+                completed,
+                done,
+            ]
+        )
+
+    grounded = {"finishReason": "STOP", "groundingMetadata": {"groundingChunks": sources}}
+    server.play(cited, Status(200, {"candidates": [grounded]}))
+    assert "source.invalid" in str(create("google").stream_direct("Go").result().output[0].original)
+    assert "source.invalid" in str(create("google-budget").run_direct("Go").output[0].original)
 
 
 def test_a_paused_reply_is_sent_back_to_go_on(create, server):
@@ -293,7 +328,10 @@ def test_what_cannot_be_honoured_raises_before_anything_is_sent(
 @pytest.mark.parametrize(
     ("input", "options", "message"),
     [
-        ("", {}, "empty"),
+        (" ", {}, "empty"),
+        ([{"role": "user", "content": ""}], {}, "empty"),
+        ("x", {"continuation_token": "t", "previous_response_id": "r"}, "without an input"),
+        ("x", {"vendor_options": {"betas": "one"}}, "must be a list"),
         (b"x", {}, "not a bytes"),
         ([{"role": "system", "content": "x"}], {}, "instructions="),
         (

@@ -2,6 +2,7 @@
 
 import pytest
 from support.dialects import Call, Say, Think
+from support.model_server import Status
 
 import thinkwell
 
@@ -46,7 +47,7 @@ def test_old_results_move_to_memory_before_old_turns_go(create, api, server, cap
     agent.run("Recall")
     assert page(0) in server.requests[-1].results[-1] and not caplog.text
 
-    agent.run("y" * 26_000)
+    agent.run("y" * 32_000)
     assert "Question 0" not in server.requests[-1].text and "old turns were dropped" in caplog.text
     assert agent.context.get_conversation()[0].role == "user"
 
@@ -61,6 +62,23 @@ def test_thinking_that_is_bound_to_an_edited_history_may_be_dropped(create, serv
         "prefix_mismatch_behavior": "drop_block"
     }
     assert "thinking-binding-controls" in server.requests[2].headers["anthropic-beta"]
+
+
+def test_compaction_goes_by_the_vendors_count(create, server):
+    def count_each_character(seen):
+        whole = seen.dialect.whole([Say("Yes.")])
+        whole["usage"]["input_tokens"] = seen.text.count("1")
+        return Status(200 if seen.text.count("1") <= 8000 else 400, whole)
+
+    server.otherwise, agent = count_each_character, create(context_window=8000)
+    assert all(agent.run("1" * 900).status == "completed" for _ in range(30))
+
+
+def test_small_turns_stay_when_dropping_them_would_not_help(create, server):
+    agent = create(context_window=10_000, instructions="x" * 27_000)
+    agent.run("I am Bob")
+    agent.run("Who am I?")
+    assert "Bob" in server.requests[-1].text
 
 
 def test_input_that_cannot_fit_raises(create, server):

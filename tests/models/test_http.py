@@ -91,7 +91,7 @@ def test_a_failure_that_waiting_would_not_cure(create, server, reply, message):
 @pytest.mark.parametrize("form", ["seconds", "milliseconds", "date"])
 def test_a_rate_limit_holds_back_every_thread(create, server, caplog, form):
     caplog.set_level("INFO", "thinkwell")
-    agent, until = create(), int(time.time()) + 2
+    agent, until = create(), int(time.time()) + 3
     headers = {
         "seconds": {"Retry-After": until - time.time()},
         "milliseconds": {"retry-after-ms": (until - time.time()) * 1000, "Retry-After": 0},
@@ -101,6 +101,8 @@ def test_a_rate_limit_holds_back_every_thread(create, server, caplog, form):
     server.otherwise = lambda seen: str(time.time() >= until - 0.01)
     first = agent.stream_direct("One")
     eventually(lambda: "Trying again" in caplog.text)
+    with pytest.raises(AgentError, match="answered 429"):
+        agent.run_direct("Hurry", timeout=0.2)
     assert agent.run_direct("Two").output_text == first.result().output_text == "True"
 
 
@@ -129,6 +131,27 @@ def test_a_cut_stream_is_an_error(create, api, server, ending):
         for event in create(api).stream_direct("Hi"):
             deltas.append(getattr(event, "delta", ""))
     assert "".join(deltas) == "Hello" and len(server.requests) == 1
+
+
+def test_a_stream_is_over_at_its_last_event(create, api, server):
+    server.play(lambda seen: iter([*seen.wire([Say("Whole.")]), None]))
+    agent = create(api)
+    assert agent.stream_direct("Hi").result().output_text == "Whole."
+    assert agent.run_direct("Hi").output_text == "Done."
+
+
+@pytest.mark.parametrize(
+    ("api", "body"),
+    [
+        ("chat", {"choices": [{"message": {"content": "Hal"}, "finish_reason": "abort"}]}),
+        ("google-budget", {"candidates": [{"finishReason": "abort"}]}),
+        ("google", {"status": "failed", "errors": [{"message": "Safety service: abort"}]}),
+    ],
+)
+def test_an_aborted_reply_is_an_error(create, server, api, body):
+    server.play(Status(200, body))
+    with pytest.raises(AgentError, match="abort"):
+        create(api).run_direct("Hi")
 
 
 def test_an_error_in_mid_stream(create, api, server):

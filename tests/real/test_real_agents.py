@@ -176,6 +176,13 @@ def test_parallel_plans_and_a_plan_between_turns_get_their_own_answers(name, mod
             assert [ask(session, 4), ask(agent, 5), ask(session, 6)] == [4, 5, 6]
 
 
+def test_a_batch_gives_each_item_its_own_answer(name, model):
+    model.script = echo_number
+    with thinkwell.open(name) as agent:
+        results = agent.map(lambda n: agent.think(Count).text(f"Give {n}"), range(12), workers=3)
+    assert results == [{"count": number} for number in range(12)]
+
+
 @pytest.mark.parametrize("permissions", ["read", "all"])
 def test_a_shell_command_needs_permission(name, model, permissions, caplog):
     command = "echo written > proof.txt"

@@ -34,6 +34,13 @@ def check(agent: thinkwell.Agent) -> None:
     assert_type(agent.think(thinkwell.schema_of({}, Cat)).run(), Cat)
     assert_type(agent.think(thinkwell.schema_of({})).run(), Any)
     assert_type(agent.think(Provider()).run(), Any)
+    assert_type(agent.map(agent.think(Cat).text, ["a"])[0], Cat)
+    assert_type(
+        agent.map(lambda n: agent.think(Cat).text(n.upper()), ["a"], errors="keep")[0], Cat | None
+    )
+    for piece in agent.stream_direct("", thinking="low"):
+        if piece.type == "response.output_text.delta":
+            assert_type(piece.delta, str)
     agent.think(int).tool("name", "", Dog, str, name_of)
     for event in agent.think(int).stream():
         if event.type == "message":

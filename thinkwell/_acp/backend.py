@@ -22,9 +22,9 @@ class AcpBackend(Backend):
         self._lock = threading.RLock()
         self._closed = False
         self._server: ToolServer | None = None
-        self._clients = [Client(launch)]
-        self._redact = self._clients[0].process.redact
+        self._clients: list[Client] = []
         _forking.watch(self)
+        self._redact = self._start_client().process.redact
 
     def wait_until_ready(self) -> None:
         first = self._clients[0]
@@ -34,8 +34,7 @@ class AcpBackend(Backend):
             # A known agent behind an unknown command. It needs its environment from the start.
             self._launch = self._launch._replace(profile=profile)
             first.process.stop("was restarted")
-            self._clients.append(Client(self._launch))
-            self._clients[-1].wait_until_ready(Deadline(None))
+            self._start_client().wait_until_ready(Deadline(None))
 
     def redact(self, text: str) -> str:
         return self._redact(text)
@@ -82,6 +81,13 @@ class AcpBackend(Backend):
             self._server.forget()
         self._lock, self._clients, self._server = threading.RLock(), [], None
 
+    def _start_client(self) -> Client:
+        # A child that was forked just now would hold pipes which it does not know to close.
+        with _forking.postponed():
+            client = Client(self._launch)
+            self._clients.append(client)
+        return client
+
     def _assign(self, setup: Setup) -> tuple[Client, AcpConversation]:
         with self._lock:
             if self._closed:
@@ -89,10 +95,7 @@ class AcpBackend(Backend):
             self._retire_spent()
             shared = self._launch.profile.isolates_sessions
             usable = [c for c in self._clients if not c.is_spent and (shared or not c.holders)]
-            if not usable:
-                usable = [Client(self._launch)]
-                self._clients += usable
-            client = min(usable, key=lambda each: each.is_busy)
+            client = min(usable or [self._start_client()], key=lambda each: each.is_busy)
             self._server = self._server or ToolServer(self._redact)
             conversation = AcpConversation(client, self._server, setup)
             client.holders.add(conversation)

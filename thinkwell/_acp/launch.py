@@ -4,10 +4,10 @@ import os
 import shutil
 from typing import NamedTuple
 
+from .._command import split_command
 from .._config import Config
 from .._errors import AgentError, lasting
 from .._permissions import Policy
-from .command import split_command
 from .profiles import AGENTS, Profile, profile_for_command
 
 

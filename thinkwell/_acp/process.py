@@ -1,19 +1,18 @@
 """An agent's subprocess, as lines in and lines out."""
 
 import logging
-import os
 import shlex
 import signal
 import subprocess
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from queue import SimpleQueue
-from typing import IO, cast
 
 from .._errors import AgentError, lasting, shorten
 from .._lines import LINE_LIMIT, LineTooLong, split_lines
 from .._secrets import Redactor
 from .._waiting import Promise, join_threads, start_thread
+from .pipes import Pipes
 from .tree import ProcessTree
 
 log = logging.getLogger("thinkwell")
@@ -44,9 +43,7 @@ class Process:
             raise lasting(
                 AgentError(f"Cannot run `{self.command}`: {error}. Check that it runs in a shell.")
             ) from None
-        self._pipes = cast(
-            list[IO[bytes]], [self._popen.stdin, self._popen.stdout, self._popen.stderr]
-        )
+        self._pipes = Pipes(self._popen)
         self._tree = ProcessTree(self._popen.pid)
 
     def start(self, on_line: Callable[[str], None]) -> None:
@@ -74,34 +71,30 @@ class Process:
 
     def forget(self) -> None:
         """In a forked child: let go of the parent's process."""
-        for pipe in self._pipes:
-            pipe.close()
+        self._pipes.close()
         self._popen.returncode = 0
         self._tree.forget()
 
     def _write(self) -> None:
-        with self._pipes[0] as stdin, suppress(OSError):
+        with self._pipes.stdin, suppress(OSError):
             while (line := self._outgoing.get()) is not None:
-                unsent = memoryview(line)
-                while unsent:
-                    unsent = unsent[stdin.write(unsent) :]
+                self._pipes.write(line)
             return
         self._lost("closed its stdin")
 
     def _read(self, on_line: Callable[[str], None]) -> None:
         try:
-            for line in split_lines(_chunks(self._pipes[1])):
+            for line in split_lines(self._pipes.chunks(self._pipes.stdout)):
                 on_line(line)
         except LineTooLong:
             self.stop(f"sent a line of more than {LINE_LIMIT >> 20} MiB")
         finally:
-            self._pipes[1].close()
+            self._pipes.stdout.close()
             self._lost("closed its stdout")
 
     def _keep_stderr(self) -> None:
-        for chunk in _chunks(self._pipes[2]):
+        for chunk in self._pipes.chunks(self._pipes.stderr):
             self._stderr = (self._stderr + chunk)[-_STDERR_KEPT:]
-        self._pipes[2].close()
 
     def _lost(self, reason: str) -> None:
         # A pipe usually closes because the process exits, and its status says more.
@@ -118,15 +111,14 @@ class Process:
             self._tree.end(_PATIENCE)
             self._outgoing.put(None)
             # The reader gets to deliver the last lines before the end is announced.
-            join_threads([self._reaper, *self._pumps], 2 * _PATIENCE)
+            join_threads([self._reaper, *self._pumps], _PATIENCE)
+            self._pipes.abandon()
+            join_threads(self._pumps, _PATIENCE)
+            self._pipes.close()
         finally:
             reason = self.ending.value or _exit_status(self._popen.returncode)
             self.ended.resolve(reason)
         log.debug("`%s` %s", self.command, reason)
-
-
-def _chunks(pipe: IO[bytes]) -> Iterator[bytes]:
-    return iter(lambda: os.read(pipe.fileno(), 65_536), b"")
 
 
 def _exit_status(code: int) -> str:

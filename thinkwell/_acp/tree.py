@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
+from glob import glob
 from pathlib import Path
 
 from .._waiting import Deadline
@@ -72,10 +73,14 @@ else:
 
     def _descendant_groups(pid: int) -> set[int]:
         """Agents run shell commands in groups of their own. Only Linux lists them."""
-        groups = set()
-        with suppress(OSError):
-            for task in os.listdir(f"/proc/{pid}/task"):
-                with suppress(OSError):
-                    for child in Path(f"/proc/{pid}/task/{task}/children").read_text().split():
-                        groups |= {os.getpgid(int(child)), *_descendant_groups(int(child))}
-        return groups
+        # A process's own list of children misses one whose parent thread is just ending.
+        children: dict[int, list[tuple[int, int]]] = {}
+        for folder in glob("/proc/[0-9]*"):
+            with suppress(OSError, ValueError):
+                fields = Path(folder, "stat").read_bytes().rpartition(b")")[2].split()
+                parent, group = map(int, fields[1:3])
+                children.setdefault(parent, []).append((int(Path(folder).name), group))
+        found = children.pop(pid, [])
+        for child, _ in found:  # The list grows as it is read.
+            found += children.pop(child, [])
+        return {group for _, group in found}

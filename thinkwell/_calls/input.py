@@ -26,10 +26,11 @@ _IMAGE_URL = re.compile(r"https?://|data:image/[\w.+-]+;base64,")
 
 def read_input(given: Input) -> list[Item]:
     if isinstance(given, str):
-        return [user_says(check_text("The input", given))] if given else []
+        return [user_says(check_text("The input", given))] if given.strip() else []
     if not isinstance(given, list | tuple):
         raise TypeError(f"The input is a string or a list of items, not a {type(given).__name__}.")
-    return [item if isinstance(item, Item) else _item(item) for item in given]
+    items = [item if isinstance(item, Item) else _item(item) for item in given]
+    return [] if all(map(_is_blank, items)) else items
 
 
 def check_calls_are_answered(items: Sequence[Item]) -> None:
@@ -40,6 +41,12 @@ def check_calls_are_answered(items: Sequence[Item]) -> None:
             f"The input needs both a function_call and a function_call_output for "
             f"{min(unpaired)!r}. Send back all of response.output, then an output for each call."
         )
+
+
+def _is_blank(item: Item) -> bool:
+    if not isinstance(item, MessageItem):
+        return False
+    return all(isinstance(part, Text) and not part.text.strip() for part in item.content)
 
 
 def _item(given: Any) -> Item:

@@ -87,6 +87,9 @@ def _json_object(name: str, value: Any) -> None:
 
 def _vendor_options(name: str, value: Any) -> None:
     _json_object(name, value)
+    for key in ("tools", "betas"):
+        if not isinstance(value.get(key, ()), list | tuple):
+            raise TypeError(f"{name}'s {key} must be a list.")
     if "stream" in value:
         raise ValueError(f"{name} cannot set stream. Call stream() or stream_direct() instead.")
 

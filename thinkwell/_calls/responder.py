@@ -8,7 +8,7 @@ from typing import Any
 from .._backend import Ended, Event, ToolReply
 from .._errors import AgentError, lasting
 from .._events import Message, Thought, ToolStart
-from .._items import FunctionCall, Item, NativeToolCall, Reasoning, model_says
+from .._items import FunctionCall, Item, NativeToolCall, Reasoning, model_says, user_says
 from .._json import to_text
 from .._judge import Judge
 from .._response import Response, status_of
@@ -22,11 +22,15 @@ _numbers = itertools.count(1)
 class Responder(Goal):
     """A model API gives its own response. For any other agent, one is made from its events."""
 
-    def __init__(self, model: str | None, judge: Judge | None, needs_tools: bool) -> None:
+    def __init__(
+        self, model: str | None, judge: Judge | None, needs_tools: bool, is_direct: bool
+    ) -> None:
         self._model = model
         self._judge = judge
         self._needs_tools = needs_tools
+        self._is_direct = is_direct
         self._ended = Ended("end_turn")
+        self._earlier: list[Item] = []
         self._seen: list[Event] = []
 
     def observe(self, event: Event) -> None:
@@ -51,11 +55,11 @@ class Responder(Goal):
                 AgentError(f"The agent never connected to its tools. {ended.tools_unseen}")
             )
         # A reply that was cut short, or that is waiting for a tool's result, has nothing to check.
-        last = ended.response.output[-1:] if ended.response else ()
-        is_final = ended.stop_reason == "end_turn" and not any(
-            isinstance(item, FunctionCall) for item in last
-        )
+        output = ended.response.output if ended.response else ()
+        is_waiting = self._is_direct and any(isinstance(item, FunctionCall) for item in output)
+        is_final = ended.stop_reason == "end_turn" and not is_waiting
         if self._judge and is_final and (request := self._judge.conclude(ended)):
+            self._earlier += [*output, user_says(request)]
             return request
         self._ended = ended
         self.is_reached = True
@@ -64,7 +68,10 @@ class Responder(Goal):
     def result(self) -> Response:
         answer = self._judge.result() if self._judge and self._judge.is_reached else None
         if response := self._ended.response:
-            return dataclasses.replace(response, output_parsed=answer.data) if answer else response
+            if not self._judge:
+                return response
+            whole = (*self._earlier, *response.output)
+            return dataclasses.replace(response, output=whole, output_parsed=answer and answer.data)
         output = list(_items(self._seen))
         if answer:
             output = [item for item in output if item.type != "message"]

@@ -29,6 +29,8 @@ def call_task(venue: Venue, input: Input, given: Mapping[str, Any], *, streams: 
     items = read_input(input)
     if not items and "continuation_token" not in options:
         raise ValueError("The input is empty. Give the model something to answer.")
+    if items and {"continuation_token", "previous_response_id"} <= options.keys():
+        raise ValueError('A stored response is resumed without an input. Pass "" for it.')
     if "previous_response_id" not in options:
         check_calls_are_answered(items)
     instructions = given.get("instructions")
@@ -49,7 +51,7 @@ def call_task(venue: Venue, input: Input, given: Mapping[str, Any], *, streams: 
     return Task(
         Prompt(items, [*briefing.listed, *offered], options, briefing.answer, streams, is_direct),
         briefing.tools,
-        Responder(options.get("model"), judge, bool(tools)),
+        Responder(options.get("model"), judge, bool(tools), is_direct),
         given.get("timeout"),
         instructions=engine.instructions if instructions is None else instructions,
     )
@@ -57,7 +59,7 @@ def call_task(venue: Venue, input: Input, given: Mapping[str, Any], *, streams: 
 
 def _checker(options: Options) -> Checker | None:
     form = options.get("response_format")
-    if form is None:
+    if form is None or "continuation_token" in options:  # The rest of a reply is no whole JSON.
         return None
     return checker_for(schema_of(form["schema"]) if "schema" in form else Any)
 

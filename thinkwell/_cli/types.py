@@ -1,9 +1,11 @@
 """`thinkwell types`"""
 
 import ast
+import builtins
 import dataclasses
 import json
 import sys
+from collections import abc
 from contextlib import redirect_stdout
 from enum import Enum
 from pathlib import Path
@@ -29,6 +31,7 @@ def print_types(file: str) -> int:
         print(f"{file} is not valid Python: {error}", file=sys.stderr)
         return 1
     namespace = vars(module_for(file, _MODULE))
+    _place_in_package(file, namespace)
     with redirect_stdout(sys.stderr):
         problems = _declare(statements, file, namespace)
 
@@ -38,7 +41,7 @@ def print_types(file: str) -> int:
             if _is_result_type(namespace.get(name)):
                 schemas[name] = schema_of(namespace[name]).to_json_schema()
         except SchemaError as error:
-            problems.append(str(error))
+            problems.append(f"{name}: {error}")
     if not schemas and not problems:
         problems.append(f"{file} defines no TypedDict, dataclass, Enum or alias at its top level.")
     print(json.dumps(schemas, indent=2))
@@ -51,15 +54,46 @@ def _declare(statements: list[ast.stmt], file: str, namespace: dict[str, Any]) -
     """Run only the declarations, since the rest of a script would start an agent."""
     futures = [s for s in statements if isinstance(s, ast.ImportFrom) and s.module == "__future__"]
     problems = []
-    for statement in filter(_only_declares, statements):
+    for statement in map(_pruned, statements):
         try:
+            if not _only_declares(statement):
+                raise NameError("it calls a function")
             exec(compile(ast.Module([*futures, statement], []), file, "exec"), namespace)
         except Exception as error:
             # A plain variable may well need `sys.argv`, or a statement that was passed over.
-            if isinstance(statement, ast.ClassDef) or isinstance(error, ImportError | SchemaError):
+            if _makes_a_type(statement, namespace) or isinstance(error, ImportError | SchemaError):
                 note = " Only imports and declarations are run." * isinstance(error, NameError)
-                problems.append(f"{file}:{statement.lineno}: {error!r}.{note}")
+                problems.append(f"{file}:{statement.lineno}: {error}.{note}")
     return problems
+
+
+def _pruned(node: ast.stmt) -> ast.stmt:
+    """An `if` or a `try`, with only the declarations left in its branches."""
+    if isinstance(node, ast.If | ast.Try):
+        blocks = [node.body, node.orelse, *(each.body for each in getattr(node, "handlers", ()))]
+        for block in filter(None, [*blocks, getattr(node, "finalbody", [])]):
+            kept = list(filter(_only_declares, map(_pruned, block)))
+            block[:] = kept or [ast.copy_location(ast.Pass(), block[0])]
+    return node
+
+
+def _makes_a_type(node: ast.stmt, namespace: dict[str, Any]) -> bool:
+    match node:
+        case ast.Assign(value=ast.Call(func=maker)):
+            return ast.unparse(maker).split(".")[-1] in _TYPE_MAKERS
+        case ast.Assign(value=ast.Subscript(value=ast.Name(id=name))):
+            generic = namespace.get(name, getattr(builtins, name, None))
+            return isinstance(generic, type) or type(generic).__module__.startswith("typing")
+    return isinstance(node, ast.ClassDef)
+
+
+def _place_in_package(file: str, namespace: dict[str, Any]) -> None:
+    """Let its relative imports work."""
+    folder, names = Path(file).resolve().parent, list[str]()
+    while (folder / "__init__.py").exists() and folder.name:
+        folder, names = folder.parent, [folder.name, *names]
+    if names:
+        sys.path[0], namespace["__package__"] = str(folder), ".".join(names)
 
 
 def _only_declares(node: ast.AST) -> bool:
@@ -86,6 +120,8 @@ def _defined_names(statements: list[ast.stmt]) -> list[str]:
 
 
 def _is_result_type(value: Any) -> bool:
+    if get_origin(value) is abc.Callable:
+        return False
     if get_origin(value) or isinstance(value, Schema) or hasattr(value, "__value__"):
         return True
     return isinstance(value, type) and (

@@ -65,6 +65,7 @@ class ModelConversation(Conversation):
         self._backend = backend
         self._setup = setup
         self._history = History()
+        self._draft: Promise[History] = Promise()
         self._cancelled: Promise[None] = Promise()
         self._closed = False
 
@@ -72,14 +73,15 @@ class ModelConversation(Conversation):
         cancelled = self._cancelled = Promise[None]()
         backend, control = self._backend, Control(inbox.post, cancelled, deadline)
         # The loop works on a copy, so a failure leaves the history as it was.
-        history = self._history.copy()
+        history = (self._draft.value if prompt.is_retry else self._history).copy()
+        draft = self._draft = Promise[History]()
         loop = Loop(backend.provider, backend.limits, self._setup, history, prompt, inbox, control)
 
         def work() -> None:
             try:
                 ended = loop.run()
-                if not cancelled.done and ended.stop_reason != "refusal":
-                    self._history = history
+                if ended.stop_reason != "refusal":
+                    draft.resolve(history)
                 inbox.post(ended)
             except Abandoned:
                 pass
@@ -99,6 +101,10 @@ class ModelConversation(Conversation):
     def close(self) -> None:
         self._closed = True
         self.cancel()
+
+    def keep(self) -> None:
+        if self._draft.done:
+            self._history = self._draft.value
 
     def history(self) -> Sequence[Item]:
         return self._history.items()

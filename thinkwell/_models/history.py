@@ -2,10 +2,9 @@
 
 import dataclasses
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from .._backend import ToolSpec
 from .._errors import UnsupportedError, passing
 from .._items import FunctionCall, FunctionCallOutput, Item, MessageItem, Reasoning, Text
 from .._json import to_text
@@ -28,9 +27,11 @@ class History:
     memory: Memory = field(default_factory=Memory)
     #: The last request, if its reply came with a `continuation_token`.
     unfinished: Request | None = None
+    is_edited: bool = False
     #: The instructions and the tools of the last request.
-    _preamble: tuple[str | None, Sequence[ToolSpec]] | None = None
-    _is_edited: bool = False
+    _preamble: object = None
+    #: By how many characters the last request was larger than it seemed.
+    _uncounted: float = 0
 
     def copy(self) -> "History":
         turns = [turn.copy() for turn in self.turns]
@@ -50,11 +51,11 @@ class History:
     def request(self, request: Request) -> Request:
         """The request, with the conversation so far."""
         instructions = "\n\n".join(filter(None, [request.instructions, self.memory.index])) or None
-        preamble = instructions, list(request.tools)
-        self._is_edited |= self._preamble not in (None, preamble)
+        preamble = instructions, list(request.tools), request.options.get("native_tools")
+        self.is_edited |= self._preamble not in (None, preamble)
         self._preamble = preamble
         return request._replace(
-            instructions=instructions, items=self.items(), is_edited=self._is_edited
+            instructions=instructions, items=self.items(), is_edited=self.is_edited
         )
 
     def resumed(self, options: Options) -> Request:
@@ -62,10 +63,15 @@ class History:
             raise ValueError("The last reply left nothing to resume. Give the input as well.")
         return self.unfinished._replace(options=options)
 
-    def compact(self, window: int, instructions: str | None, tools: Sequence[ToolSpec]) -> None:
+    def calibrate(self, request: Request, counted: int | None) -> None:
+        """Digits and most scripts take far more tokens than English prose does."""
+        self._uncounted = max(0.0, (counted or 0) * CHARACTERS_PER_TOKEN - _request_size(request))
+
+    def compact(self, request: Request, window: int) -> None:
         """Move large old tool results into the memory, and then drop the oldest turns."""
-        room = window * CHARACTERS_PER_TOKEN
-        size = _size(self.items(), tools) + len(instructions or "") + len(self.memory.index)
+        size = _request_size(request._replace(items=self.items())) + len(self.memory.index)
+        usable = min(window, (window - request.options.get("max_output_tokens", 0)) / _TRIGGER)
+        room = max(usable, window / 2) * CHARACTERS_PER_TOKEN * size / (size + self._uncounted)
         if size <= _TRIGGER * room:
             return
         size_before, dropped = size, 0
@@ -73,13 +79,15 @@ class History:
             if size > _TARGET * room and (note := self.memory.shelve(result.output)):
                 turn[index] = dataclasses.replace(result, output=note)
                 size -= len(result.output) - len(note)
-        while size > _TARGET * room and len(self.turns) > 1:
+        # Where what has to stay is most of the window, a few old turns do no harm.
+        fixed = size - sum(map(_size, self.turns[:-1]))
+        while size > max(_TARGET * room, fixed + (room - fixed) / 5) and len(self.turns) > 1:
             size -= _size(self.turns.pop(0))
             dropped += 1
         if dropped:
             log.warning("The context window was filling up, so %d old turns were dropped.", dropped)
         if size < size_before:
-            self._is_edited = True
+            self.is_edited = True
             self.memory.refresh_index()
 
     def _old_results(self) -> list[tuple[list[Item], int, FunctionCallOutput]]:
@@ -94,8 +102,7 @@ class History:
 
 
 def check_fits(request: Request, window: int) -> None:
-    size = _size(request.items, request.tools) + len(request.instructions or "")
-    if (tokens := round(size / CHARACTERS_PER_TOKEN)) > window:
+    if (tokens := round(_request_size(request) / CHARACTERS_PER_TOKEN)) > window:
         raise passing(
             UnsupportedError(
                 f"The request has about {tokens:,} tokens, and the context window of "
@@ -105,8 +112,12 @@ def check_fits(request: Request, window: int) -> None:
         )
 
 
-def _size(items: Iterable[Item], tools: Sequence[ToolSpec] = ()) -> int:
-    return sum(map(_characters, items)) + (len(to_text(tools)) if tools else 0)
+def _request_size(request: Request) -> int:
+    return _size(request.items) + len(request.instructions or "") + len(to_text(request.tools))
+
+
+def _size(items: Iterable[Item]) -> int:
+    return sum(map(_characters, items))
 
 
 def _characters(item: Item) -> int:

@@ -2,13 +2,12 @@
 
 import itertools
 import os
-from pathlib import Path
 from typing import Any
 
 from .._config import Config
 from .._errors import AgentError, AgentTimeoutError, UnsupportedError, lasting, shorten
 from .._events import Message, Thought
-from .._items import Item, Reasoning, model_says
+from .._items import Item, Reasoning
 from .._json import Json, to_text
 from .._support import cache_hint, refuse_others
 from .._usage import tokens
@@ -112,8 +111,8 @@ class LocalProvider(Provider):
         self._runner = None
 
     def _folder(self) -> str:
-        if (path := Path(self.model).expanduser()).is_dir():
-            return str(path.resolve())
+        if os.path.isdir(path := os.path.expanduser(self.model)):
+            return os.path.realpath(path)
         try:
             files = {"allow_patterns": _FILES, "ignore_patterns": ["*/*"]}
             return str(self._hub.snapshot_download(self.model, **files))
@@ -140,7 +139,12 @@ class LocalProvider(Provider):
             )
         said: list[str] = []
         thought: list[str] = []
-        for chunk in runner.send_chat_completion_request(job):
+        try:
+            chunks = runner.send_chat_completion_request(job)
+        except ValueError as error:
+            advice = f"It takes {self._window:,} tokens. Send less, or simplify the schema."
+            raise AgentError(f"The local model refused the request: {error}\n{advice}") from None
+        for chunk in chunks:
             if control.cancelled.done:
                 raise Abandoned
             delta = chunk.choices[0].delta
@@ -156,7 +160,8 @@ class LocalProvider(Provider):
         if reason not in ("stop", "length"):
             raise AgentError(f"The local model stopped early ({reason}). Try a smaller request.")
         output: list[Item] = [Reasoning("".join(thought))] if thought else []
-        output.append(chat.read("".join(said)) if reason == "stop" else model_says("".join(said)))
+        if reason == "stop" or not chat.has_tools:  # Half of a call is of no use.
+            output.append(chat.read("".join(said)))
         return Reply(
             f"local-{next(_numbers)}",
             self.model,

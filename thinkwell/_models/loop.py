@@ -16,7 +16,15 @@ from .._items import (
     with_text,
 )
 from .._json import to_text
-from .._response import ArgumentsDelta, ArgumentsDone, CallEvent, CallStart, Response, status_of
+from .._response import (
+    ArgumentsDelta,
+    ArgumentsDone,
+    CallEvent,
+    CallStart,
+    Created,
+    Response,
+    status_of,
+)
 from .history import History, check_fits
 from .memory import MEMORY_TOOLS
 from .provider import Abandoned, Control, Job, Provider, Reply, Request
@@ -58,6 +66,8 @@ class Loop:
         self._job = self._begin()
 
     def run(self) -> Ended:
+        if self._prompt.is_retry:
+            self._control.emit(Created())
         rounds = 0
         while True:
             reply = self._request()
@@ -82,7 +92,10 @@ class Loop:
             return self._provider.prepare(self._asked)
         if prompt.answer is None and "response_format" in self._options and not prompt.is_retry:
             asked = Request(self._model, self._options, self._setup.instructions, items)
-            items = with_text(items, self._provider.json_hint(asked))
+            hint = self._provider.json_hint(asked)
+            items = with_text(items, hint)
+            # In the caller's own tool loop, an earlier request had the hint in another place.
+            history.is_edited |= prompt.is_direct and bool(hint)
         history.begin_turn(items, is_retry=prompt.is_retry)
         return self._prepare(with_tools=True)
 
@@ -92,18 +105,19 @@ class Loop:
         if prompt.answer and not (prompt.answer.tool and with_tools):
             form = prompt.answer.schema
             self._options["response_format"] = {"type": "json_schema", "schema": form}
-        if not prompt.is_direct:
-            history.compact(window, self._setup.instructions, self._tools())
-        request = self._asked = history.request(
-            Request(
-                self._model,
-                self._options,
-                self._setup.instructions,
-                tools=self._tools() if with_tools else (),
-                streams=prompt.streams,
-                answer_tool=prompt.answer.tool if prompt.answer and with_tools else None,
-            )
+        request = Request(
+            self._model,
+            self._options,
+            self._setup.instructions,
+            tools=self._tools(),
+            streams=prompt.streams,
+            answer_tool=prompt.answer.tool if prompt.answer and with_tools else None,
         )
+        if not prompt.is_direct:
+            history.compact(request, window)
+        # Compaction may have brought in the memory's tools.
+        tools = self._tools() if with_tools else ()
+        request = self._asked = history.request(request._replace(tools=tools))
         if not self._options.get("skip_context_limit_check"):
             check_fits(request, window)
         return self._provider.prepare(request)
@@ -122,6 +136,8 @@ class Loop:
         reply = self._job(self._control)
         self._options.pop("continuation_token", None)
         self._inbox.meter.add(reply.usage)
+        if not self._prompt.is_direct:
+            self._history.calibrate(self._asked, reply.usage.input_tokens)
         self._output += reply.output
         for event in _events(reply):
             self._control.emit(event)

@@ -9,6 +9,7 @@ from contextlib import suppress
 from email.message import Message
 from typing import TypeVar
 
+from .._errors import AgentError
 from .provider import Abandoned, Control
 
 log = logging.getLogger("thinkwell")
@@ -33,12 +34,15 @@ class Setback(Exception):
 class Pace:
     def __init__(self) -> None:
         self._not_before = 0.0
+        self._limit = ""
         self._successes = 0
 
     def attempt(self, action: Callable[[], T], control: Control) -> T:
         failures, successes = 0, self._successes
         while True:
             while (wait := self._not_before - time.monotonic()) > 0:
+                if _is_too_long(wait, control):
+                    raise AgentError(self._limit)
                 _sleep(wait * random.uniform(1, 1.25), control)  # Not all at once.
             try:
                 result = action()
@@ -54,11 +58,11 @@ class Pace:
     def _back_off(self, setback: Setback, failures: int, control: Control) -> None:
         backoff = 0.5 * 2 ** (failures - 1) * random.uniform(0.75, 1)
         wait = backoff if setback.wait is None else setback.wait
-        left = control.deadline.remaining()
-        if failures == ATTEMPTS or wait > min(LONGEST_WAIT, LONGEST_WAIT if left is None else left):
+        if failures == ATTEMPTS or _is_too_long(wait, control):
             raise setback.error from setback.__cause__
         log.info("Trying again in %.1f s. %s", wait, setback.error)
         if setback.is_rate_limit:
+            self._limit = str(setback.error)
             self._not_before = max(self._not_before, time.monotonic() + wait)
         else:
             _sleep(wait, control)
@@ -74,6 +78,11 @@ def requested_wait(headers: Message) -> float | None:
         moment = email.utils.parsedate_to_datetime(headers.get("retry-after", ""))
         return max(0.0, moment.timestamp() - time.time())
     return None
+
+
+def _is_too_long(wait: float, control: Control) -> bool:
+    left = control.deadline.remaining()
+    return wait > LONGEST_WAIT or (left is not None and wait > left)
 
 
 def _sleep(seconds: float, control: Control) -> None:

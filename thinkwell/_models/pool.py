@@ -59,6 +59,7 @@ class Pool:
                     raise
         try:
             yield response
+            _drain(response, connection)
         finally:
             in_use.clear()
             is_sound = response.isclosed() and connection.sock and not cancelled.done
@@ -103,6 +104,17 @@ class Pool:
         connection.sock.settimeout(SILENCE_SECONDS)
         self._sockets.add(connection.sock)
         return connection, True
+
+
+def _drain(response: http.client.HTTPResponse, connection: http.client.HTTPConnection) -> None:
+    """Read the little that follows a stream's last event, so that the connection can be kept."""
+    if (sock := connection.sock) and not response.isclosed():
+        try:
+            sock.settimeout(0.05)
+            response.read(1024)
+            sock.settimeout(SILENCE_SECONDS)
+        except (OSError, http.client.HTTPException):
+            connection.close()
 
 
 def _interrupt(sockets: list[socket.socket]) -> None:

@@ -108,20 +108,24 @@ class WebProvider(Provider):
             return api.read(whole)._replace(was_streamed=True)
         except Failed as failure:
             raise self._error(f"failed in mid-reply: {self._detail(failure.args[0])}") from None
-        except (Unfinished, OSError, http.client.HTTPException) as error:
+        except Unfinished:
             # Part of the reply may have been shown, so it is not asked for again.
-            raise self._error("broke off its stream before the reply was complete") from error
+            raise self._error("broke off its stream before the reply was complete") from None
         except _MALFORMED as error:
             problem = f"sent a reply that is cut or malformed: {self._detail(text or repr(error))}"
             raise self._error(problem, _CHECK_URL) from error
 
     def _events(self, response: http.client.HTTPResponse) -> Iterator[Json]:
         is_logged = log.isEnabledFor(logging.DEBUG)
-        for data in event_data(iter(lambda: response.read1(65_536), b"")):
-            if is_logged:
-                log.debug("<- %s", self._redact(data))
-            if data and data != "[DONE]":
-                yield parse(data)
+        # However the stream ends, the API knows whether its last event has come.
+        with suppress(OSError, http.client.HTTPException):
+            for data in event_data(iter(lambda: response.read1(65_536), b"")):
+                if is_logged:
+                    log.debug("<- %s", self._redact(data))
+                if data == "[DONE]":
+                    return
+                if data:
+                    yield parse(data)
 
     def _read(self, response: http.client.HTTPResponse) -> str:
         if (response.length or 0) > LINE_LIMIT:

@@ -31,7 +31,9 @@ def to_data(value: Any, depth: int = 0, *, for_check: bool = False) -> Any:
         return inner(value.value)
     if value is None or isinstance(value, str | int):
         return value
-    if isinstance(value, float) or (for_check and isinstance(value, Decimal)):
+    if for_check and isinstance(value, Decimal) and Decimal(str(float(value))) == value:
+        value = float(value)
+    if isinstance(value, float):
         return float(value) if math.isfinite(value) else None
     if isinstance(value, Mapping):
         return {_key(inner(key)): inner(item) for key, item in value.items()}
@@ -48,7 +50,7 @@ def to_data(value: Any, depth: int = 0, *, for_check: bool = False) -> Any:
             names = [each.name for each in dataclasses.fields(value) if each.init or not for_check]
             return {name: inner(getattr(value, name)) for name in names}
         if hasattr(value, "model_dump"):
-            return inner(value.model_dump(mode="json", by_alias=True))
+            return inner(value.model_dump(mode="json", by_alias=True, round_trip=for_check))
         if hasattr(value, "tolist"):
             # numpy would give a time in nanoseconds as a bare integer.
             is_time = getattr(getattr(value, "dtype", None), "kind", "") in ("M", "m")

@@ -21,11 +21,12 @@ from ..._response import ArgumentsDelta, CallStart
 from ..._support import cache_hint, refuse_others
 from ..._usage import tokens
 from ..provider import Emit, Reply, Request
-from .api import Post, Unfinished, arguments_text, ask_for_json, finished, present, text
+from .api import Failed, Post, Unfinished, arguments_text, ask_for_json, finished, present, text
 from .openai import OpenAIStyle, function, output_text
 
 _LACKING = {"continuation_token", "previous_response_id", "native_tools"}
-_STOP_REASONS = {"length": "max_tokens", "content_filter": "refusal"}
+_STOP_REASONS = {"length": "max_tokens", "model_length": "max_tokens", "content_filter": "refusal"}
+_FAILURES = ("error", "abort", "aborted", "cancelled", "insufficient_system_resource")
 # Servers differ in what they call it.
 _THOUGHTS = ("reasoning_content", "reasoning")
 
@@ -72,11 +73,13 @@ class ChatCompletions(OpenAIStyle):
 
     def read(self, body: Json) -> Reply:
         choice, output = body["choices"][0], list[Item]()
+        if choice.get("finish_reason") in _FAILURES:
+            raise Failed(choice.get("error") or f"it finished with {choice['finish_reason']}")
         message = choice["message"]
         if key := next(filter(message.get, _THOUGHTS), None):
             output.append(Reasoning(text(message[key]), self.keep({key: message[key]})))
         if said := message.get("content") or message.get("refusal"):
-            output.append(model_says(text(said)))
+            output.append(model_says(text(said), self.keep(message)))
         for call in message.get("tool_calls") or ():
             call = {**call, "id": text(call.get("id") or f"call_{next(_numbers)}")}
             name, arguments = text(call["function"]["name"]), call["function"].get("arguments", "")
@@ -92,11 +95,15 @@ class ChatCompletions(OpenAIStyle):
         whole: Json = {}
         pieces: dict[str, list[str]] = {key: [] for key in (*_THOUGHTS, "content", "refusal")}
         calls: dict[object, Json] = {}
+        annotations: list[Json] = []
         reason = None
         for event in events:
             whole = event if event.get("usage") or not whole else whole
             for choice in (event.get("choices") or ())[:1]:
                 reason, delta = choice.get("finish_reason") or reason, choice.get("delta") or {}
+                if delta.get("reasoning_content"):
+                    delta.pop("reasoning", None)  # The same again.
+                annotations += delta.get("annotations") or ()
                 for key, parts in pieces.items():
                     if piece := delta.get(key):
                         parts.append(text(piece))
@@ -108,7 +115,7 @@ class ChatCompletions(OpenAIStyle):
         for call in calls.values():
             call["function"]["arguments"] = "".join(call["function"]["arguments"])
         message: Json = {key: "".join(parts) for key, parts in pieces.items()}
-        message["tool_calls"] = list(calls.values())
+        message |= present(tool_calls=list(calls.values()), annotations=annotations)
         return {**whole, "choices": [{"message": message, "finish_reason": reason}]}
 
     def _messages(self, items: Sequence[Item]) -> Iterator[Json]:
@@ -148,6 +155,13 @@ class Ollama(ChatCompletions):
     # Its default, past which it would cut the prompt without a word.
     windows = (("", 4096),)
     max_tokens_field = "max_tokens"
+
+    def build(self, request: Request) -> Post:
+        refuse_others(self.name, request.options, request.options.keys() - {"tool_choice"})
+        parts = (p for item in request.items if isinstance(item, MessageItem) for p in item.content)
+        if any(isinstance(part, Image) and not part.inline() for part in parts):
+            raise self.unsupported("an image's web address", "Send it as a data: URL.")
+        return super().build(request)
 
 
 def _role(item: Item) -> str:

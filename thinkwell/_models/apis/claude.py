@@ -42,15 +42,15 @@ class Claude:
             raise self._unsupported(f"a thinking budget of {budget}", cure)
         return {"type": "enabled", "budget_tokens": budget, "display": "summarized"}, effort
 
-    def check(self, options: Options, *, is_thinking: bool) -> None:
+    def check(self, options: Options, thinking_type: str | None) -> None:
         if "temperature" in options:
             if self._is_known and self._version > (4, 6):
                 raise self._unsupported("temperature", "Leave it out.")
-            if is_thinking or options["temperature"] > 1:
+            if thinking_type in ("adaptive", "enabled") or options["temperature"] > 1:
                 raise self._unsupported("a temperature above 1, or with thinking", "Leave it out.")
         if options.get("tool_choice", "auto") != "auto":
             is_refused = self.binds_thinking and "haiku" not in self._name
-            if is_refused or (is_thinking and "budget_tokens" in options["thinking"]):
+            if is_refused or thinking_type == "enabled":
                 raise self._unsupported("a forced tool_choice", "Ask for the tool in the prompt.")
 
     def native_tools(self) -> dict[str, Json]:

@@ -12,6 +12,7 @@ from ..._items import (
     Item,
     MessageItem,
     NativeToolCall,
+    Original,
     Reasoning,
     Text,
     function_call,
@@ -24,6 +25,7 @@ from ..._support import refuse_others
 from ..._usage import tokens, total
 from ..provider import Emit, Reply, Request
 from .api import (
+    Failed,
     Post,
     Unfinished,
     arguments_object,
@@ -34,18 +36,18 @@ from .api import (
     present,
     text,
 )
-from .google import NO_SIGNATURE, GoogleStyle
+from .google import NO_SIGNATURE, REFUSALS, GoogleStyle
 
 _NATIVE_TOOLS = {
     "web_search": "googleSearch",
     "web_fetch": "urlContext",
     "code_execution": "codeExecution",
 }
-_REFUSALS = ("SAFETY", "RECITATION", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII")
 _STOP_REASONS = {
     "STOP": "end_turn",
     **dict.fromkeys(("MAX_TOKENS", "CONTINUATION"), "max_tokens"),
-    **dict.fromkeys(_REFUSALS, "refusal"),
+    **dict.fromkeys(REFUSALS, "refusal"),
+    "MALFORMED_FUNCTION_CALL": "malformed",
 }
 
 _numbers = itertools.count(1)
@@ -91,14 +93,22 @@ class GenerateContent(GoogleStyle):
             candidate: Json = {"finishReason": "SAFETY"}
         else:
             candidate = body["candidates"][0]
-        stop_reason = _STOP_REASONS.get(candidate["finishReason"], "malformed")
+        reason = candidate["finishReason"]
+        if not (stop_reason := _STOP_REASONS.get(reason.removeprefix("IMAGE_"))):
+            raise Failed(f"it finished with {reason}. {candidate.get('finishMessage', '')}")
         parts = [] if stop_reason == "malformed" else dig(candidate, "content", "parts") or ()
+        # These hold the sources. They are no part of the content, so no API is sent them.
+        sources = [
+            NativeToolCall(key, Original("", candidate[key]))
+            for key in ("groundingMetadata", "urlContextMetadata", "citationMetadata")
+            if candidate.get(key)
+        ]
         used = body.get("usageMetadata") or {}
         written = total(used.get("candidatesTokenCount"), used.get("thoughtsTokenCount"))
         return Reply(
             str(body.get("responseId", "")),
             body.get("modelVersion"),
-            [self._output(part) for part in parts],
+            [*sources, *map(self._output, parts)],
             stop_reason,
             tokens(used.get("promptTokenCount"), used.get("cachedContentTokenCount"), written),
             candidate.get("continuationToken"),

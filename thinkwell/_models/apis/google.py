@@ -11,6 +11,7 @@ from .api import Api
 
 #: Gemini refuses an unsigned call. This stands for the signature of one from elsewhere.
 NO_SIGNATURE = base64.b64encode(b"skip_thought_signature_validator").decode()
+REFUSALS = ("SAFETY", "RECITATION", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII")
 
 
 class GoogleStyle(Api):

@@ -1,6 +1,5 @@
 """Google's Interactions API."""
 
-import re
 from collections.abc import Iterator, Sequence
 
 from ..._events import Message, Thought
@@ -17,7 +16,7 @@ from ..._items import (
     model_says,
     parse_arguments,
 )
-from ..._json import Json, dig, to_text
+from ..._json import Json, dig
 from ..._options import NativeTool, Options
 from ..._response import ArgumentsDelta, CallStart
 from ..._usage import tokens, total
@@ -35,7 +34,7 @@ from .api import (
     text,
 )
 from .generate_content import GenerateContent
-from .google import NO_SIGNATURE, GoogleStyle
+from .google import NO_SIGNATURE, REFUSALS, GoogleStyle
 
 _NATIVE_TOOLS: dict[str, Json] = {
     "web_search": {"type": "google_search"},
@@ -48,8 +47,6 @@ _STOP_REASONS = {
     **dict.fromkeys(("completed", "requires_action"), "end_turn"),
     **dict.fromkeys(("incomplete", "budget_exceeded", "requires_continuation"), "max_tokens"),
 }
-# It has no status for a refusal, so this is sought in its errors.
-_BLOCKED = re.compile("safety|blocklist|prohibited|recitation|spii", re.IGNORECASE)
 
 
 class Interactions(GoogleStyle):
@@ -94,7 +91,7 @@ class Interactions(GoogleStyle):
         return Post(f"/{self.version(request.model)}/interactions", finished(body, extras))
 
     def checked(self, message: Json) -> Json:
-        is_refusal = "error" in message and _BLOCKED.search(to_text(message["error"]))
+        is_refusal = "error" in message and _is_refusal(message["error"])
         return message if is_refusal else super().checked(message)
 
     def read(self, body: Json) -> Reply:
@@ -102,7 +99,7 @@ class Interactions(GoogleStyle):
         errors = body.get("errors") or [step["error"] for step in steps if step.get("error")]
         stop_reason = _STOP_REASONS.get(body["status"])
         if stop_reason is None or (errors and stop_reason == "end_turn"):
-            if not _BLOCKED.search(to_text(errors)):
+            if not any(map(_is_refusal, errors)):
                 raise Failed(errors or f"the interaction is {body['status']}")
             stop_reason = "refusal"
         used = body.get("usage") or {}
@@ -122,8 +119,11 @@ class Interactions(GoogleStyle):
                     steps[event["index"]].add(event["delta"], emit)
                 case "step.start":
                     steps[event["index"]] = _Step(event["step"], emit)
-                case "interaction.created" | "interaction.completed":
+                case "interaction.created":
                     whole |= present(**event["interaction"])
+                case "interaction.completed":
+                    whole |= present(**event["interaction"])
+                    break
                 case "interaction.status_update":
                     whole |= present(**event)
                 case "error":
@@ -183,6 +183,8 @@ class _Step:
 
     def __init__(self, start: Json, emit: Emit) -> None:
         self._step = start
+        self._annotations: list[Json] = []
+        self._media: list[Json] = []
         self._texts = [_text_of(start.get("content") or start.get("summary"))]
         if start["type"] == "function_call":
             emit(CallStart(start["id"], start["name"]))
@@ -190,7 +192,7 @@ class _Step:
             emit((Thought if start["type"] == "thought" else Message)(self._texts[0]))
 
     def add(self, delta: Json, emit: Emit) -> None:
-        match delta.pop("type"):
+        match kind := delta.pop("type"):
             case "text":
                 self._texts.append(text(delta["text"]))
                 emit(Message(delta["text"]))
@@ -202,15 +204,25 @@ class _Step:
                 emit(ArgumentsDelta(self._step["id"], self._texts[-1]))
             case _ if self._step["type"] != "model_output":  # A signature, or a hosted tool's data.
                 self._step |= delta
+            case "text_annotation_delta":
+                self._annotations += delta.get("annotations") or ()
+            case _:
+                self._media.append({"type": kind, **delta})
 
     def whole(self) -> Json:
         kind, joined = self._step["type"], "".join(self._texts)
-        if not joined:
+        if not (joined or self._media):
             return self._step
         if kind == "function_call":
             return {**self._step, "arguments": parse_arguments(joined)}
         key = "summary" if kind == "thought" else "content"
-        return {**self._step, key: [{"type": "text", "text": joined}]}
+        said = [present(type="text", text=joined, annotations=self._annotations)] if joined else []
+        return {**self._step, key: [*said, *self._media]}
+
+
+def _is_refusal(error: object) -> bool:
+    """It has no status for one."""
+    return any(reason in str(dig(error, "code")).upper() for reason in REFUSALS)
 
 
 def _text_of(content: list[Json] | None) -> str:

@@ -74,7 +74,7 @@ class Messages(Api):
         extras = dict(options.get("vendor_options", {}))
         betas = list(extras.pop("betas", ()))
         thinking, effort = model.thinking(options)
-        model.check(options, is_thinking=dig(thinking, "type") in ("adaptive", "enabled"))
+        model.check(options, dig(thinking, "type"))
         items = request.items
         if request.is_edited and model.binds_thinking and any(i.type == "reasoning" for i in items):
             # Thinking is signed together with what came before it, which has since changed.
@@ -90,15 +90,14 @@ class Messages(Api):
         betas += ["mcp-client-2025-11-20"] if servers else []
         tools = [_function(tool, tool.name == request.answer_tool) for tool in request.tools]
         tools += [self._native_tool(tool, model) for tool in native]
+        pairs = [pair for item in items for pair in self._blocks(item)]
+        pairs = [pair for pair in pairs if pair[1].get("text", "x").strip()]  # It refuses blanks.
         budget = dig(thinking, "budget_tokens") or 0
         body = {
             "model": request.model,
             "max_tokens": options.get("max_output_tokens", budget + _DEFAULT_MAX_TOKENS),
             "system": request.instructions,
-            "messages": [
-                {"role": role, "content": blocks}
-                for role, blocks in by_role(pair for item in items for pair in self._blocks(item))
-            ],
+            "messages": [{"role": role, "content": blocks} for role, blocks in by_role(pairs)],
             "tools": tools,
             "tool_choice": _tool_choice(options) if tools else None,
             "mcp_servers": servers,
@@ -130,7 +129,6 @@ class Messages(Api):
         whole: Json = {}
         blocks: dict[int, Json] = {}
         pieces: dict[tuple[int, str], list[str]] = defaultdict(list)
-        is_finished = False
         for event in events:
             match event["type"]:
                 case "content_block_delta":
@@ -150,8 +148,8 @@ class Messages(Api):
                     used = (whole.get("usage") or {}) | present(**event.get("usage") or {})
                     whole |= {**event["delta"], "usage": used}
                 case "message_stop":
-                    is_finished = True
-        if not is_finished:
+                    break
+        else:
             raise Unfinished
         for (index, key), parts in pieces.items():
             if key != "partial_json":
@@ -162,7 +160,7 @@ class Messages(Api):
 
     def _blocks(self, item: Item) -> Iterator[tuple[str, Json]]:
         if isinstance(item, MessageItem) and not self.kept(item):
-            yield from ((item.role, self._part(part)) for part in item.content if part != Text(""))
+            yield from ((item.role, self._part(part)) for part in item.content)
         elif isinstance(item, FunctionCallOutput):
             result = {
                 "tool_use_id": item.call_id,
@@ -173,7 +171,7 @@ class Messages(Api):
         elif isinstance(item, FunctionCall):
             call = {"id": item.call_id, "name": item.name, "input": arguments_object(item)}
             yield "assistant", {**(self.kept(item) or {}), "type": "tool_use", **call}
-        elif (kept := self.kept(item)) and kept.get("text") != "":
+        elif kept := self.kept(item):
             yield "assistant", kept
 
     def _part(self, part: Text | Image) -> Json:

@@ -87,7 +87,7 @@ class Responses(OpenAIStyle):
         return Reply(text(body["id"]), body.get("model"), output, stop_reason, usage)
 
     def assemble(self, events: Iterator[Json], emit: Emit) -> Json:
-        call_ids, items, whole = {}, [], None
+        call_ids, items = {}, []
         for event in events:
             match event["type"]:
                 case "response.output_text.delta" | "response.refusal.delta":
@@ -105,9 +105,10 @@ class Responses(OpenAIStyle):
                     items.append(event["item"])
                 case "response.completed" | "response.incomplete" | "response.failed":
                     whole = event["response"]
+                    break
                 case "error":
                     raise Failed(event)
-        if whole is None:
+        else:
             raise Unfinished
         # The finished items have the whole of the encrypted reasoning.
         is_all_there = len(items) >= len(whole.get("output") or ())

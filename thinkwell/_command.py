@@ -2,8 +2,10 @@
 
 import os
 import shlex
+from collections.abc import Sequence
+from typing import TypeAlias
 
-from .._config import Command
+Command: TypeAlias = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 
 
 def split_command(command: Command, *, windows: bool = os.name == "nt") -> list[str]:

@@ -1,0 +1,181 @@
+"""`agent.map`"""
+
+import contextvars
+import os
+import pickle
+import pty
+import signal
+import subprocess
+import sys
+import threading
+from dataclasses import dataclass
+
+import pandas
+import pytest
+from support.host import agent_command, eventually, run_python, script
+from support.model_server import Status
+
+import thinkwell
+from thinkwell import BatchError, testing
+
+
+def scripts(agent, result_type=int):
+    return lambda source: agent.think(result_type).text(script(source))
+
+
+def test_answers_come_in_order_and_pandas_takes_them(agent):
+    @dataclass
+    class Row:
+        number: int
+
+    sources = [f"sleep({(5 - n) / 20}); answer({{'number': {n}}})" for n in range(6)]
+    results = agent.map(scripts(agent, Row), sources, workers=6)
+    assert pandas.DataFrame(results)["number"].tolist() == list(range(6)) and not results.errors
+    assert agent.map(scripts(agent), []) == []
+
+
+def test_what_runs_where_and_when(agent):
+    variable, callers, finished = contextvars.ContextVar("variable"), set(), []
+    together = threading.Barrier(3)
+
+    def items():
+        for number in range(9):
+            assert number - len(finished) < 3
+            callers.add(threading.current_thread())
+            yield number
+
+    def tool():
+        together.wait(30)
+        return variable.get()
+
+    def make_plan(number):
+        callers.add(threading.current_thread())
+        variable.set(number)
+        return scripts(agent)("answer(int(call('tool')))").tool(tool)
+
+    def progress(report):
+        callers.add(threading.current_thread())
+        finished.append(report)
+
+    assert agent.map(make_plan, items(), workers=3, progress=progress) == list(range(9))
+    assert callers == {threading.current_thread()}
+    assert [(each.done, each.total) for each in finished] == [(n + 1, None) for n in range(9)]
+
+
+def test_keep_goes_on_past_failures(agent):
+    paid = "update('usage_update', cost={'amount': 0.25, 'currency': 'USD'}); answer(1)"
+    sources, reports = [paid, "answer('x')", None, "hang()", paid], []
+    options = {"errors": "keep", "retries": 0, "timeout": 2, "progress": reports.append}
+    results = agent.map(scripts(agent), sources, **options)
+    assert results == [1, None, None, None, 1]
+    assert [(index, type(error)) for index, error in results.errors.items()] == [
+        (1, thinkwell.ResultError),
+        (2, TypeError),
+        (3, thinkwell.AgentTimeoutError),
+    ]
+    last = reports[-1]
+    assert (last.done, last.failed, last.total, last.seconds_left, last.cost) == (5, 3, 5, 0, 0.5)
+    assert str(last).startswith("5/5 done, 3 failed, ") and str(last).endswith("$0.50")
+
+
+def test_raise_cancels_the_work_in_flight(agent, journal):
+    sources = ["answer(0)", "hang()", "sleep(0.3); fail(1, 'Oops')", "answer(3)"]
+    with pytest.raises(BatchError, match=r'(?s)item 2.*Oops.*errors="keep"') as raised:
+        agent.map(scripts(agent), sources, workers=2)
+    error = pickle.loads(pickle.dumps(raised.value))
+    assert (error.index, error.results) == (2, [0, None, None])
+    assert isinstance(error.results.errors[1], thinkwell.CancelledError)
+    assert isinstance(raised.value.__cause__, thinkwell.AgentError)
+    eventually(lambda: len(journal.params("session/close")) == 3)
+
+
+def test_ctrl_c_keeps_the_results(agent, journal):
+    def interrupt():
+        eventually(lambda: len(journal.prompts()) == 3)
+        os.kill(os.getpid(), signal.SIGINT)
+
+    threading.Thread(target=interrupt).start()
+    with pytest.raises(KeyboardInterrupt) as raised:
+        agent.map(scripts(agent), ["answer(0)", "sleep(600)", "hang()", ""], workers=2)
+    assert raised.value.results == [0, None, None]
+    assert agent.map(scripts(agent), ["answer(1)"]) == [1]
+
+
+def test_an_exit_in_a_tool_reaches_the_caller(agent):
+    plan = scripts(agent)("call('leave')").tool("leave", "", lambda: sys.exit(3))
+    with pytest.raises(SystemExit):
+        agent.map(lambda _: plan, [1], errors="keep")
+
+
+def test_a_failing_source_loses_no_work(agent):
+    with pytest.raises(BatchError, match="ZeroDivisionError") as raised:
+        agent.map(scripts(agent), (f"answer({6 // n})" for n in (3, 2, 0)), errors="keep")
+    assert (raised.value.index, raised.value.results) == (2, [2, 3])
+
+
+def test_a_missing_login_stops_the_batch_either_way(open_scripted, journal):
+    agent = open_scripted({"new_error": {"code": -32000, "message": "Auth required"}})
+    with pytest.raises(BatchError, match="not signed in"):
+        agent.map(scripts(agent), [""] * 100, errors="keep")
+    assert len(journal.params("session/new")) <= 4
+
+
+def test_a_crash_fails_only_the_items_in_flight(agent):
+    sources = ["answer(0)", "hang()", "sleep(0.3); os._exit(1)", "answer(3)", "answer(4)"]
+    results = agent.map(scripts(agent), sources, workers=2, errors="keep")
+    assert results == [0, None, None, 3, 4]
+
+
+def test_a_rate_limit_is_a_queue_and_an_oversized_item_fails_alone(create, server):
+    agent = create(context_window=1000)
+    limited = Status(429, headers={"retry-after-ms": 5})
+    slots = threading.Semaphore(2)
+
+    def reply(seen):
+        if not slots.acquire(blocking=False):
+            return limited
+        threading.Timer(0.004, slots.release).start()
+        return "1"
+
+    server.otherwise = reply
+    results = agent.map(agent.think(int).text, ["x" * 9000, *"x" * 60], workers=8, errors="keep")
+    assert list(results.errors) == [0] and len(server.requests) > 60
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"items": "abc"}, "its letters"),
+        ({"items": pandas.DataFrame({"a": [1]})}, "column names"),
+        ({"make_plan": str}, "must return a plan"),
+        ({"make_plan": []}, "takes a function"),
+        ({"workers": 0}, "workers must be"),
+        ({"errors": "ignore"}, "'raise', 'keep'"),
+        ({"progress": "yes"}, "progress must be"),
+        ({"thinking": "lots"}, "effort must be"),
+        ({"timout": 1}, "does not take 'timout'"),
+    ],
+)
+def test_misuse_names_the_cure(arguments, message):
+    with testing.fake(), pytest.raises((TypeError, ValueError), match=message):
+        agent = thinkwell.open("claude")
+        agent.map(**{"make_plan": agent.think(int).text, "items": ["a"], **arguments})
+
+
+def test_a_sessions_plans_are_refused(agent):
+    with pytest.raises(ValueError, match="one turn at a time"):
+        agent.map(agent.create_session().think(int).text, ["a"])
+
+
+def test_progress_shows_in_a_terminal_and_not_in_a_pipe():
+    source = f"""
+import thinkwell
+agent = thinkwell.open(cmd={agent_command()})
+agent.map(agent.think(int).text, ["<script>answer(1)</script>"] * 3)
+"""
+    assert run_python("-c", source).stderr == ""
+    screen, terminal = pty.openpty()
+    subprocess.run([sys.executable, "-c", source], stderr=terminal, check=True)
+    shown = os.read(screen, 65_536).decode()
+    os.close(screen), os.close(terminal)
+    assert f"\r[{'#' * 20}] 3/3 done, " in shown and shown.count("\n") == 1

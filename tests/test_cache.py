@@ -1,0 +1,277 @@
+"""The file of answers."""
+
+import json
+import shutil
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
+from dataclasses import dataclass
+from datetime import date
+from pathlib import Path
+
+import pytest
+from support.host import PNG, agent_command, eventually, script
+
+import thinkwell
+from thinkwell import CacheError, testing
+
+CACHE = "answers.db"
+
+
+def sql(statements, path=CACHE):
+    with closing(sqlite3.connect(path)) as database:
+        database.executescript(statements)
+
+
+def rows():
+    with closing(sqlite3.connect(CACHE, timeout=30)) as database:
+        return database.execute("SELECT key, answer FROM answers").fetchall()
+
+
+def test_a_hit_has_its_types_and_runs_nothing(open_scripted, journal):
+    calls = []
+    plan = (
+        open_scripted(cache=CACHE).think(tuple[date, None]).tool("spy", "", lambda: calls.append(1))
+    )
+    plan = plan.text(script("say('Hm'); call('spy'); answer(['2030-01-02', None])"))
+    assert plan.run() == plan.run(timeout=5, retries=0) == (date(2030, 1, 2), None)
+    stream = plan.stream()
+    assert (list(stream), stream.result()[0].year, calls) == ([], 2030, [1])
+    assert [json.loads(answer) for _, answer in rows()] == [["2030-01-02", None]]
+
+
+def test_none_is_an_answer_and_failures_and_sessions_are_not(open_scripted, journal):
+    agent = open_scripted(cache=CACHE)
+    for _ in range(2):
+        assert agent.think(None).text(script("answer(None)")).run() is None
+        agent.create_session().think(int).text(script("answer(1)")).run()
+        with pytest.raises(thinkwell.ResultError):
+            agent.think(int).run(retries=0)
+    assert len(journal.prompts()) == 5 and len(rows()) == 1
+
+
+def test_refresh_asks_again_and_replaces(open_scripted):
+    def ask(mode):
+        agent = open_scripted(cache=CACHE, cache_mode=mode)
+        return agent.think(int).text(script("answer(os.getpid())")).run()
+
+    first, refreshed = ask("use"), ask("refresh")
+    assert first != refreshed == ask("use") == ask("replay")
+
+
+def write_skill(folder, notes):
+    Path(folder).mkdir(parents=True, exist_ok=True)
+    Path(folder, "SKILL.md").write_text("---\nname: s\ndescription: d\n---\nBody")
+    Path(folder, "notes.txt").write_bytes(notes)
+    return folder
+
+
+def test_everything_that_shapes_an_answer_is_in_the_key(open_scripted, journal):
+    def base(agent, result_type=int):
+        return agent.think(result_type).text(script("answer(1)"))
+
+    agent = open_scripted(cache=CACHE)
+    plan = base(agent)
+    variants = [
+        plan.run,
+        plan.text("!").run,
+        plan.image(PNG).run,
+        plan.image(PNG + b"!").run,
+        plan.cwd(".").run,
+        plan.cwd("home").run,
+        plan.tool("a", "", lambda: 1).run,
+        plan.tool("a", "Other.", lambda: 1).run,
+        plan.tool("a", "", lambda x: 1).run,
+        plan.define_tool("a", "", lambda: 1).run,
+        plan.skill(thinkwell.Skill("s", "d", "One")).run,
+        plan.skill(thinkwell.Skill("s", "d", "Two")).run,
+        lambda: plan.skill(write_skill("skill", b"One")).run(),
+        lambda: plan.skill(write_skill("skill", b"Two")).run(),
+        lambda: plan.run(model="small"),
+        lambda: plan.run(thinking="low"),
+        base(agent, float).run,
+        base(open_scripted(cache=CACHE, permissions="none")).run,
+        base(open_scripted({"name": "another"}, cache=CACHE)).run,
+    ]
+    for run in variants * 2:
+        run()
+    assert len(journal.prompts()) == len(variants)
+
+
+def test_a_models_options_are_in_the_key_but_not_its_key_or_address(create, server):
+    server.otherwise = "1"
+    for options in ({}, {"temperature": 0}, {"instructions": "Hm."}, {"model": "other"}):
+        create(cache=CACHE, **options).think(int).run()
+        replay = create(cache=CACHE, cache_mode="replay", api_key=None, base_url=None, **options)
+        assert replay.think(int).run() == 1
+    assert len(server.requests) == 4
+
+
+def test_replay_in_another_checkout_starts_no_agent(journal, tmp_path, monkeypatch):
+    def ask(checkout, mode, python, key):
+        monkeypatch.chdir(checkout)
+        command = [python, str(checkout / "scripted_agent.py"), "{}", "--api-key", key]
+        with thinkwell.open(cmd=command, cache=CACHE, cache_mode=mode) as agent:
+            return agent.think(int).text(script("answer(7)")).cwd("skill").skill("skill").run()
+
+    write_skill(tmp_path / "here" / "skill", b"One\nTwo\n")
+    shutil.copy(agent_command()[2], tmp_path / "here")
+    assert ask(tmp_path / "here", "use", sys.executable, "sk-0123456789") == 7
+    shutil.move(tmp_path / "here", tmp_path / "there?#")
+    write_skill(tmp_path / "there?#" / "skill", b"One\r\nTwo\r\n")
+    missing = f"/no/such/{Path(sys.executable).name}"
+    assert ask(tmp_path / "there?#", "replay", missing, "sk-placeholder") == 7
+    assert len(journal.pids()) == 1
+
+
+def test_what_replay_refuses(open_scripted):
+    with pytest.raises(CacheError, match="does not exist"):
+        open_scripted(cache=CACHE, cache_mode="replay")
+    open_scripted(cache=CACHE)
+    agent = open_scripted(cache=CACHE, cache_mode="replay")
+    with pytest.raises(CacheError, match=r'(?s)cache_mode="use".*New question'):
+        agent.think(int).text("New question").stream()
+    for start in (agent.create_session, lambda: agent.run_direct("Hi")):
+        with pytest.raises(CacheError, match="starts no agent"):
+            start()
+
+
+def test_an_answer_that_the_type_now_rejects_is_a_miss(open_scripted, journal):
+    @dataclass
+    class Size:
+        size: int
+
+        def __post_init__(self):
+            assert self.size >= least
+
+    plan = (
+        open_scripted(cache=CACHE)
+        .think(Size)
+        .text(script("answer({'size': 1}); answer({'size': 2})"))
+    )
+    least = 1
+    assert plan.run().size == 1
+    least = 2
+    assert plan.run().size == plan.run().size == 2 and len(journal.prompts()) == 2
+
+
+def test_no_secret_and_no_fake_answer_is_stored(open_scripted, caplog):
+    agent = open_scripted(cache=CACHE, env={"MY_KEY": "sk-0123456789"})
+    assert agent.think(str).text(script("answer(os.environ['MY_KEY'])")).run() == "sk-0123456789"
+    with testing.fake(1):
+        open_scripted(cache=CACHE).think(int).run()
+    assert not rows() and "holds a key" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"cache": CACHE, "permissions": "all"}, "skip the work"),
+        ({"cache": CACHE, "permissions": bool}, "skip the work"),
+        ({"cache_mode": "replay"}, "needs a file"),
+        ({"cache": True}, "must be a path"),
+        ({"cache": "no/such/folder.db"}, "folder that exists"),
+        ({"cache": "home"}, "not a file"),
+    ],
+)
+def test_misuse_names_the_cure(open_scripted, journal, options, message):
+    with pytest.raises((TypeError, ValueError, CacheError), match=message):
+        open_scripted(**options)
+    assert not journal.pids()
+
+
+@pytest.mark.parametrize("mode", ["use", "refresh", "replay"])
+@pytest.mark.parametrize("fault", ["text", "one byte", "foreign", "newer", "cut", "scrambled"])
+def test_a_bad_file_is_left_untouched(open_scripted, mode, fault):
+    open_scripted(cache=CACHE)
+    file = Path(CACHE)
+    whole = file.read_bytes()
+    if fault == "newer":
+        sql("PRAGMA user_version = 2")
+    elif fault == "foreign":
+        file.unlink()
+        sql("PRAGMA journal_mode = WAL; CREATE TABLE answers (key, answer, saved)")
+    else:
+        damage = {
+            "text": b"id,text\n" * 99,
+            "one byte": b"\n",
+            "cut": whole[:5000],
+            "scrambled": whole[:4096] + b"\xff" * 8192,
+        }
+        file.write_bytes(damage[fault])
+    before = file.read_bytes()
+    with pytest.raises(CacheError, match="left as it is"):
+        open_scripted(cache=CACHE, cache_mode=mode)
+    assert file.read_bytes() == before and [*Path().glob("answers*")] == [file]
+
+
+def test_an_answer_that_cannot_be_written_is_still_returned(open_scripted, caplog):
+    plan = open_scripted(cache=CACHE).think(int).text(script("call('remove'); answer(1)"))
+    assert plan.tool("remove", "", lambda: Path(CACHE).unlink()).run() == 1
+    assert "was not cached" in caplog.text
+
+
+def test_a_file_of_format_1_opens():
+    """Users have such files. If this fails, migrate them rather than change this test."""
+    sql(
+        """
+        PRAGMA application_id = 0x5457656C;
+        PRAGMA user_version = 1;
+        CREATE TABLE answers (key TEXT PRIMARY KEY, answer TEXT NOT NULL, saved TEXT NOT NULL);
+        INSERT INTO answers VALUES (
+            'a12cb84941e2130b0e69d1a45abe84d6587f587d619f19704f9d9330aba7595f',
+            '[{"day":"2030-01-02"}]',
+            '2026-12-26 08:00:00'
+        );
+        """
+    )
+
+    @dataclass
+    class Event:
+        """Something
+        that happens."""
+
+        day: date
+
+    def look_up(name: str, limit: int = 1):
+        """Find it."""
+
+    agent = thinkwell.open("claude:haiku", thinking="low", cache=CACHE, cache_mode="replay")
+    plan = agent.think(list[Event]).text("When?").quote("é").code("x").image(PNG).cwd("home")
+    plan = plan.tool(look_up).skill(write_skill("skill", b"Notes"))
+    assert plan.run() == [Event(date(2030, 1, 2))]
+
+
+BATCH = """
+import sys, thinkwell
+with thinkwell.open(cmd={command}, cache="answers.db") as agent:
+    numbers = range(*map(int, sys.argv[1:]))
+    plan = agent.think(int)
+    results = agent.map(lambda n: plan.text(f"{{n}} "), numbers, workers=8)
+assert results == [3 * n for n in numbers]
+"""
+TRIPLE = "answer(3 * int(self.text.split()[0]))"
+
+
+def test_processes_share_one_file(journal, monkeypatch):
+    monkeypatch.setenv("AGENT_SCRIPT", TRIPLE)
+    command = [sys.executable, "-c", BATCH.format(command=agent_command())]
+    hosts = [subprocess.Popen([*command, str(start), "300", "3"]) for start in range(3)]
+    assert [host.wait() for host in hosts] == [0, 0, 0] and len(rows()) == 300
+
+
+@pytest.mark.timeout(400)
+@pytest.mark.parametrize("size", [400, pytest.param(10_000, marks=pytest.mark.real)])
+def test_a_killed_batch_asks_again_only_for_what_was_in_flight(journal, monkeypatch, size):
+    monkeypatch.setenv(
+        "AGENT_SCRIPT",
+        f"{TRIPLE}; self.text.startswith('{size // 2} ') and open('half', 'w').close()",
+    )
+    command = [sys.executable, "-c", BATCH.format(command=agent_command()), str(size)]
+    with subprocess.Popen(command) as host:
+        eventually(Path("half").exists, 200)
+        host.kill()
+    assert size // 2 - 8 <= len(rows()) < size
+    subprocess.run(command, check=True)
+    assert size <= len(journal.prompts()) <= size + 8

@@ -1,0 +1,121 @@
+"""The SQLite file.
+
+It keeps SQLite's plain journal, so that the one file is always whole and can be copied or checked
+in. Each operation has a connection of its own, so there is none to close or to carry over a fork.
+"""
+
+import os
+import sqlite3
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+from typing import Any, TypeVar
+
+from .. import _forking
+from .._errors import CacheError, lasting
+from .._json import parse, to_bytes
+from .._waiting import Deadline
+
+T = TypeVar("T")
+
+APPLICATION_ID = int.from_bytes(b"TWel", "big")
+FORMAT_VERSION = 1
+LOCKED_SECONDS = 30
+_TABLE = "CREATE TABLE answers (key TEXT PRIMARY KEY, answer TEXT NOT NULL, saved TEXT NOT NULL)"
+_ELSEWHERE = "It was left as it is. Pass another path as cache=."
+
+
+class Store:
+    def __init__(self, path: str | os.PathLike[str], *, writes: bool) -> None:
+        self.path = Path(path).expanduser().resolve()
+        if not self.path.is_file() and (self.path.exists() or not self.path.parent.is_dir()):
+            raise self._error("is not a file in a folder that exists. Check the path.")
+        if not writes and not self.path.exists():
+            raise self._error('does not exist. Record it by running with cache_mode="use".')
+        if self.path.exists() and self.path.stat().st_size == 1:  # SQLite takes that for empty.
+            raise self._error(f"is no cache. {_ELSEWHERE}")
+        # Merely opening another program's database can change it, so look without opening it so.
+        with suppress(sqlite3.Error), self._connect("immutable=1&mode=ro") as database:
+            self._is_ours(database)
+        self._run(
+            self._prepare if writes else self._verify, Deadline(None), "rwc" if writes else "rw"
+        )
+
+    def get(self, key: str, deadline: Deadline) -> tuple[Any] | None:
+        """The answer, in a tuple since it may be None."""
+        query = "SELECT answer FROM answers WHERE key = ?"
+        row = self._run(lambda database: database.execute(query, [key]).fetchone(), deadline)
+        try:
+            return (parse(row[0]),) if row else None
+        except (ValueError, TypeError):
+            raise self._error(f"is damaged: an answer in it is not JSON. {_ELSEWHERE}") from None
+
+    def put(self, key: str, answer: Any) -> None:
+        statement = "INSERT OR REPLACE INTO answers VALUES (?, ?, datetime('now'))"
+        row = key, to_bytes(answer).decode()
+        self._run(lambda database: database.execute(statement, row).close(), Deadline(None))
+
+    def _prepare(self, database: sqlite3.Connection) -> None:
+        is_new = not self._is_ours(database)
+        if not is_new:
+            self._verify(database)
+        database.execute("BEGIN IMMEDIATE")
+        if is_new and not _pragma(database, "application_id"):  # Nobody else was quicker.
+            database.execute(f"PRAGMA application_id = {APPLICATION_ID}")
+            database.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+            database.execute(_TABLE)
+            database.execute("COMMIT")
+        else:  # Find out now whether it can be written, and take that back.
+            database.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+            database.execute("ROLLBACK")
+
+    def _verify(self, database: sqlite3.Connection) -> None:
+        if not self._is_ours(database):
+            raise self._error('is empty. Record it by running with cache_mode="use".')
+        if (verdict := _pragma(database, "quick_check(1)")) != "ok":
+            raise sqlite3.DatabaseError(" ".join(verdict.split()))
+        database.execute("SELECT key, answer, saved FROM answers LIMIT 0").close()
+
+    def _is_ours(self, database: sqlite3.Connection) -> bool:
+        """False for an empty file. Any other that is not ours raises."""
+        if not _pragma(database, "page_count"):
+            return False
+        if _pragma(database, "application_id") != APPLICATION_ID:
+            raise self._error(f"is another program's database. {_ELSEWHERE}")
+        if (version := _pragma(database, "user_version")) != FORMAT_VERSION:
+            raise self._error(
+                f"has format {version}, and this Thinkwell reads format {FORMAT_VERSION}. It was "
+                "left as it is. Upgrade Thinkwell."
+            )
+        return True
+
+    def _run(
+        self, action: Callable[[sqlite3.Connection], T], deadline: Deadline, mode: str = "rw"
+    ) -> T:
+        deadline = deadline.within(LOCKED_SECONDS)
+        while True:  # SQLite's own wait cannot be interrupted, so it is kept short.
+            try:
+                with self._connect(f"mode={mode}") as database:
+                    return action(database)
+            except sqlite3.OperationalError as error:
+                if "locked" not in str(error) or deadline.passed():
+                    advice = "Check its permissions, the disk, and what else has it open."
+                    raise self._error(f"cannot be used: {error}. {advice}") from None
+            except sqlite3.DatabaseError as error:
+                raise self._error(f"is damaged, or is no cache: {error}. {_ELSEWHERE}") from None
+
+    @contextmanager
+    def _connect(self, parameters: str) -> Iterator[sqlite3.Connection]:
+        address = f"{self.path.as_uri()}?{parameters}"
+        # SQLite tracks locks for the whole process, so a child must not inherit one.
+        with _forking.postponed():
+            database = sqlite3.connect(address, timeout=0.1, isolation_level=None, uri=True)
+            with closing(database):
+                yield database
+
+    def _error(self, problem: str) -> CacheError:
+        return lasting(CacheError(f"The cache {self.path} {problem}"))
+
+
+def _pragma(database: sqlite3.Connection, name: str) -> Any:
+    return database.execute(f"PRAGMA {name}").fetchall()[0][0]
