@@ -13,6 +13,11 @@ KEPT = ("PATH", "LANG", "LC_ALL", "TMPDIR", "PYTEST_CURRENT_TEST")
 ORIGINAL_ENVIRONMENT = dict(os.environ)
 
 
+def pytest_addoption(parser):
+    parser.addoption("--full", action="store_true", help="run tests/stress at its full size")
+    parser.addoption("--seed", type=int, default=1, help="the seed of tests/stress")
+
+
 @pytest.fixture(scope="session")
 def download_environment():
     return ORIGINAL_ENVIRONMENT

@@ -120,6 +120,22 @@ def test_a_missing_login_stops_the_batch_either_way(open_scripted, journal):
     assert len(journal.params("session/new")) <= 4
 
 
+def test_a_bad_type_stops_the_batch_only_if_no_plan_has_worked(agent):
+    def make_plan(result_type):
+        return scripts(agent, result_type)("answer(1)")
+
+    assert agent.map(make_plan, [int, bytes, int], errors="keep") == [1, None, 1]
+    with pytest.raises(BatchError, match="SchemaError"):
+        agent.map(make_plan, [bytes, bytes], errors="keep")
+
+
+def test_a_rate_limit_beyond_the_timeout_stops_the_batch(create, server):
+    agent, server.otherwise = create(), Status(429, headers={"Retry-After": 30})
+    with pytest.raises(BatchError, match="a wait of 30 s"):
+        agent.map(agent.think(int).text, ["x"] * 100, errors="keep", timeout=20)
+    assert len(server.requests) <= 4
+
+
 def test_a_crash_fails_only_the_items_in_flight(agent):
     sources = ["answer(0)", "hang()", "sleep(0.3); os._exit(1)", "answer(3)", "answer(4)"]
     results = agent.map(scripts(agent), sources, workers=2, errors="keep")

@@ -9,6 +9,7 @@ from contextlib import closing
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
+from typing import Any
 
 import pytest
 from support.host import PNG, agent_command, eventually, script
@@ -49,6 +50,30 @@ def test_none_is_an_answer_and_failures_and_sessions_are_not(open_scripted, jour
         with pytest.raises(thinkwell.ResultError):
             agent.think(int).run(retries=0)
     assert len(journal.prompts()) == 5 and len(rows()) == 1
+
+
+def test_a_type_that_changes_its_data_gets_the_same_again(open_scripted, journal):
+    @dataclass
+    class Order:
+        authorization: str
+        details: Any
+
+        def __post_init__(self):
+            self.details["price"] *= 100
+
+    source = "answer({'authorization': 'approved', 'details': {'price': 5}})"
+    plan = open_scripted(cache=CACHE).think(Order).text(script(source))
+    assert (
+        plan.run().details == plan.run().details == {"price": 500} and len(journal.prompts()) == 1
+    )
+
+
+def test_equal_items_in_flight_share_one_answer(open_scripted, journal):
+    agent = open_scripted(cache=CACHE)
+    results = agent.map(agent.think(list[str]).text, [script("sleep(0.2); answer([self.id])")] * 4)
+    assert (
+        results == [results[0]] * 4 and results[1] is not results[0] and len(journal.prompts()) == 1
+    )
 
 
 def test_refresh_asks_again_and_replaces(open_scripted):
@@ -94,6 +119,9 @@ def test_everything_that_shapes_an_answer_is_in_the_key(open_scripted, journal):
         base(open_scripted(cache=CACHE, permissions="none")).run,
         base(open_scripted({"name": "another"}, cache=CACHE)).run,
     ]
+    for task in ("sentiment", "toxicity"):
+        other = thinkwell.open(cmd=[*agent_command(), "--prompt-key", task], cache=CACHE)
+        variants.append(base(other).run)
     for run in variants * 2:
         run()
     assert len(journal.prompts()) == len(variants)
@@ -111,7 +139,14 @@ def test_a_models_options_are_in_the_key_but_not_its_key_or_address(create, serv
 def test_replay_in_another_checkout_starts_no_agent(journal, tmp_path, monkeypatch):
     def ask(checkout, mode, python, key):
         monkeypatch.chdir(checkout)
-        command = [python, str(checkout / "scripted_agent.py"), "{}", "--api-key", key]
+        command = [
+            python,
+            str(checkout / "scripted_agent.py"),
+            "{}",
+            "--api-key",
+            key,
+            f"--in={checkout}",
+        ]
         with thinkwell.open(cmd=command, cache=CACHE, cache_mode=mode) as agent:
             return agent.think(int).text(script("answer(7)")).cwd("skill").skill("skill").run()
 

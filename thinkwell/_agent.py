@@ -1,13 +1,13 @@
 """Agents and sessions."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence, Sized
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Literal, TypeVar, get_args, overload
 
 from typing_extensions import Self, TypeForm, Unpack
 
 from ._backend import Setup
-from ._batch import Batch, BatchErrors, Results, iterate
+from ._batch import Batch, BatchErrors, Results, iterate, size_of
 from ._calls.context import Context
 from ._calls.input import Input
 from ._calls.options import DirectOptions, RunOptions, read_options
@@ -203,7 +203,7 @@ class Agent(_Thinker):
         check_count("workers", workers, 1)
         check_choice("errors", errors, get_args(BatchErrors))
         check_plan_options(options)
-        tally = Tally(len(items) if isinstance(items, Sized) else None, progress)
+        tally = Tally(size_of(items), progress)
         return Batch(make_plan, workers, errors, tally, options).run(iterate(items))
 
     def run(self, input: Input, **options: Unpack[RunOptions]) -> Response:

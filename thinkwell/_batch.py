@@ -7,11 +7,11 @@ from queue import Empty, SimpleQueue
 from threading import Thread
 from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar
 
-from ._engine import Venue
-from ._errors import BatchError, is_lasting, shorten
+from ._errors import BatchError, SchemaError, SkillError, is_lasting, passing, shorten
 from ._options import PlanOptions
 from ._plan import Plan
 from ._progress import Tally
+from ._schema import Checked
 from ._turn import Turn
 from ._waiting import join_threads, start_thread
 
@@ -36,7 +36,7 @@ class Results(list[T]):
 
 class _Job(NamedTuple):
     position: int
-    venue: Venue
+    plan: Plan[Any]
     turn: Turn
     context: contextvars.Context
 
@@ -59,6 +59,7 @@ class Batch:
         self._options = options
         self._results: Results[Any] = Results()
         self._in_flight: dict[int, Turn] = {}
+        self._has_planned = False
         self._threads: list[Thread] = []
         self._jobs: SimpleQueue[_Job | None] = SimpleQueue()
         self._finished: SimpleQueue[tuple[int, BaseException | None]] = SimpleQueue()
@@ -90,8 +91,12 @@ class Batch:
         try:
             plan = self._make_plan(item)
         except Exception as error:
+            # If other items got their plans, a bad type or skill is this item's own.
+            if self._has_planned and isinstance(error, SchemaError | SkillError):
+                passing(error)
             self._fail(index, error)
         else:
+            self._has_planned = True
             self._start(index, _checked(plan))
         return True
 
@@ -105,13 +110,29 @@ class Batch:
         self._tally.start()
         if len(self._threads) < len(self._in_flight):
             self._threads.append(start_thread("batch", self._work))
-        return self._jobs.put(_Job(index, plan._venue, turn, contextvars.copy_context()))
+        return self._submit(_Job(index, plan, turn, contextvars.copy_context()))
+
+    def _submit(self, job: _Job) -> None:
+        """With a cache, equal plans share one answer, as they would in a later run."""
+
+        def follow(outcome: object) -> None:
+            if isinstance(outcome, Checked):
+                with job.turn.failing():
+                    job.turn.outcome.resolve(job.plan._request.checker.check(outcome.data))
+            self._jobs.put(job)
+
+        key = job.turn.cache_key
+        first = key and next(turn for turn in self._in_flight.values() if turn.cache_key == key)
+        if first and first is not job.turn:
+            first.outcome.then(follow)
+        else:
+            self._jobs.put(job)
 
     def _work(self) -> None:
         while job := self._jobs.get():
             interrupt = None
             try:
-                job.venue.begin(job.turn)
+                job.plan._venue.begin(job.turn)
                 job.context.run(job.turn.finish)
             except Exception as error:
                 job.turn.outcome.resolve(error)
@@ -185,6 +206,12 @@ def iterate(items: Iterable[T]) -> Iterator[T]:
             "table.itertuples()."
         )
     return iter(items)
+
+
+def size_of(items: Any) -> int | None:
+    with suppress(TypeError):
+        return len(items)
+    return None
 
 
 def _checked(plan: object) -> Plan[Any]:

@@ -93,7 +93,7 @@ class Venue(ABC):
             with turn.failing():
                 turn.begin(self._conversation_for(turn))
         if turn.outcome.done:
-            turn.result(keep_events=True)
+            turn.result()
         return turn
 
     @abstractmethod

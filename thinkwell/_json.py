@@ -5,6 +5,8 @@ from typing import Any, TypeAlias
 
 Json: TypeAlias = dict[str, Any]
 
+DEPTH_LIMIT = 200
+
 # ASCII survives any transport, and a half of a surrogate pair too.
 _for_wire = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
 _for_reading = json.JSONEncoder(ensure_ascii=False).encode
@@ -14,13 +16,19 @@ _decode = json.JSONDecoder().decode
 def parse(text: str) -> Any:
     """Like `json.loads`, but any bad input raises `ValueError`."""
     try:
-        return _decode(text)
+        value = _decode(text)
+        if len(text) <= 2 * DEPTH_LIMIT or not _is_too_deep(value):
+            return value
     except RecursionError:
-        raise ValueError("the JSON is nested too deeply") from None
+        pass
+    raise ValueError(f"the JSON is nested more than {DEPTH_LIMIT} levels deep")
 
 
 def to_bytes(value: Any) -> bytes:
-    return _for_wire(value).encode()
+    try:
+        return _for_wire(value).encode()
+    except ValueError:  # A peer's NaN, which is not JSON, goes back to it as null.
+        return _for_wire(json.loads(to_text(value), parse_constant=lambda _: None)).encode()
 
 
 def to_text(value: Any) -> str:
@@ -39,3 +47,13 @@ def dig(value: Any, *keys: str) -> Any:
 
 def without_none(**fields: Any) -> Json:
     return {name: value for name, value in fields.items() if value is not None}
+
+
+def _is_too_deep(value: Any) -> bool:
+    """What only just parses would overflow the stack of whoever handles it next."""
+    level: list[Any] = [[value]]
+    for _ in range(DEPTH_LIMIT + 1):
+        parts = (node.values() if type(node) is dict else node for node in level)
+        if not (level := [each for part in parts for each in part if type(each) in (dict, list)]):
+            return False
+    return True

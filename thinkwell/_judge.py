@@ -1,15 +1,18 @@
 """The goal of a plan: a valid answer, within a bounded number of second chances."""
 
+from io import StringIO
 from typing import Any
 
 from ._backend import AnswerForm, Ended, Event, ToolReply
-from ._errors import AgentError, ResultError, lasting, shorten
+from ._errors import ResultError, shorten
 from ._events import Message, ToolStart
 from ._prompt import ask_again
 from ._prose import json_values
 from ._schema import Checked, Checker, Invalid
 from ._task import Goal
 
+#: The characters of a coding agent's last message that are kept.
+MESSAGE_LIMIT = 1_000_000
 _ADVICE: dict[str | None, str] = {
     "denied": "It stopped at a denied permission. Widen permissions=, or ask for less.",
     "max_tokens": "The model's output was cut off at its token limit. Ask for less.",
@@ -17,21 +20,20 @@ _ADVICE: dict[str | None, str] = {
 
 
 class Judge(Goal):
-    def __init__(self, checker: Checker, form: AnswerForm, retries: int, needs_tools: bool) -> None:
+    def __init__(self, checker: Checker, form: AnswerForm, retries: int) -> None:
         self._checker = checker
         self._form = form
         self._attempts = retries + 1
         self._retries = retries
-        self._needs_tools = needs_tools
         self._rejected: Invalid | None = None
-        self._message: list[str] = []
+        self._message = StringIO()
         self._message_is_over = False
 
     def observe(self, event: Event) -> None:
         if isinstance(event, Message):
             if self._message_is_over:
-                self._message, self._message_is_over = [], False
-            self._message.append(event.text)
+                self._message, self._message_is_over = StringIO(), False
+            self._message.write(event.text[: MESSAGE_LIMIT - self._message.tell()])
         elif isinstance(event, ToolStart):
             self._message_is_over = True
 
@@ -43,28 +45,28 @@ class Judge(Goal):
             self._accept(self._check_arguments(arguments))
         except Invalid as invalid:
             self._rejected = invalid
-            self._spend_retry(stop_reason=None)
+            self._spend_retry(self._message.getvalue(), stop_reason=None)
             return ToolReply(ask_again(invalid.problems, by_tool=True), is_error=True)
         return ToolReply("The answer is accepted. Stop here.", final=True)
 
     def conclude(self, ended: Ended) -> str | None:
         if self.is_reached:
             return None
-        if ended.tools_unseen and self._needs_tools:
-            raise lasting(
-                AgentError(f"The agent never connected to the plan's tools. {ended.tools_unseen}")
-            )
+        text = ended.response.output_text if ended.response else self._message.getvalue()
+        is_cut = ended.stop_reason == "max_tokens" or (len(text) == MESSAGE_LIMIT)
         if ended.stop_reason == "refusal":
-            raise self._no_result("The model refused to answer. Reword the prompt.", "refusal")
+            raise self._no_result(
+                "The model refused to answer. Reword the prompt.", "refusal", text
+            )
         problems: list[str] = []
         try:
-            if ended.stop_reason != "max_tokens" and (answer := self._answer_in_message()):
+            if not is_cut and (answer := self._answer_in(text)):
                 self._accept(answer)
                 return None
         except Invalid as invalid:
             self._rejected, problems = invalid, invalid.problems
-        self._spend_retry(ended.stop_reason, ended.tools_unseen)
-        self._message.clear()
+        self._spend_retry(text, ended.stop_reason, ended.tools_unseen)
+        self._message = StringIO()
         return ask_again(problems, by_tool=bool(self._form.tool and not ended.tools_unseen))
 
     def result(self) -> Checked:
@@ -79,10 +81,10 @@ class Judge(Goal):
             return self._checker.check_under(self._form.key, arguments)
         return self._checker.check(arguments)
 
-    def _answer_in_message(self) -> Checked | None:
+    def _answer_in(self, text: str) -> Checked | None:
         """The one valid JSON value in it. Raise `Invalid` if it has only invalid ones."""
         valid, invalid = [], []
-        for value in json_values("".join(self._message)):
+        for value in json_values(text):
             is_wrapped = isinstance(value, dict) and value.keys() == {self._form.key}
             try:
                 valid.append((self._check_arguments if is_wrapped else self._checker.check)(value))
@@ -94,7 +96,9 @@ class Judge(Goal):
             raise invalid[-1]
         return valid[0] if valid else None
 
-    def _spend_retry(self, stop_reason: str | None, tools_unseen: str | None = None) -> None:
+    def _spend_retry(
+        self, text: str, stop_reason: str | None, tools_unseen: str | None = None
+    ) -> None:
         if self._retries > 0:
             self._retries -= 1
             return
@@ -106,11 +110,11 @@ class Judge(Goal):
             )
         attempts = f"{self._attempts} attempt{'s' if self._attempts > 1 else ''}"
         raise self._no_result(
-            f"The agent gave no valid answer in {attempts}. {advice}", stop_reason
+            f"The agent gave no valid answer in {attempts}. {advice}", stop_reason, text
         )
 
-    def _no_result(self, summary: str, stop_reason: str | None) -> ResultError:
-        text, rejected = "".join(self._message), self._rejected
+    def _no_result(self, summary: str, stop_reason: str | None, text: str) -> ResultError:
+        rejected = self._rejected
         faults = f"\nIts last answer had these problems:\n{rejected}" if rejected else ""
         said = f"\nIts last message: {shorten(text)}" if text else ""
         return ResultError(

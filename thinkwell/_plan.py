@@ -186,9 +186,7 @@ class Plan(Generic[T]):
         return Task(
             Prompt([message], briefing.listed, chosen, briefing.answer, streams),
             briefing.tools,
-            Judge(
-                request.checker, briefing.answer, options.get("retries", 2), bool(briefing.tools)
-            ),
+            Judge(request.checker, briefing.answer, options.get("retries", 2)),
             options.get("timeout"),
             options.get("tool_errors", "report"),
             request.cwd,

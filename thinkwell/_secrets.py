@@ -6,8 +6,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import pairwise
 
 _TOKEN_PREFIX = "thinkwell_token_"
-# Our own tokens, and the one that a request may carry for a remote MCP server.
-_KNOWN_BY_FORM = rf'{_TOKEN_PREFIX}[0-9a-f]+|("[Aa]uthorization(?:_token)?": ?")[^"]*'
 _SECRET_NAME = re.compile("key|token|secret|password|credential", re.IGNORECASE)
 _SHORTEST_SECRET = 8  # Shorter values, such as "1" or "true", would blank out ordinary text.
 
@@ -15,6 +13,11 @@ _SHORTEST_SECRET = 8  # Shorter values, such as "1" or "true", would blank out o
 def new_token() -> str:
     """An unguessable token, which every `Redactor` knows by its prefix."""
     return _TOKEN_PREFIX + os.urandom(24).hex()
+
+
+def without_authorizations(json_text: str) -> str:
+    """Blank out the token that a request may carry for a remote MCP server."""
+    return re.sub(r'("[Aa]uthorization(?:_token)?": ?")[^"]*', r"\1[redacted]", json_text)
 
 
 class Redactor:
@@ -35,4 +38,4 @@ class Redactor:
     def __call__(self, text: str) -> str:
         for secret in self._secrets:
             text = text.replace(secret, "[redacted]")
-        return re.sub(_KNOWN_BY_FORM, r"\1[redacted]", text)
+        return re.sub(_TOKEN_PREFIX + "[0-9a-f]+", "[redacted]", text)

@@ -66,7 +66,7 @@ class ThoughtStream(Stream[T]):
 
     def result(self) -> T:
         """Block until the turn is over, running its tools, and return the checked value."""
-        return cast(T, self._turn.result(keep_events=True).value)
+        return cast(T, self._turn.result().value)
 
     def show(self) -> T:
         """Print thoughts, messages and tool activity as they arrive, and return the result."""

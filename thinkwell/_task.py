@@ -15,7 +15,8 @@ class Goal(ABC):
     is_reached = False
 
     @abstractmethod
-    def observe(self, event: Event) -> None: ...
+    def observe(self, event: Event) -> None:
+        """See each event, perhaps on the backend's thread."""
 
     @abstractmethod
     def intercept(self, tool: str, arguments: Any) -> ToolReply | None:

@@ -23,11 +23,11 @@ from ._backend import (
     ToolCall,
     ToolReply,
 )
-from ._errors import AgentTimeoutError, CancelledError, ResultError, shorten
+from ._errors import AgentError, AgentTimeoutError, CancelledError, ResultError, lasting, shorten
 from ._items import parse_arguments, user_says
 from ._json import dig
 from ._permissions import Policy
-from ._task import Task
+from ._task import Goal, Task
 from ._tools import CALL_TOOL, BadCall
 from ._usage import Meter
 from ._waiting import Deadline, Promise
@@ -36,6 +36,7 @@ log = logging.getLogger("thinkwell")
 
 # After an early result, the time that the agent gets to send its last events and its usage.
 _LINGER = 0.5
+_DEMANDS = (ToolCall, PermissionCall, Ended, BaseException)
 
 
 class Turn:
@@ -52,6 +53,7 @@ class Turn:
         self.deadline = Deadline(task.timeout)
         #: The goal's result, or an exception.
         self.outcome: Promise[Any] = Promise()
+        self.cache_key: str | None = None
         self._goal = task.goal
         self._policy = policy
         self._redact = redact
@@ -90,25 +92,24 @@ class Turn:
         except IndexError:
             return None
 
-    def result(self, *, keep_events: bool) -> Any:
+    def result(self) -> Any:
         while not self.outcome.done:
             self._step()
-            if not keep_events:
-                self._events.clear()
         if isinstance(self.outcome.value, BaseException):
             raise self.outcome.value
         return self.outcome.value
 
     def finish(self) -> Any:
-        """Wait for the result, for a caller who wants no events."""
+        """Wait for the result, and leave nothing running."""
         try:
-            return self.result(keep_events=False)
+            return self.result()
         finally:
             self.cancel()
 
     def _send(self, prompt: Prompt) -> None:
         if not self.outcome.done:
-            self._conversation.prompt(prompt, Inbox(self._posts.put, self.meter), self.deadline)
+            post = self._posts.put if prompt.streams else _sifting(self._goal, self._posts.put)
+            self._conversation.prompt(prompt, Inbox(post, self.meter), self.deadline)
 
     def _fail(self, error: BaseException) -> None:
         # Once there is a valid answer, a later mishap does not take it away.
@@ -193,6 +194,10 @@ class Turn:
             )
 
     def _conclude(self, ended: Ended) -> None:
+        if ended.tools_unseen and self.task.tools:
+            raise lasting(
+                AgentError(f"The agent never connected to its tools. {ended.tools_unseen}")
+            )
         request = self._goal.conclude(ended)
         if request is None:
             self.outcome.resolve(self._goal.result())
@@ -209,6 +214,11 @@ class Turn:
             f"The agent had no answer after {self.task.timeout} s, so the turn was cancelled. "
             "Raise timeout=, or ask for less."
         )
+
+
+def _sifting(goal: Goal, put: Callable[[Post], None]) -> Callable[[Post], None]:
+    """Where nobody will read the events, they are not queued."""
+    return lambda post: put(post) if isinstance(post, _DEMANDS) else goal.observe(post)
 
 
 def _unpacked(call: ToolCall) -> tuple[str, Any]:

@@ -31,8 +31,8 @@ class Usage:
 
 
 def total(*figures: Any) -> Any:
-    """The sum of those figures that are numbers, or None if none is."""
-    numbers = [figure for figure in figures if isinstance(figure, int | float)]
+    """The sum of those figures that could be amounts, or None if none could."""
+    numbers = [each for each in figures if type(each) in (int, float) and 0 <= each < 1e15]
     return sum(numbers) if numbers else None
 
 

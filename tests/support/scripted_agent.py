@@ -247,7 +247,7 @@ def main():
         exec(compiled(OPTIONS.get("on_message", "")))
         if "method" in message:
             handle(message.get("id"), message["method"], message["params"])
-        else:
+        elif str(message["id"]) in replies:
             replies[message["id"]].put(message)
     exec(OPTIONS.get("on_eof", ""))
     os._exit(0)

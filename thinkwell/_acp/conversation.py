@@ -8,7 +8,7 @@ from collections.abc import Callable
 from .._backend import TURN_OVER, Conversation, Inbox, Prompt, Setup, ToolCall, ToolReply
 from .._errors import START_AFRESH, AgentError, AgentTimeoutError, CancelledError
 from .._json import Json, dig, without_none
-from .._usage import Usage
+from .._usage import Usage, total
 from .._waiting import Deadline, Promise
 from .blocks import content_blocks, text_block
 from .client import Client
@@ -104,8 +104,9 @@ class AcpConversation(Conversation):
         if kind == "config_option_update" and hasattr(self, "_settings"):
             self._settings.update(update)
         elif kind == "usage_update" and exchange and dig(update, "cost", "currency") == "USD":
-            so_far = update["cost"]["amount"]
-            if so_far or not exchange.interrupted:  # A cancelled turn's zero is no report.
+            so_far = total(update["cost"]["amount"])
+            # A cancelled turn's zero is no report.
+            if so_far or (so_far == 0 and not exchange.interrupted):
                 exchange.inbox.meter.add(Usage(cost=max(0.0, so_far - self._cost)))
                 self._cost = so_far
         elif exchange and exchange.is_open:

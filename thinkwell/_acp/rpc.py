@@ -39,6 +39,7 @@ class Peer:
     def __init__(self, process: Process, handler: Handler) -> None:
         self._process = process
         self._handler = handler
+        self._is_broken = False
         self._ids = itertools.count(1)
         self._pending: dict[int, Promise[Reply]] = {}
         #: The last lines that were not JSON-RPC.
@@ -63,6 +64,8 @@ class Peer:
         self._send({"id": id, "result": result})
 
     def receive(self, line: str) -> None:
+        if self._is_broken:
+            return
         if log.isEnabledFor(logging.DEBUG):
             log.debug("<- %s", self._process.redact(line))
         try:
@@ -70,6 +73,7 @@ class Peer:
         except ValueError as error:
             if '"jsonrpc"' in line and '"id"' in line:
                 # Someone is waiting for this, and would wait for ever.
+                self._is_broken = True
                 self._process.stop(f"sent a message that cannot be read ({error})")
             message = None
         try:

@@ -29,7 +29,7 @@ class Cache:
 
     def serve(self, turn: Turn, request: Request, redact: Callable[[str], str]) -> None:
         """End a turn that has not begun with its known answer, or else see that it is kept."""
-        key = self._keys.of(request, turn.task)
+        key = turn.cache_key = self._keys.of(request, turn.task)
         known = None if self._mode == "refresh" else self._store.get(key, turn.deadline)
         problem = "has no answer to this plan, or to one with this agent and these options"
         if known:

@@ -7,7 +7,9 @@ Any change to what is hashed loses every stored answer.
 import hashlib
 import json
 import os
+import re
 from contextlib import suppress
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -15,12 +17,13 @@ from .._command import split_command
 from .._config import Config
 from .._json import Json
 from .._request import Request
-from .._secrets import Redactor
+from .._secrets import without_authorizations
 from .._skill_tools import skill_files
 from .._skills import LoadedSkill, Unreadable, read_text
 from .._task import Task
 from .._tools import Tool
 
+_SECRET_FLAG = re.compile(r"(^--?|[-_])(api[-_]?key|token|secret|password)$", re.IGNORECASE)
 _WITHOUT_EFFECT = ("prompt_cache", "data_handling")
 
 
@@ -28,11 +31,12 @@ class Keys:
     def __init__(self, config: Config, folder: Path) -> None:
         self._folder = folder
         self._tools = config.tools
+        server = config.base_url or config.env.get("OPENAI_BASE_URL")
         self._agent = {
             "name": config.name,
             "command": config.cmd and self._command(split_command(config.cmd)),
             # Such a server may answer with its one model, whatever name it is given.
-            "server": config.base_url if config.name == "openai-compatible" else None,
+            "server": server if config.name == "openai-compatible" else None,
             "permissions": sorted(config.policy.kinds),
             "instructions": config.instructions,
         }
@@ -41,7 +45,7 @@ class Keys:
         options = {k: v for k, v in task.prompt.options.items() if k not in _WITHOUT_EFFECT}
         facts = {
             "agent": self._agent,
-            "options": Redactor([])(_canonical(options)),
+            "options": without_authorizations(_canonical(options)),
             "cwd": request.cwd and self._relative(request.cwd),
             "text": request.text(),
             "images": [image.image_url for image in request.images],
@@ -52,14 +56,15 @@ class Keys:
         return hashlib.sha256(_canonical(facts).encode()).hexdigest()
 
     def _command(self, words: list[str]) -> list[str]:
-        def portable(word: str) -> str:
-            is_beside = os.path.isabs(word) and Path(os.path.realpath(word)).is_relative_to(
-                self._folder
-            )
-            return self._relative(word) if is_beside else redact(word)
-
-        redact = Redactor.for_process(words, {})
-        return [os.path.basename(words[0]), *map(portable, words[1:])]
+        portable = [os.path.basename(words[0])]
+        for before, word in pairwise(words):
+            name, equals, value = word.partition("=") if "=" in word else (before, "", word)
+            if _SECRET_FLAG.search(name):
+                value = ""
+            elif os.path.isabs(value) and Path(value).resolve().is_relative_to(self._folder):
+                value = self._relative(value)
+            portable.append(name + equals + value if equals else value)
+        return portable
 
     def _relative(self, path: str) -> str:
         return Path(os.path.relpath(os.path.realpath(path), self._folder)).as_posix()

@@ -1,12 +1,13 @@
 """The options of a call as users write them, and their checks."""
 
 import copy
+import json
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, cast, get_args
 
 from typing_extensions import TypedDict
 
-from .._json import Json, dig, to_bytes
+from .._json import Json, dig
 from .._options import (
     Capability,
     DataHandling,
@@ -80,7 +81,7 @@ def _switch(name: str, value: Any) -> None:
 
 def _json_object(name: str, value: Any) -> None:
     try:
-        to_bytes({**value})
+        json.dumps({**value}, allow_nan=False)
     except (TypeError, ValueError) as error:
         raise TypeError(f"{name} must be a dict of JSON data: {error}.") from None
 

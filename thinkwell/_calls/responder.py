@@ -5,8 +5,7 @@ import itertools
 from collections.abc import Iterator
 from typing import Any
 
-from .._backend import Ended, Event, ToolReply
-from .._errors import AgentError, lasting
+from .._backend import Ended, Event, Prompt, ToolReply
 from .._events import Message, Thought, ToolStart
 from .._items import FunctionCall, Item, NativeToolCall, Reasoning, model_says, user_says
 from .._json import to_text
@@ -22,19 +21,17 @@ _numbers = itertools.count(1)
 class Responder(Goal):
     """A model API gives its own response. For any other agent, one is made from its events."""
 
-    def __init__(
-        self, model: str | None, judge: Judge | None, needs_tools: bool, is_direct: bool
-    ) -> None:
-        self._model = model
+    def __init__(self, prompt: Prompt, judge: Judge | None, is_from_events: bool) -> None:
+        self._prompt = prompt
+        self._is_from_events = is_from_events
         self._judge = judge
-        self._needs_tools = needs_tools
-        self._is_direct = is_direct
         self._ended = Ended("end_turn")
         self._earlier: list[Item] = []
         self._seen: list[Event] = []
 
     def observe(self, event: Event) -> None:
-        self._seen.append(event)
+        if self._is_from_events:
+            self._seen.append(event)
         if self._judge:
             self._judge.observe(event)
 
@@ -50,13 +47,11 @@ class Responder(Goal):
     def conclude(self, ended: Ended) -> str | None:
         if self.is_reached:
             return None
-        if ended.tools_unseen and self._needs_tools:
-            raise lasting(
-                AgentError(f"The agent never connected to its tools. {ended.tools_unseen}")
-            )
         # A reply that was cut short, or that is waiting for a tool's result, has nothing to check.
         output = ended.response.output if ended.response else ()
-        is_waiting = self._is_direct and any(isinstance(item, FunctionCall) for item in output)
+        is_waiting = self._prompt.is_direct and any(
+            isinstance(item, FunctionCall) for item in output
+        )
         is_final = ended.stop_reason == "end_turn" and not is_waiting
         if self._judge and is_final and (request := self._judge.conclude(ended)):
             self._earlier += [*output, user_says(request)]
@@ -77,7 +72,8 @@ class Responder(Goal):
             output = [item for item in output if item.type != "message"]
             output.append(model_says(to_text(answer.data)))
         status, parsed = status_of(self._ended.stop_reason), answer and answer.data
-        return Response(f"turn-{next(_numbers)}", self._model, status, (*output,), Usage(), parsed)
+        model = self._prompt.options.get("model")
+        return Response(f"turn-{next(_numbers)}", model, status, (*output,), Usage(), parsed)
 
 
 def _items(events: list[Event]) -> Iterator[Item]:

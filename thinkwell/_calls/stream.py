@@ -57,7 +57,7 @@ class ResponseStream(Stream[Response]):
 
     def result(self) -> Response:
         """Block until the call is over, running its tools, and return the response."""
-        return with_usage(self._turn.result(keep_events=True), self._turn)
+        return with_usage(self._turn.result(), self._turn)
 
     def _translate(self, event: Event) -> None:
         if isinstance(event, (Message, Thought)):

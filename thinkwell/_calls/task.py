@@ -47,11 +47,14 @@ def call_task(venue: Venue, input: Input, given: Mapping[str, Any], *, streams: 
     judge = None
     if checker:
         form = briefing.answer or AnswerForm(checker.schema)
-        judge = Judge(checker, form, 0 if is_direct else 2, bool(tools))
+        judge = Judge(checker, form, 0 if is_direct else 2)
+    prompt = Prompt(
+        items, [*briefing.listed, *offered], options, briefing.answer, streams, is_direct
+    )
     return Task(
-        Prompt(items, [*briefing.listed, *offered], options, briefing.answer, streams, is_direct),
+        prompt,
         briefing.tools,
-        Responder(options.get("model"), judge, bool(tools), is_direct),
+        Responder(prompt, judge, is_from_events=not backend.is_model),
         given.get("timeout"),
         instructions=engine.instructions if instructions is None else instructions,
     )

@@ -9,7 +9,7 @@ from contextlib import suppress
 from email.message import Message
 from typing import TypeVar
 
-from .._errors import AgentError
+from .._errors import AgentError, ThinkwellError, lasting
 from .provider import Abandoned, Control
 
 log = logging.getLogger("thinkwell")
@@ -24,7 +24,7 @@ class Setback(Exception):
     """A failure that may pass. `error` is raised if it does not."""
 
     def __init__(
-        self, error: Exception, wait: float | None = None, *, is_rate_limit: bool = False
+        self, error: ThinkwellError, wait: float | None = None, *, is_rate_limit: bool = False
     ) -> None:
         self.error = error
         self.wait = wait
@@ -35,36 +35,36 @@ class Pace:
     def __init__(self) -> None:
         self._not_before = 0.0
         self._limit = ""
-        self._successes = 0
+        self.successes = 0
 
     def attempt(self, action: Callable[[], T], control: Control) -> T:
-        failures, successes = 0, self._successes
+        failures, successes = 0, self.successes
         while True:
             while (wait := self._not_before - time.monotonic()) > 0:
-                if _is_too_long(wait, control):
-                    raise AgentError(self._limit)
+                _check_wait(wait, AgentError(self._limit), control)
                 _sleep(wait * random.uniform(1, 1.25), control)  # Not all at once.
             try:
                 result = action()
             except Setback as setback:
                 # While others get through, a rate limit is a queue and not a failure.
-                is_queue = setback.is_rate_limit and successes != self._successes
-                failures, successes = (1 if is_queue else failures + 1), self._successes
+                is_queue = setback.is_rate_limit and successes != self.successes
+                failures, successes = (1 if is_queue else failures + 1), self.successes
                 self._back_off(setback, failures, control)
             else:
-                self._successes += 1
+                self.successes += 1
                 return result
 
     def _back_off(self, setback: Setback, failures: int, control: Control) -> None:
         backoff = 0.5 * 2 ** (failures - 1) * random.uniform(0.75, 1)
         wait = backoff if setback.wait is None else setback.wait
-        if failures == ATTEMPTS or _is_too_long(wait, control):
-            raise setback.error from setback.__cause__
-        log.info("Trying again in %.1f s. %s", wait, setback.error)
-        if setback.is_rate_limit:
+        if setback.is_rate_limit and wait <= LONGEST_WAIT:
             self._limit = str(setback.error)
             self._not_before = max(self._not_before, time.monotonic() + wait)
-        else:
+        _check_wait(wait, setback.error, control)
+        if failures == ATTEMPTS:
+            raise setback.error from setback.__cause__
+        log.info("Trying again in %.1f s. %s", wait, setback.error)
+        if not setback.is_rate_limit:
             _sleep(wait, control)
 
 
@@ -80,9 +80,11 @@ def requested_wait(headers: Message) -> float | None:
     return None
 
 
-def _is_too_long(wait: float, control: Control) -> bool:
-    left = control.deadline.remaining()
-    return wait > LONGEST_WAIT or (left is not None and wait > left)
+def _check_wait(wait: float, error: ThinkwellError, control: Control) -> None:
+    if wait > min(LONGEST_WAIT, control.deadline.seconds or LONGEST_WAIT):
+        raise lasting(error) from None  # No other item of a batch could wait that long either.
+    if (left := control.deadline.remaining()) is not None and wait > left:
+        raise error from None
 
 
 def _sleep(seconds: float, control: Control) -> None:

@@ -18,7 +18,7 @@ from .._errors import (
 )
 from .._json import Json, dig, parse, to_bytes, to_text
 from .._lines import LINE_LIMIT, LineTooLong
-from .._secrets import Redactor
+from .._secrets import Redactor, without_authorizations
 from .._version import __version__
 from .apis.api import Api, Failed, Unfinished
 from .pacing import Pace, Setback, requested_wait
@@ -83,7 +83,8 @@ class WebProvider(Provider):
         try:
             for _ in range(_MOST_REDIRECTS + 1):
                 if log.isEnabledFor(logging.DEBUG):
-                    log.debug("-> %s %s", target.partition("?")[0], self._redact(body.decode()))
+                    shown = without_authorizations(self._redact(body.decode()))
+                    log.debug("-> %s %s", target.partition("?")[0], shown)
                 with self._pool.post(target, headers, body, control.cancelled) as response:
                     if response.status < 300:
                         return self._receive(api, response, control)
@@ -151,7 +152,9 @@ class WebProvider(Provider):
             advice = "The key was not sent there. If you trust that address, use it as base_url."
             raise lasting(self._error(f"redirects to {self._detail(address)}", advice))
         problem = f"answered {status}: {self._detail(text)}"
-        if status in (401, 403) or self._api.bad_key_mark in text:
+        # Once the key has worked, a 403 is about the one request.
+        is_barred = status == 403 and not self._pace.successes
+        if status == 401 or is_barred or self._api.bad_key_mark in text:
             raise AuthenticationError(f"{self._who} {problem}\n{self._key_advice}")
         if status in (402, 404, 405, 407) or self._api.no_credit_mark in text:
             raise lasting(self._error(problem, "Check the model, the base URL and your account."))

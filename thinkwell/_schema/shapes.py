@@ -1,5 +1,6 @@
 """A shape pairs a type's schema with the way back from JSON to that type."""
 
+import copy
 from collections.abc import Callable, Mapping, Sequence
 from datetime import date, datetime, time
 from decimal import Decimal
@@ -34,7 +35,7 @@ def _text(format: str) -> Json:
     return {"type": "string", "format": format}
 
 
-ANY = Shape({}, unchanged)
+ANY = Shape({}, copy.deepcopy)  # A `__post_init__` may change it, and the JSON must stay as it was.
 NULL = Shape({"type": "null"}, unchanged)
 SCALARS: dict[Any, Shape] = {
     Any: ANY,

@@ -1,0 +1,72 @@
+"""One plain answer from each real agent, whose model is scripted and answers at once."""
+
+import json
+import os
+import statistics
+import time
+from contextlib import closing
+from pathlib import Path
+
+from support.model_server import ModelServer
+from support.real_agents import NAMES, offline_environment
+
+import thinkwell
+
+from .bare_client import BareClient
+from .measure import Row, ms
+from .over_acp import Count
+
+COMMANDS = {
+    "claude": ["claude-agent-acp"],
+    "codex": ["codex-acp"],
+    "gemini": ["gemini", "--acp"],
+    "opencode": ["opencode", "acp"],
+}
+# Without this, the bare client's tool would be hidden behind a search.
+CODEX = {"features": {"code_mode": {"direct_only_tool_namespaces": ["mcp__thinkwell"]}}}
+# Lets what an agent does after its answer count for that answer, and not slow the next.
+SETTLE = 1.5
+
+
+def reply(seen):
+    is_due = any(name.endswith("return_result") for name in seen.tools) and not seen.results
+    return [seen.call("return_result", count=1)] if is_due else "Done."
+
+
+def rows(programs):
+    with ModelServer() as server:
+        server.otherwise = reply
+        os.environ.update(offline_environment(programs, Path.home(), server.url))
+        Path("project").mkdir()
+        os.chdir("project")
+        for name in NAMES:
+            yield compare(name, server)
+
+
+def compare(name, server):
+    env, requests = {**os.environ, "CODEX_CONFIG": json.dumps(CODEX)}, {}
+    with thinkwell.open(name) as agent, closing(BareClient(COMMANDS[name], env)) as bare:
+
+        def measured(side, ask):
+            server.requests.clear()
+            start = time.perf_counter()
+            assert ask() == {"count": 1}
+            seconds = time.perf_counter() - start
+            time.sleep(SETTLE)
+            size = sum(seen.size for seen in server.requests)
+            requests[side] = (
+                f"{len(server.requests)} of {size / len(server.requests) / 1000:.0f} kB"
+            )
+            return seconds
+
+        ours, floor = agent.think(Count).text("Count.").run, lambda: bare.ask("Count.")
+        times = [(measured("ours", ours), measured("bare", floor)) for _ in range(8)][1:]
+    mine, least = map(statistics.median, zip(*times, strict=True))
+    beside = f"bare client {ms(least)}, {requests['bare']}"
+    return Row(
+        f"One answer from {name}",
+        f"{ms(mine)}, {requests['ours']}",
+        beside,
+        mine / least,
+        at_most=1.2,
+    )
