@@ -59,6 +59,7 @@ def test_an_error_survives_pickling(name):
 def test_importing_starts_nothing_and_loads_little():
     probe = """
 import logging, sys, threading, thinkwell
+thinkwell.open
 slow = {"jsonschema", "asyncio", "http.client", "sqlite3", "subprocess"} & sys.modules.keys()
 print(slow or None, threading.active_count(), logging.getLogger("thinkwell").handlers)
 """

@@ -28,14 +28,13 @@ def brief(
     skills: Sequence[LoadedSkill],
     checker: Checker | None,
 ) -> Briefing:
-    shelf = SkillShelf(skills)
-    tools = [*tools, *shelf.tools()] if skills else tools
-    is_fixed = in_session and not backend.is_model
-    offer = _prompt.paragraphs(
-        shelf.catalogue() if skills else "",
-        _prompt.list_tools(tools),
-        _prompt.explain_call_tool(tools) if is_fixed else "",
-    )
+    is_fixed, offer = in_session and not backend.is_model, ""
+    if skills:
+        shelf = SkillShelf(skills)
+        tools, offer = [*tools, *shelf.tools()], shelf.catalogue()
+    if tools:
+        how = _prompt.explain_call_tool(tools) if is_fixed else ""
+        offer = _prompt.paragraphs(offer, _prompt.list_tools(tools), how)
     listed, demand, answer = [tool.spec for tool in tools], "", None
     if checker:
         key = _prompt.RESULT_KEY if is_fixed or not checker.is_plain_object else None

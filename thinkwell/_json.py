@@ -10,14 +10,19 @@ DEPTH_LIMIT = 200
 # ASCII survives any transport, and a half of a surrogate pair too.
 _for_wire = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
 _for_reading = json.JSONEncoder(ensure_ascii=False).encode
-_decode = json.JSONDecoder().decode
+_decoder = json.JSONDecoder()
 
 
 def parse(text: str) -> Any:
     """Like `json.loads`, but any bad input raises `ValueError`."""
     try:
-        value = _decode(text)
-        if len(text) <= 2 * DEPTH_LIMIT or not _is_too_deep(value):
+        value, end = _decoder.raw_decode(text) if text[:1] == "{" else (None, -1)
+        if end < 0 or text[end:] not in ("", "\r", "\n"):  # The general way costs a third more.
+            value = _decoder.decode(text)
+        may_be_deep = (
+            len(text) > 2 * DEPTH_LIMIT and text.count("[") + text.count("{") > DEPTH_LIMIT
+        )
+        if not (may_be_deep and _is_too_deep(value)):
             return value
     except RecursionError:
         pass

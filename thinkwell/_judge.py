@@ -28,12 +28,14 @@ class Judge(Goal):
         self._rejected: Invalid | None = None
         self._message = StringIO()
         self._message_is_over = False
+        self._room = MESSAGE_LIMIT
 
     def observe(self, event: Event) -> None:
         if isinstance(event, Message):
             if self._message_is_over:
-                self._message, self._message_is_over = StringIO(), False
-            self._message.write(event.text[: MESSAGE_LIMIT - self._message.tell()])
+                self._message, self._message_is_over, self._room = StringIO(), False, MESSAGE_LIMIT
+            if self._room > 0:
+                self._room -= self._message.write(event.text)
         elif isinstance(event, ToolStart):
             self._message_is_over = True
 
@@ -53,7 +55,7 @@ class Judge(Goal):
         if self.is_reached:
             return None
         text = ended.response.output_text if ended.response else self._message.getvalue()
-        is_cut = ended.stop_reason == "max_tokens" or (len(text) == MESSAGE_LIMIT)
+        is_cut = ended.stop_reason == "max_tokens" or (not ended.response and self._room <= 0)
         if ended.stop_reason == "refusal":
             raise self._no_result(
                 "The model refused to answer. Reword the prompt.", "refusal", text
@@ -66,7 +68,7 @@ class Judge(Goal):
         except Invalid as invalid:
             self._rejected, problems = invalid, invalid.problems
         self._spend_retry(text, ended.stop_reason, ended.tools_unseen)
-        self._message = StringIO()
+        self._message, self._message_is_over = StringIO(), True
         return ask_again(problems, by_tool=bool(self._form.tool and not ended.tools_unseen))
 
     def result(self) -> Checked:

@@ -129,11 +129,13 @@ def check_choice(name: str, value: object, choices: Sequence[object]) -> None:
 
 def check_keys(name: str, value: object, shape: Any) -> None:
     """Check that `value` has the keys of the TypedDict `shape`, so no typo is passed over."""
-    known = ", ".join(shape.__annotations__)
+    known = shape.__annotations__
     if not isinstance(value, Mapping):
-        raise TypeError(f"{name} must be a dict with keys among: {known}. Got {value!r}.")
-    if unknown := value.keys() - shape.__annotations__.keys():
-        raise TypeError(f"{name} does not take {min(map(repr, unknown))}. It takes: {known}.")
+        raise TypeError(
+            f"{name} must be a dict with keys among: {', '.join(known)}. Got {value!r}."
+        )
+    if unknown := [key for key in value if key not in known]:
+        raise TypeError(f"{name} does not take {unknown[0]!r}. It takes: {', '.join(known)}.")
     if missing := shape.__required_keys__ - value.keys():
         raise TypeError(f"{name} needs the key {min(missing)!r}.")
 

@@ -17,7 +17,7 @@ from ._items import load_image, user_says
 from ._judge import Judge
 from ._options import PlanOptions, check_plan_options, check_text, model_options
 from ._prompt import Part
-from ._request import Chain, Request
+from ._request import Request
 from ._schema import Schema, SchemaProvider
 from ._skills import SkillSource, load_skill
 from ._stream import ThoughtStream
@@ -155,7 +155,7 @@ class Plan(Generic[T]):
         return Plan(self._venue, self._request._replace(**changes))
 
     def _add(self, part: Part) -> "Plan[T]":
-        return self._with(parts=Chain(part, self._request.parts))
+        return self._with(parts=(*part, self._request.parts))
 
     def _briefing(self) -> Briefing:
         request, engine = self._request, self._venue.engine

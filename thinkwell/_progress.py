@@ -1,6 +1,5 @@
 """Counts a batch's items, and shows the count to a person or gives it to a function."""
 
-import html
 import importlib
 import os
 import sys
@@ -116,7 +115,7 @@ class _Cell:
     def draw(self, progress: Progress, *, is_last: bool) -> None:
         size = progress.total or (progress.done if is_last else None)
         extent = f' value="{progress.done}" max="{size}"' if size else ""
-        bar = f"<progress{extent}></progress> {html.escape(str(progress))}"
+        bar = f"<progress{extent}></progress> {progress}"
         self._show({"text/plain": str(progress), "text/html": bar}, raw=True)
         self._show = self._handle.update
 

@@ -60,7 +60,7 @@ def code_block(content: str, language: str) -> Part:
     return Part(f"{fence}{language}\n{_whole_lines(content)}{fence}\n", is_block=True)
 
 
-def join_parts(parts: Iterable[Part]) -> str:
+def join_parts(parts: Iterable[tuple[str, bool]]) -> str:
     pieces: list[str] = []
     for text, is_block in parts:
         if is_block and pieces and not pieces[-1].endswith("\n"):

@@ -1,20 +1,17 @@
 """The parts of a plan, as plain data."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from ._items import Image
-from ._prompt import Part, join_parts
+from ._prompt import join_parts
 from ._schema import Checker
 from ._skills import LoadedSkill
 from ._tools import Tool
 
-
-class Chain(NamedTuple):
-    """The parts of a prompt, last first. Branches share their past, so adding one is cheap."""
-
-    part: Part
-    before: "Chain | None"
+#: The parts of a prompt, last first. Branches share their past, so adding one is cheap, and the
+#: garbage collector soon stops visiting plain tuples of text.
+Chain: TypeAlias = tuple[str, bool, "Chain | None"]
 
 
 class Request(NamedTuple):
@@ -26,9 +23,9 @@ class Request(NamedTuple):
     cwd: str | None = None
 
     def text(self) -> str:
-        def backwards(link: Chain | None) -> Iterator[Part]:
+        def backwards(link: Chain | None) -> Iterator[tuple[str, bool]]:
             while link:
-                yield link.part
-                link = link.before
+                text, is_block, link = link
+                yield text, is_block
 
         return join_parts(reversed(list(backwards(self.parts))))

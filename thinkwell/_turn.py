@@ -120,8 +120,14 @@ class Turn:
             raise ValueError("A tool cannot read the stream that called it. Return from it first.")
         try:
             with self._reading:
-                if not self.outcome.done:
-                    self._handle(self._take())
+                if self.outcome.done:
+                    return
+                post = self._take()
+                if post is None or isinstance(post, _DEMANDS):
+                    self._handle(post)
+                else:
+                    self._goal.observe(post)
+                    self._events.append(post)
         except Exception as error:
             if isinstance(error, ResultError):
                 error.args = (self._redact(str(error)),)
@@ -131,27 +137,27 @@ class Turn:
             raise
 
     def _take(self) -> Post | None:
-        if not self._overdue and self.deadline.passed():
+        if self.deadline.seconds is None:
+            return self._posts.get()
+        remaining = self.deadline.remaining()
+        if remaining == 0 and not self._overdue:
             # What is queued may hold an answer that came in time, so the mark goes behind it.
             self._overdue = True
             self._posts.put(None)
         try:
-            return self._posts.get(timeout=self.deadline.remaining())
+            return self._posts.get(timeout=remaining)
         except Empty:
             return None
 
-    def _handle(self, post: Post | None) -> None:
-        if isinstance(post, ToolCall | PermissionCall):
-            self._serve(post)
+    def _handle(self, post: ToolCall | PermissionCall | Ended | BaseException | None) -> None:
+        if post is None:
+            self._fail(self._time_is_up())
         elif isinstance(post, Ended):
             self._conclude(post)
         elif isinstance(post, BaseException):
             self._fail(post)
-        elif post is None:
-            self._fail(self._time_is_up())
         else:
-            self._goal.observe(post)
-            self._events.append(post)
+            self._serve(post)
 
     def _serve(self, call: ToolCall | PermissionCall) -> None:
         if call.reply.done:

@@ -22,12 +22,19 @@ class Usage:
 
     def __add__(self, other: "Usage") -> "Usage":
         return Usage(
-            total(self.input_tokens, other.input_tokens),
-            total(self.cached_input_tokens, other.cached_input_tokens),
-            total(self.output_tokens, other.output_tokens),
-            total(self.total_tokens, other.total_tokens),
-            total(self.cost, other.cost),
+            _plus(self.input_tokens, other.input_tokens),
+            _plus(self.cached_input_tokens, other.cached_input_tokens),
+            _plus(self.output_tokens, other.output_tokens),
+            _plus(self.total_tokens, other.total_tokens),
+            _plus(self.cost, other.cost),
         )
+
+
+_NOTHING = Usage()
+
+
+def _plus(one: Any, other: Any) -> Any:
+    return other if one is None else one + (other or 0)
 
 
 def total(*figures: Any) -> Any:
@@ -37,14 +44,15 @@ def total(*figures: Any) -> Any:
 
 
 def tokens(read: int | None, cached: int | None, written: int | None) -> Usage:
-    return Usage(total(read), total(cached), total(written), total(read, written))
+    read, written = total(read), total(written)
+    return Usage(read, total(cached), written, _plus(read, written))
 
 
 class Meter:
     """A running total that any thread can add to. It passes each addition on to its parent."""
 
     def __init__(self, parent: "Meter | None" = None) -> None:
-        self.usage = Usage()
+        self.usage = _NOTHING
         self._parent = parent
         self._lock = threading.RLock()
         if parent is None:
@@ -52,7 +60,7 @@ class Meter:
 
     def add(self, usage: Usage) -> None:
         with self._lock:
-            self.usage += usage
+            self.usage = usage if self.usage is _NOTHING else self.usage + usage
         if self._parent:
             self._parent.add(usage)
 

@@ -41,12 +41,9 @@ class Promise(Generic[T]):
     """A value that one thread gives and others wait for. The first value given stands."""
 
     def __init__(self) -> None:
+        self.done = False
         self._values: list[T] = []
         self._callbacks: list[Callable[[T], object]] = []
-
-    @property
-    def done(self) -> bool:
-        return bool(self._values)
 
     @property
     def value(self) -> T:
@@ -54,16 +51,17 @@ class Promise(Generic[T]):
 
     def resolve(self, value: T) -> None:
         self._values.append(value)
+        self.done = True
         self._notify()
 
     def then(self, callback: Callable[[T], object]) -> None:
         """Call back once: now if there is a value, or else on the thread that gives one."""
         self._callbacks.append(callback)
-        if self._values:
+        if self.done:
             self._notify()
 
     def wait(self, seconds: float | None) -> bool:
-        if not self._values:
+        if not self.done:
             woken: SimpleQueue[T] = SimpleQueue()
             self.then(woken.put)
             with suppress(Empty):

@@ -1,18 +1,19 @@
-"""The floor for ACP: the least Python that gets an answer, with no checks, timeouts or threads of
-its own beyond the one that serves the tool."""
+"""The floor for ACP: the least Python that gets an answer, with no checks and no timeouts."""
 
 import json
 import os
 import signal
 import subprocess
 import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 SCHEMA = {"type": "object", "properties": {"count": {"type": "integer"}}, "required": ["count"]}
 TOOL = {"name": "return_result", "inputSchema": SCHEMA, "_meta": {"anthropic/alwaysLoad": True}}
 
 
 class Tools(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+
     def do_POST(self):
         message = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         result = {"tools": [TOOL]}
@@ -32,13 +33,13 @@ class Tools(BaseHTTPRequestHandler):
         self.reply(405, b"")
 
     def reply(self, status, body):
-        head = b"HTTP/1.1 %d OK\r\nContent-Type: application/json\r\nConnection: close\r\n" % status
+        head = b"HTTP/1.1 %d OK\r\nContent-Type: application/json\r\n" % status
         self.wfile.write(b"%bContent-Length: %d\r\n\r\n%b" % (head, len(body), body))
 
 
 class BareClient:
     def __init__(self, command, env=None):
-        self.server = HTTPServer(("127.0.0.1", 0), Tools)
+        self.server = ThreadingHTTPServer(("127.0.0.1", 0), Tools)
         threading.Thread(target=self.server.serve_forever, daemon=True).start()
         pipe = subprocess.PIPE
         self.process = subprocess.Popen(

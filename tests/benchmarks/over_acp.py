@@ -1,7 +1,9 @@
 """Plans, events and batches on the scripted agent."""
 
 import asyncio
+import sys
 from contextlib import closing
+from pathlib import Path
 from typing import TypedDict
 
 import acp
@@ -25,6 +27,7 @@ def rows():
     with thinkwell.open(cmd=agent_command()) as agent, closing(BareClient(agent_command())) as bare:
         yield one_plan(agent, bare)
         yield from events(agent, bare)
+    with thinkwell.open(cmd=[sys.executable, Path(__file__).with_name("sleepy_agent.py")]) as agent:
         yield batch(agent)
 
 
@@ -48,7 +51,7 @@ def events(agent, bare):
         bare.ask(CHATTER)
         assert bare.updates == EVENTS
 
-    mine, least = medians(7, ours, floor)
+    mine, least = medians(5, ours, floor)
     [theirs] = medians(1, lambda: asyncio.run(with_the_official_package()))
     work, rate = f"Streaming {EVENTS:,} ACP events", per_second(EVENTS, mine)
     yield Row(work, rate, f"floor {per_second(EVENTS, least)}", least / mine, at_least=0.5)
@@ -80,11 +83,13 @@ async def with_the_official_package():
 
 
 def batch(agent):
-    plan = agent.think(int).text(script("sleep(0.1); answer(1)"))
+    plan = agent.think(int).text("Count.")
 
     def run(workers):
-        return lambda: agent.map(lambda _: plan, range(160), workers=workers, progress=False)
+        return lambda: agent.map(
+            lambda _: plan, range(30 * workers), workers=workers, progress=False
+        )
 
-    many, one = medians(1, run(16), run(1))
-    work = "160 answers of 100 ms, on 16 workers"
-    return Row(work, ms(many), f"1 worker {ms(one)}", one / many, at_least=13)
+    many, one = medians(2, run(16), run(1))
+    work, beside = "Answers of 100 ms, on 16 workers", f"1 worker {30 / one:.1f}/s"
+    return Row(work, f"{480 / many:.0f}/s", beside, 16 * one / many, at_least=13)

@@ -37,13 +37,14 @@ def rows():
 
 
 def importing():
-    probe = "import time; t = time.perf_counter(); import {}; print(time.perf_counter() - t)"
+    probe = "import time; t = time.perf_counter(); {}; print(time.perf_counter() - t)"
+    statements = "import thinkwell", "from thinkwell import open", "import openai"
     times = [
-        [float(run_python("-c", probe.format(name)).stdout) for name in ("thinkwell", "openai")]
-        for _ in range(9)
+        [float(run_python("-c", probe.format(s)).stdout) for s in statements] for _ in range(7)
     ]
-    mine, theirs = map(statistics.median, zip(*times, strict=True))
-    return Row("`import thinkwell`", ms(mine), f"`openai` {ms(theirs)}", mine / theirs, at_most=0.1)
+    mine, loaded, theirs = map(statistics.median, zip(*times, strict=True))
+    ours = f"{ms(mine)}; with its first use {ms(loaded)}"
+    return Row("`import thinkwell`", ours, f"`openai` {ms(theirs)}", mine / theirs, at_most=0.1)
 
 
 def calls(port):

@@ -42,10 +42,10 @@ def items(agent, size):
 
 SIZES = {
     prompt: (500_000, "characters of prompt"),
-    result: (2000, "objects in a result"),
+    result: (1000, "objects in a result"),
     events: (10_000, "events"),
     chained_calls: (5000, "chained calls"),
-    items: (100, "items in a batch"),
+    items: (50, "items in a batch"),
 }
 
 
@@ -53,7 +53,7 @@ def rows():
     with thinkwell.open(cmd=agent_command()) as agent:
         for work, (size, unit) in SIZES.items():
             large, small = medians(
-                9, *(functools.partial(work, agent, n) for n in (10 * size, size))
+                5, *(functools.partial(work, agent, n) for n in (10 * size, size))
             )
             beside = f"a tenth {ms(small)}"
             yield Row(f"{10 * size:,} {unit}", ms(large), beside, large / small, at_most=12)

@@ -55,7 +55,7 @@ class Session:
         self.prompts = queue.SimpleQueue()
         self.cancelled = threading.Event()
         self.request_id = None
-        self.running = False
+        self.idle = []
         self.text = ""
         self.tools = [] if OPTIONS.get("no_mcp") else self.connect()
 
@@ -64,7 +64,8 @@ class Session:
         return self.mcp("tools/list", {}).get("tools", [])
 
     def post(self, method, params):
-        connection = http.client.HTTPConnection(urlsplit(self.server["url"]).netloc)
+        address = urlsplit(self.server["url"]).netloc
+        connection = self.idle.pop() if self.idle else http.client.HTTPConnection(address)
         headers = {header["name"]: header["value"] for header in self.server["headers"]}
         connection.request("POST", "/mcp", encode(id=1, method=method, params=params), headers)
         return connection
@@ -73,7 +74,7 @@ class Session:
         connection = self.post(method, params)
         with connection.getresponse() as response:
             body = response.read().decode()
-        connection.close()
+        self.idle.append(connection)
         if response.status != 200:
             return {"isError": True, "content": [{"text": f"HTTP {response.status}"}]}
         if response.headers["Content-Type"] == "text/event-stream":
@@ -182,6 +183,8 @@ class Session:
             except Exception as error:
                 self.fail(-32603, f"The script failed: {error!r}")
             self.end("cancelled" if self.cancelled.is_set() else "end_turn")
+        for connection in self.idle:
+            connection.close()
 
 
 @functools.lru_cache(100)

@@ -8,7 +8,6 @@ import functools
 import logging
 import os
 import socket
-import threading
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -18,6 +17,7 @@ from io import BufferedReader
 from typing import NamedTuple
 
 from .._waiting import join_threads, start_thread
+from .._workers import Workers
 
 log = logging.getLogger("thinkwell")
 
@@ -97,7 +97,7 @@ class LoopbackServer(ABC):
         self.origin = "http://{}:{}".format(*self._address)
         self._closed = False
         self._connections: set[socket.socket] = set()
-        self._threads: list[threading.Thread] = []
+        self._workers = Workers("tool-call")
         self._acceptor = start_thread("tool-server", self._accept)
 
     @abstractmethod
@@ -113,7 +113,7 @@ class LoopbackServer(ABC):
         for connection in self._connections.copy():
             with suppress(OSError):
                 connection.shutdown(socket.SHUT_RDWR)
-        join_threads(self._threads, 1)
+        self._workers.close(1)
 
     def forget(self) -> None:
         """In a forked child: close the inherited sockets, without shutting them down."""
@@ -131,8 +131,7 @@ class LoopbackServer(ABC):
                     time.sleep(0.1)  # Out of descriptors, most likely.
                     continue
                 self._connections.add(connection)
-                thread = start_thread("tool-call", functools.partial(self._serve, connection))
-                self._threads = [*filter(threading.Thread.is_alive, self._threads), thread]
+                self._workers.submit(functools.partial(self._serve, connection))
 
     def _serve(self, connection: socket.socket) -> None:
         # An agent that hangs up in mid-call harms nothing: the tool has run, or will, just once.

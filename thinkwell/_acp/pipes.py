@@ -8,6 +8,7 @@ import os
 import select
 import subprocess
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import IO, cast
 
 _CAN_POLL = hasattr(select, "poll")
@@ -33,6 +34,12 @@ class Pipes:
         while unsent := unsent[self.stdin.write(unsent) or 0 :]:
             if not self._waiter(self.stdin, "POLLOUT")():
                 raise BrokenPipeError
+
+    def try_write(self, data: bytes) -> bool:
+        """Write all of it or none of it, without waiting."""
+        with suppress(OSError, ValueError):
+            return _CAN_POLL and len(data) <= select.PIPE_BUF and bool(self.stdin.write(data))
+        return False
 
     def abandon(self) -> None:
         """End every wait."""

@@ -4,6 +4,7 @@ import logging
 import shlex
 import signal
 import subprocess
+import threading
 from collections.abc import Callable
 from contextlib import suppress
 from queue import SimpleQueue
@@ -32,6 +33,8 @@ class Process:
         #: The full story, once nothing of it is left.
         self.ended: Promise[str] = Promise()
         self._outgoing: SimpleQueue[bytes | None] = SimpleQueue()
+        self._unsent = 0
+        self._sending = threading.RLock()
         self._stderr = b""
         pipe = subprocess.PIPE
         try:
@@ -56,7 +59,11 @@ class Process:
         self._undertaker = start_thread("undertaker", self._clean_up)
 
     def send(self, line: bytes) -> None:
-        self._outgoing.put(line)
+        """Write a short line at once if the pipe takes it, and leave any other to the writer."""
+        with self._sending:
+            if self._unsent or not self._pipes.try_write(line):
+                self._unsent += 1
+                self._outgoing.put(line)
 
     def stop(self, reason: str) -> None:
         self.ending.resolve(reason)
@@ -76,9 +83,11 @@ class Process:
         self._tree.forget()
 
     def _write(self) -> None:
-        with self._pipes.stdin, suppress(OSError):
+        with suppress(OSError):
             while (line := self._outgoing.get()) is not None:
                 self._pipes.write(line)
+                with self._sending:
+                    self._unsent -= 1
             return
         self._lost("closed its stdin")
 
@@ -114,7 +123,8 @@ class Process:
             join_threads([self._reaper, *self._pumps], _PATIENCE)
             self._pipes.abandon()
             join_threads(self._pumps, _PATIENCE)
-            self._pipes.close()
+            with self._sending:
+                self._pipes.close()
         finally:
             reason = self.ending.value or _exit_status(self._popen.returncode)
             self.ended.resolve(reason)

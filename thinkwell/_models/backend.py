@@ -1,22 +1,19 @@
 """Conversations with a model. Each prompt runs on a worker thread, so that it can be left."""
 
 import itertools
-import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from .. import _forking
 from .._backend import Backend, Conversation, Inbox, Prompt, Setup
 from .._config import Config
-from .._errors import AgentError, ThinkwellError, UnsupportedError
+from .._errors import AgentError, ThinkwellError, UnsupportedError, agent_closed
 from .._items import Item
 from .._options import Options
 from .._waiting import Deadline, Promise
+from .._workers import Workers
 from .history import History
 from .loop import Limits, Loop
 from .provider import Abandoned, Control, Provider, Request
-from .workers import Workers
-
-log = logging.getLogger("thinkwell")
 
 _numbers = itertools.count(1)
 
@@ -29,7 +26,9 @@ class ModelBackend(Backend):
         self.is_misled_by_schemas = provider.is_small
         self.provider = provider
         self.limits = Limits(config.context_window, config.max_iterations, config.stop_at_result)
-        self.workers = Workers()
+        self._workers = Workers("model")
+        self._running: set[Promise[None]] = set()
+        self._closed = False
         _forking.watch(self)
 
     def wait_until_ready(self) -> None:
@@ -50,12 +49,22 @@ class ModelBackend(Backend):
             )
         return ModelConversation(self, setup)
 
+    def submit(self, work: Callable[[], None], cancelled: Promise[None]) -> None:
+        self._running.add(cancelled)
+        cancelled.then(lambda _: self._running.discard(cancelled))  # Every turn ends so.
+        if self._closed:
+            raise agent_closed()
+        self._workers.submit(work)
+
     def close(self) -> None:
-        self.workers.close()
+        self._closed = True
+        for cancelled in self._running.copy():
+            cancelled.resolve(None)
+        self._workers.close(0.5)
         self.provider.close()
 
     def after_fork(self) -> None:
-        self.workers = Workers()
+        self._workers, self._running = Workers("model"), set()
         self.provider.after_fork()
 
 
@@ -70,6 +79,7 @@ class ModelConversation(Conversation):
         self._closed = False
 
     def prompt(self, prompt: Prompt, inbox: Inbox, deadline: Deadline) -> None:
+        self.cancel()
         cancelled = self._cancelled = Promise[None]()
         backend, control = self._backend, Control(inbox.post, cancelled, deadline)
         # The loop works on a copy, so a failure leaves the history as it was.
@@ -93,7 +103,7 @@ class ModelConversation(Conversation):
                 inbox.post(failure)
 
         if not self._closed:
-            backend.workers.submit(work, cancelled)
+            backend.submit(work, cancelled)
 
     def cancel(self) -> None:
         self._cancelled.resolve(None)

@@ -113,7 +113,8 @@ def check_fits(request: Request, window: int) -> None:
 
 
 def _request_size(request: Request) -> int:
-    return _size(request.items) + len(request.instructions or "") + len(to_text(request.tools))
+    tools = len(to_text(request.tools)) if request.tools else 0
+    return _size(request.items) + len(request.instructions or "") + tools
 
 
 def _size(items: Iterable[Item]) -> int:

@@ -39,6 +39,7 @@ class WebProvider(Provider):
     ) -> None:
         self.always_takes_tools = api.always_takes_tools
         self._api = api
+        self._context_window = functools.lru_cache(16)(api.context_window)
         self._pool = Pool(url, env)
         self._who = f"{name} at {self._pool.origin}"
         self._pace = Pace()
@@ -59,7 +60,7 @@ class WebProvider(Provider):
         return lambda control: self._pace.attempt(lambda: send(control), control)
 
     def context_window(self, model: str) -> int:
-        return self._api.context_window(model)
+        return self._context_window(model)
 
     def json_hint(self, request: Request) -> str:
         return self._api.json_hint(request)
