@@ -11,11 +11,11 @@ from ._batch import Batch, BatchErrors, Results, iterate, size_of
 from ._calls.context import Context
 from ._calls.input import Input
 from ._calls.options import DirectOptions, RunOptions, read_options
-from ._calls.stream import ResponseStream, with_usage
-from ._calls.task import call_task
+from ._calls.stream import ResponseStream, respond
+from ._calls.turn import call_turn
 from ._config import CacheMode, Config
 from ._connect import connect, split_name
-from ._engine import Engine, OneOff, Ongoing, Venue
+from ._engine import Engine
 from ._options import (
     DataHandling,
     Effort,
@@ -37,6 +37,7 @@ from ._response import Response
 from ._schema import Schema, SchemaProvider, checker_for
 from ._tools import ToolSource, tools_from
 from ._usage import Usage
+from ._venues import OneOff, Ongoing, Venue
 from ._waiting import Deadline
 
 T = TypeVar("T")
@@ -208,23 +209,19 @@ class Agent(_Thinker):
 
     def run(self, input: Input, **options: Unpack[RunOptions]) -> Response:
         """Go on with the agent's conversation, running its tools until the model has answered."""
-        turn = self._context._start(input, options, streams=False)
-        return with_usage(turn.finish(), turn)
+        return respond(*self._context._new_turn(input, options, streams=False))
 
     def stream(self, input: Input, **options: Unpack[RunOptions]) -> ResponseStream:
         """Like `run`, but return a stream of the reply at once."""
-        return ResponseStream(self._context._start(input, options, streams=True))
+        return ResponseStream(*self._context._new_turn(input, options, streams=True))
 
     def run_direct(self, input: Input, **options: Unpack[DirectOptions]) -> Response:
         """Make one request, which reads and writes no history. Tool calls come back in `output`."""
-        turn = self._venue.start(call_task(self._venue, input, options, streams=False))
-        return with_usage(turn.finish(), turn)
+        return respond(self._venue, call_turn(self._venue, input, options, streams=False))
 
     def stream_direct(self, input: Input, **options: Unpack[DirectOptions]) -> ResponseStream:
         """Like `run_direct`, but return a stream of the reply at once."""
-        return ResponseStream(
-            self._venue.start(call_task(self._venue, input, options, streams=True))
-        )
+        return ResponseStream(self._venue, call_turn(self._venue, input, options, streams=True))
 
     @property
     def context(self) -> Context:

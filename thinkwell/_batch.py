@@ -66,17 +66,16 @@ class Batch:
 
     def run(self, items: Iterator[Any]) -> Results[Any]:
         try:
-            try:
-                while self._start_next(items):
-                    self._collect(until=self._workers - 1)
-                self._collect(until=0)
-            finally:
-                self._stop()
+            while self._start_next(items):
+                self._collect(until=self._workers - 1)
+            self._collect(until=0)
+            self._stop()
+            return self._results
         except BaseException as error:
+            self._stop()
             with suppress(AttributeError):  # So that Ctrl-C loses nothing.
                 error.results = self._results  # type: ignore[attr-defined]
             raise
-        return self._results
 
     def _start_next(self, items: Iterator[Any]) -> bool:
         index = len(self._results)
@@ -132,8 +131,7 @@ class Batch:
         while job := self._jobs.get():
             interrupt = None
             try:
-                job.plan._venue.begin(job.turn)
-                job.context.run(job.turn.finish)
+                job.context.run(job.plan._venue.run, job.turn)
             except Exception as error:
                 job.turn.outcome.resolve(error)
             except BaseException as error:  # Such as `sys.exit()` in a tool.

@@ -11,7 +11,6 @@ from . import _prompt
 from ._backend import Prompt
 from ._briefing import Briefing, brief
 from ._display import plan_html
-from ._engine import Venue
 from ._errors import SkillError, UnsupportedError
 from ._items import load_image, user_says
 from ._judge import Judge
@@ -24,6 +23,7 @@ from ._stream import ThoughtStream
 from ._task import Task
 from ._tools import make_tool, with_tool
 from ._turn import Turn
+from ._venues import Venue
 
 T = TypeVar("T", covariant=True)
 Input = TypeVar("Input")
@@ -138,11 +138,11 @@ class Plan(Generic[T]):
         Options, each for this turn only: `timeout` in seconds (no limit by default), `retries`
         (2), `model`, `thinking`, and `tool_errors` ("report" to the agent, or "raise").
         """
-        return cast(T, self._venue.begin(self._new_turn(options, streams=False)).finish().value)
+        return cast(T, self._venue.run(self._new_turn(options, streams=False)).value)
 
     def stream(self, **options: Unpack[PlanOptions]) -> ThoughtStream[T]:
         """Send the prompt, and return a stream of the agent's work. The options are `run`'s."""
-        return ThoughtStream(self._venue.begin(self._new_turn(options, streams=True)))
+        return ThoughtStream(self._venue, self._new_turn(options, streams=True))
 
     def __repr__(self) -> str:
         return f"<Plan>\n{self.render()}"

@@ -11,6 +11,7 @@ from ._display import Printer
 from ._events import ThoughtEvent
 from ._turn import Turn
 from ._usage import Usage
+from ._venues import Venue
 
 T = TypeVar("T", covariant=True)
 
@@ -18,10 +19,11 @@ T = TypeVar("T", covariant=True)
 class Stream(ABC, Generic[T]):
     """What the streams of plans and of responses have in common."""
 
-    def __init__(self, turn: Turn) -> None:
+    def __init__(self, venue: Venue, turn: Turn) -> None:
         self._turn = turn
         self._cancelled = False
         weakref.finalize(self, turn.cancel)
+        venue.begin(turn)
 
     @abstractmethod
     def result(self) -> T:

@@ -70,7 +70,9 @@ class Turn:
         self._send(self.task.prompt)
 
     def cancel(self, reason: str = "The turn was cancelled") -> None:
-        if not self.outcome.done:
+        if self.outcome.done:
+            self.outcome.notify()
+        else:
             self._fail(CancelledError(f"{reason} before it had a result. Run it again for one."))
 
     @contextmanager
@@ -78,33 +80,21 @@ class Turn:
         """Make an exception the turn's outcome, unless it has one. An interrupt also goes on."""
         try:
             yield
-        except Exception as error:
-            self._fail(error)
-        except BaseException:
-            self.cancel("The turn was interrupted")
-            raise
+        except BaseException as error:
+            self._abort(error)
 
     def next_event(self) -> Event | None:
-        while not self.outcome.done and (self._overdue or not self._events):
-            self._step()
+        self._advance(until_event=True)
         try:
             return self._events.popleft()
         except IndexError:
             return None
 
     def result(self) -> Any:
-        while not self.outcome.done:
-            self._step()
+        self._advance(until_event=False)
         if isinstance(self.outcome.value, BaseException):
             raise self.outcome.value
         return self.outcome.value
-
-    def finish(self) -> Any:
-        """Wait for the result, and leave nothing running."""
-        try:
-            return self.result()
-        finally:
-            self.cancel()
 
     def _send(self, prompt: Prompt) -> None:
         if not self.outcome.done:
@@ -115,26 +105,30 @@ class Turn:
         # Once there is a valid answer, a later mishap does not take it away.
         self.outcome.resolve(self._goal.result() if self._goal.is_reached else error)
 
-    def _step(self) -> None:
-        if self._reader == threading.get_ident():
+    def _abort(self, error: BaseException) -> None:
+        if not isinstance(error, Exception):
+            self.cancel("The turn was interrupted")
+            raise error
+        if isinstance(error, ResultError):
+            error.args = (self._redact(str(error)),)
+        self._fail(error)
+
+    def _advance(self, *, until_event: bool) -> None:
+        if self._reader is not None and self._reader == threading.get_ident():
             raise ValueError("A tool cannot read the stream that called it. Return from it first.")
         try:
-            with self._reading:
-                if self.outcome.done:
-                    return
-                post = self._take()
-                if post is None or isinstance(post, _DEMANDS):
-                    self._handle(post)
-                else:
-                    self._goal.observe(post)
-                    self._events.append(post)
-        except Exception as error:
-            if isinstance(error, ResultError):
-                error.args = (self._redact(str(error)),)
-            self._fail(error)
-        except BaseException:
-            self.cancel("The turn was interrupted")
-            raise
+            while not (self.outcome.done or (until_event and self._events and not self._overdue)):
+                with self._reading:
+                    if self.outcome.done:
+                        return
+                    post = self._take()
+                    if post is None or isinstance(post, _DEMANDS):
+                        self._handle(post)
+                    else:
+                        self._goal.observe(post)
+                        self._events.append(post)
+        except BaseException as error:
+            self._abort(error)
 
     def _take(self) -> Post | None:
         if self.deadline.seconds is None:

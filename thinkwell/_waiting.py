@@ -4,10 +4,12 @@ These rest on `SimpleQueue`, which is written in C. An interrupt inside the Pyth
 `Event` or a `Future` can leave its lock held, and so hang the thread on the other side.
 """
 
+import _thread
 import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from itertools import repeat
 from queue import Empty, SimpleQueue
 from typing import Generic, TypeVar
 
@@ -43,7 +45,7 @@ class Promise(Generic[T]):
     def __init__(self) -> None:
         self.done = False
         self._values: list[T] = []
-        self._callbacks: list[Callable[[T], object]] = []
+        self._due: dict[object, Callable[[T], object]] = {}
 
     @property
     def value(self) -> T:
@@ -52,13 +54,13 @@ class Promise(Generic[T]):
     def resolve(self, value: T) -> None:
         self._values.append(value)
         self.done = True
-        self._notify()
+        self.notify()
 
     def then(self, callback: Callable[[T], object]) -> None:
         """Call back once: now if there is a value, or else on the thread that gives one."""
-        self._callbacks.append(callback)
+        self._due[callback] = callback
         if self.done:
-            self._notify()
+            self.notify()
 
     def wait(self, seconds: float | None) -> bool:
         if not self.done:
@@ -68,19 +70,39 @@ class Promise(Generic[T]):
                 woken.get(timeout=seconds)
         return self.done
 
-    def _notify(self) -> None:
-        # Popping is atomic, so each callback runs once even if two threads are here.
-        while self._callbacks:
-            try:
-                callback = self._callbacks.pop(0)
-            except IndexError:
-                return
-            callback(self._values[0])
+    def notify(self) -> None:
+        """Run the callbacks that are still due. One that Ctrl-C cut short is due again."""
+        callback = None
+        try:
+            # `map` pops in C: only one thread gets a callback, and no interrupt can mislay it.
+            for callback in map(self._due.pop, list(self._due), repeat(None)):
+                if callback:
+                    callback(self._values[0])
+        except KeyboardInterrupt:
+            if callback:
+                self._due[callback] = callback
+            raise
 
 
 def start_thread(name: str, work: Callable[[], object]) -> threading.Thread:
     thread = threading.Thread(target=work, name=f"thinkwell-{name}", daemon=True)
-    thread.start()
+    if threading.current_thread() is not threading.main_thread():
+        thread.start()
+        return thread
+    # `Thread.start` waits on an `Event`, so it is called where Ctrl-C cannot land.
+    started: SimpleQueue[RuntimeError | None] = SimpleQueue()
+
+    def start() -> None:
+        try:
+            thread.start()
+        except RuntimeError as error:  # The system has no more threads.
+            started.put(error)
+        else:
+            started.put(None)
+
+    _thread.start_new_thread(start, ())
+    if error := started.get():
+        raise error
     return thread
 
 

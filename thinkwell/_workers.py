@@ -17,7 +17,7 @@ class Workers:
         self._name = name
         self._closed = False
         self._idle: list[_Mailbox] = []
-        self._threads: set[threading.Thread] = set()
+        self._threads: dict[_Mailbox, threading.Thread] = {}
 
     def submit(self, work: Callable[[], object]) -> None:
         try:
@@ -30,20 +30,20 @@ class Workers:
     def close(self, patience: float) -> None:
         """Wait for the threads to end. The owner has to cut their work short first."""
         self._closed = True
-        for mailbox in self._idle.copy():
+        threads = self._threads.copy()
+        for mailbox in threads:
             mailbox.put(None)
-        join_threads(list(self._threads), patience)
+        join_threads(list(threads.values()), patience)
 
     def _serve(self, mailbox: _Mailbox) -> None:
-        self._threads.add(threading.current_thread())
+        self._threads[mailbox] = threading.current_thread()
+        if self._closed:
+            mailbox.put(None)
         while work := self._next(mailbox):
             work()
             del work  # An idle thread must not keep a dropped agent alive.
             self._idle.append(mailbox)
-            if self._closed:
-                mailbox.put(None)
-        if not self._closed:
-            self._threads.discard(threading.current_thread())
+        del self._threads[mailbox]
 
     def _next(self, mailbox: _Mailbox) -> Callable[[], object] | None:
         with suppress(Empty):

@@ -81,7 +81,10 @@ def trials(seed, request):
                 fault(random.Random(f"{seed} {number}"))
                 eventually(lambda: not descendants() and not library_threads())
             except BaseException as error:
-                raise AssertionError(f"Fault {number} of --seed {seed}") from error
+                faulthandler.dump_traceback(sys.__stderr__)
+                raise AssertionError(
+                    f"Fault {number} of --seed {seed}: {library_threads()}"
+                ) from error
             finally:
                 faulthandler.cancel_dump_traceback_later()
         eventually(lambda: gc.collect() is None or len(os.listdir("/dev/fd")) <= descriptors)
@@ -155,6 +158,8 @@ def test_cancel_and_close_at_random_moments(trials, scale):
     trials.run(scale(20, 250), fault)
 
 
+# Python drops an interrupt that lands in a finalizer, and one may cost a socket its `close`.
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
 def test_ctrl_c_at_random_moments(trials, scale):
     def interrupted(action, seconds):
         previous = signal.signal(signal.SIGALRM, signal.default_int_handler)
@@ -183,6 +188,7 @@ def test_ctrl_c_at_random_moments(trials, scale):
                 assert plan.run(timeout=OVERDUE) == 42
 
     trials.run(scale(10, 250), fault)
+    gc.collect()
 
 
 def test_http_connections_that_are_cut(trials, scale):

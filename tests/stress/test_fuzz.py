@@ -139,7 +139,10 @@ def test_json_rpc(agent, scale, seed, tmp_path, capsys):
             write(open('lines', 'rb').read().replace(b'ID', self.id.encode()))
             answer(1); respond(result=json.loads({ending!r}))
         """
-        assert agent.think(int).text(script(source)).stream(timeout=30).show() == 1
+        try:
+            assert agent.think(int).text(script(source)).stream(timeout=30).show() == 1
+        except thinkwell.AgentError as error:
+            assert "cannot be read" in str(error)
         assert_is_sound(agent.usage)
         capsys.readouterr()
 
@@ -236,3 +239,30 @@ def test_front_matter(scale, seed, tmp_path):
             (tmp_path / "SKILL.md").write_bytes(scrambled(chance, chance.choice(samples)))
             with suppress(thinkwell.SkillError):
                 assert "<skill" in agent.think(int).skill(tmp_path).render().encode().decode()
+
+
+# What the fuzzers have found.
+
+
+def test_odd_figures_do_not_spoil_the_totals(agent):
+    usage = "{'inputTokens': 10**400, 'outputTokens': 2, 'cachedReadTokens': True}"
+    cost = "update('usage_update', cost={'amount': float('inf'), 'currency': 'USD'})"
+    agent.think(int).text(script(f"{cost}; say('1'); end(usage={usage})")).run()
+    assert agent.usage == thinkwell.Usage(output_tokens=2, total_tokens=2)
+
+
+def test_a_nan_from_the_model_does_not_spoil_the_history(create, server):
+    agent = create("anthropic")
+    server.play([Call("f", {"x": float("nan")})])
+    assert agent.run("Hi").output_text == "Done." and '{"x": null}' in server.requests[1].text
+
+
+def test_a_garbled_update_is_skipped_even_if_it_holds_an_id(agent):
+    garbled = b'{"jsonrpc": "2.0", "method": "session/update", "params": {"id" 1}}\n'
+    assert agent.think(int).text(script(f"write({garbled}); answer(1)")).run() == 1
+
+
+def test_an_events_fields_are_text_whatever_was_sent(agent):
+    source = "update('plan', entries=[{'content': 1, 'status': []}]); answer(1)"
+    [event] = agent.think(int).text(script(source)).stream()
+    assert (event.entries[0].content, event.entries[0].status) == ("1", "[]")

@@ -89,7 +89,9 @@ class Handler(BaseHTTPRequestHandler):
     disable_nagle_algorithm = True
 
     def do_POST(self):
-        raw = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        size = int(self.headers.get("Content-Length", 0))
+        if len(raw := self.rfile.read(size)) < size:
+            raise ConnectionResetError
         path = self.path.partition("?")[0]
         dialects = [dialect for suffix, dialect in DIALECTS.items() if path.endswith(suffix)]
         if not dialects:

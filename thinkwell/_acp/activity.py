@@ -27,7 +27,7 @@ class ToolActivity:
     def on_update(self, update: Json) -> None:
         id, starts = str(update["toolCallId"]), update["sessionUpdate"] == "tool_call"
         call = self._learn(id, update)
-        status = call.get("status", "pending" if starts else "in_progress")
+        status = str(call.get("status", "pending" if starts else "in_progress"))
         content = "\n".join(map(text_of, update.get("content") or ()))
         if status == "failed" and self.succeeded and self.succeeded == self.our_tool(call):
             status, content = "completed", ""
@@ -43,7 +43,7 @@ class ToolActivity:
             self._post(ToolUpdate(id, status, content))
         if ends:
             del self._calls[id]
-            self._post(ToolDone(id, status))
+            self._post(ToolDone(id, "failed" if status == "failed" else "completed"))
 
     def on_permission(self, params: Json) -> Json:
         """Return all that is known of the call that the request is for."""

@@ -9,7 +9,7 @@ from .._backend import TURN_OVER, Conversation, Inbox, Prompt, Setup, ToolCall, 
 from .._errors import START_AFRESH, AgentError, AgentTimeoutError, CancelledError
 from .._json import Json, dig, without_none
 from .._usage import Usage, total
-from .._waiting import Deadline, Promise
+from .._waiting import Deadline, Promise, start_thread
 from .blocks import content_blocks, text_block
 from .client import Client
 from .exchange import Exchange
@@ -70,13 +70,21 @@ class AcpConversation(Conversation):
         self._settings.apply(prompt.options, deadline)
         exchange = Exchange(self._client, inbox, self._schemas)
         exchange.response.then(lambda reply: self._on_response(exchange, reply))
-        with self._lock:
-            if self.closed.done or cancellations != self._cancellations:
-                return inbox.post(CancelledError("The turn was cancelled before it was sent."))
-            self._exchange = exchange
-            params = {"sessionId": self.id, "prompt": blocks}
-            self._client.peer.request("session/prompt", params, exchange.response)
-        return None
+
+        def send() -> None:
+            with self._lock:
+                if self.closed.done or cancellations != self._cancellations:
+                    inbox.post(CancelledError("The turn was cancelled before it was sent."))
+                    return
+                self._exchange = exchange
+                params = {"sessionId": self.id, "prompt": blocks}
+                self._client.peer.request("session/prompt", params, exchange.response)
+
+        if self._setup.persistent:
+            # Out of reach of Ctrl-C, which would leave it unknown whether the prompt was sent.
+            start_thread("prompt", send)
+        else:
+            send()
 
     def cancel(self) -> None:
         with self._lock:

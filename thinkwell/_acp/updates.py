@@ -34,7 +34,7 @@ def text_of(content: Any) -> str:
 def plan_event(update: Json) -> PlanUpdate:
     return PlanUpdate(
         tuple(
-            PlanEntry(entry["content"], entry.get("status", ""), entry.get("priority", ""))
+            PlanEntry(*(str(entry.get(key, "")) for key in ("content", "status", "priority")))
             for entry in update["entries"]
         )
     )

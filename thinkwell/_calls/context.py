@@ -4,13 +4,14 @@ from collections.abc import Mapping
 from typing import Any
 
 from .._backend import Setup
-from .._engine import Engine, Ongoing
+from .._engine import Engine
 from .._items import Item
 from .._prompt import SESSION_TOOLS
 from .._response import Response
 from .._turn import Turn
+from .._venues import Ongoing
 from .input import Input, read_input
-from .task import call_task
+from .turn import call_turn
 
 
 class Context:
@@ -37,9 +38,11 @@ class Context:
         self._venue = Ongoing(self._engine, setup)
         self._transcript: list[Item] = []
 
-    def _start(self, input: Input, options: Mapping[str, Any], *, streams: bool) -> Turn:
+    def _new_turn(
+        self, input: Input, options: Mapping[str, Any], *, streams: bool
+    ) -> tuple[Ongoing, Turn]:
         venue, transcript = self._venue, self._transcript
-        turn = venue.start(call_task(venue, input, options, streams=streams))
+        turn = call_turn(venue, input, options, streams=streams)
         if not self._engine.backend.is_model:
             said = read_input(input)
 
@@ -48,4 +51,4 @@ class Context:
                     transcript.extend([*said, *outcome.output])
 
             turn.outcome.then(record)
-        return turn
+        return venue, turn

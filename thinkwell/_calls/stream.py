@@ -18,9 +18,14 @@ from .._response import (
 )
 from .._stream import Stream
 from .._turn import Turn
+from .._venues import Venue
 
 
-def with_usage(response: Response, turn: Turn) -> Response:
+def respond(venue: Venue, turn: Turn) -> Response:
+    return _with_usage(venue.run(turn), turn)
+
+
+def _with_usage(response: Response, turn: Turn) -> Response:
     """The usage of a response is that of its whole turn, second chances included."""
     usage = turn.meter.usage
     return response if response.usage == usage else dataclasses.replace(response, usage=usage)
@@ -33,14 +38,14 @@ class ResponseStream(Stream[Response]):
     dropping the stream, cancels an unfinished call.
     """
 
-    def __init__(self, turn: Turn) -> None:
-        super().__init__(turn)
+    def __init__(self, venue: Venue, turn: Turn) -> None:
         self._ready: deque[ResponseEvent] = deque([Created()])
         self._speaking: Literal["message", "thought"] = "message"
         self._spoken: list[str] = []
         self._names: dict[str, str] = {}
         self._outputs: dict[str, str] = {}
         self._is_complete = False
+        super().__init__(venue, turn)
 
     def __next__(self) -> ResponseEvent:
         while not self._ready:
@@ -57,7 +62,7 @@ class ResponseStream(Stream[Response]):
 
     def result(self) -> Response:
         """Block until the call is over, running its tools, and return the response."""
-        return with_usage(self._turn.result(), self._turn)
+        return _with_usage(self._turn.result(), self._turn)
 
     def _translate(self, event: Event) -> None:
         if isinstance(event, (Message, Thought)):

@@ -5,7 +5,6 @@ from typing import Any
 
 from .._backend import AnswerForm, Prompt, ToolSpec
 from .._briefing import brief
-from .._engine import Venue
 from .._errors import UnsupportedError
 from .._items import with_text
 from .._json import dig
@@ -15,12 +14,14 @@ from .._prompt import paragraphs
 from .._schema import Checker, checker_for, schema_of
 from .._task import Task
 from .._tools import tool_spec
+from .._turn import Turn
+from .._venues import Venue
 from .input import Input, check_calls_are_answered, read_input
 from .options import DirectOptions, RunOptions, merged, read_options
 from .responder import Responder
 
 
-def call_task(venue: Venue, input: Input, given: Mapping[str, Any], *, streams: bool) -> Task:
+def call_turn(venue: Venue, input: Input, given: Mapping[str, Any], *, streams: bool) -> Turn:
     """A call on a one-off venue is a direct one: it runs no tools, and has no second chance."""
     engine, is_direct = venue.engine, not venue.persistent
     check_keys("This call", given, DirectOptions if is_direct else RunOptions)
@@ -51,13 +52,14 @@ def call_task(venue: Venue, input: Input, given: Mapping[str, Any], *, streams: 
     prompt = Prompt(
         items, [*briefing.listed, *offered], options, briefing.answer, streams, is_direct
     )
-    return Task(
+    task = Task(
         prompt,
         briefing.tools,
         Responder(prompt, judge, is_from_events=not backend.is_model),
         given.get("timeout"),
         instructions=engine.instructions if instructions is None else instructions,
     )
+    return venue.new_turn(task)
 
 
 def _checker(options: Options) -> Checker | None:
