@@ -188,7 +188,7 @@ class Turn:
             is_bad_call = isinstance(error, BadCall)
             if self.task.tool_errors == "raise" and not is_bad_call:
                 raise
-            log.warning("The tool %s failed, and the agent was told.", shorten(name), exc_info=True)
+            log.warning("The tool %r failed, and the agent was told.", shorten(name), exc_info=True)
             return ToolReply(
                 str(error) if is_bad_call else f"{type(error).__name__}: {error}", True
             )

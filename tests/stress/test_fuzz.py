@@ -56,6 +56,11 @@ ODD_BYTES = [
 ]
 
 
+@pytest.fixture(autouse=True)
+def quiet(caplog):
+    caplog.set_level("ERROR", "thinkwell")
+
+
 def mutated(chance, value):
     """A copy of a JSON value, with one part replaced or removed."""
     if not (value and isinstance(value, dict | list)) or chance.random() < 0.1:
@@ -174,9 +179,10 @@ def test_mcp_requests(agent, journal, scale, seed):
 
     def exchange(request):
         with socket.create_connection((address.hostname, address.port), 30) as peer:
-            with suppress(ConnectionError):
+            with suppress(OSError):
                 peer.sendall(request)
                 peer.shutdown(socket.SHUT_WR)
+            with suppress(ConnectionError):
                 return peer.recv(99)
         return b"HTTP/1.1 400"  # It hung up on what it had not read.
 

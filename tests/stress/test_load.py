@@ -69,9 +69,12 @@ def test_no_answer_strays_and_nothing_grows(kind, create, server, scale, seed):
         return as_a_model(seen)
 
     def load(numbers):
+        def work(share):
+            for number in numbers[share::32]:
+                assert ask(agent, number, random.Random(f"{seed} {number}")) == number
+
         with ThreadPoolExecutor(32) as pool:
-            answers = pool.map(lambda n: ask(agent, n, random.Random(f"{seed} {n}")), numbers)
-            assert list(answers) == list(numbers)
+            list(pool.map(work, range(32)))
         server.hang_up()  # The server's threads and sockets are in this process too.
         eventually(lambda: not server.connections)
         return footprint()
