@@ -123,3 +123,15 @@ def test_closing_the_agent_while_a_session_starts_cancels_the_plan(open_scripted
     ).start()
     with pytest.raises(thinkwell.CancelledError, match="agent was closed"):
         agent.think(int).run()
+
+
+def test_closing_a_session_releases_a_caller_who_is_choosing_a_model(open_scripted, journal):
+    stall = "if message.get('method') == 'session/set_config_option': time.sleep(600)"
+    session = open_scripted({"on_message": stall}, timeout=None).create_session()
+    threading.Thread(
+        target=lambda: (
+            eventually(lambda: journal.params("session/set_config_option")) and session.close()
+        )
+    ).start()
+    with pytest.raises(thinkwell.CancelledError, match="session was closed"):
+        session.think(int).run(model="small")

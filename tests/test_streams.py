@@ -1,13 +1,14 @@
 """Streams, usage, and the ways to cancel a turn."""
 
 import dataclasses
+import gc
 import os
 import signal
 import threading
 import time
 
 import pytest
-from support.host import eventually, script
+from support.host import agent_command, eventually, is_running, script
 
 import thinkwell
 from thinkwell import Usage
@@ -130,3 +131,15 @@ def test_usage(agent):
         turn.result()
     assert turn.usage == Usage(10, 4, 2, 12, 0.5)
     assert agent.usage == Usage(20, 8, 4, 24, 0.75)
+
+
+def test_a_failed_stream_does_not_keep_its_agent(journal):
+    def fail():
+        stream = (
+            thinkwell.open(cmd=agent_command()).think(int).text(script("fail(1, 'No')")).stream()
+        )
+        with pytest.raises(thinkwell.AgentError):
+            stream.result()
+
+    fail()
+    eventually(lambda: gc.collect() is None or not is_running(journal.pids()[0]))

@@ -212,7 +212,7 @@ class Agent(_Thinker):
         return respond(*self._context._new_turn(input, options, streams=False))
 
     def stream(self, input: Input, **options: Unpack[RunOptions]) -> ResponseStream:
-        """Like `run`, but return a stream of the reply at once."""
+        """Like `run`, but return a stream of the reply."""
         return ResponseStream(*self._context._new_turn(input, options, streams=True))
 
     def run_direct(self, input: Input, **options: Unpack[DirectOptions]) -> Response:
@@ -220,7 +220,7 @@ class Agent(_Thinker):
         return respond(self._venue, call_turn(self._venue, input, options, streams=False))
 
     def stream_direct(self, input: Input, **options: Unpack[DirectOptions]) -> ResponseStream:
-        """Like `run_direct`, but return a stream of the reply at once."""
+        """Like `run_direct`, but return a stream of the reply."""
         return ResponseStream(self._venue, call_turn(self._venue, input, options, streams=True))
 
     @property

@@ -22,7 +22,9 @@ class Stream(ABC, Generic[T]):
     def __init__(self, venue: Venue, turn: Turn) -> None:
         self._turn = turn
         self._cancelled = False
-        weakref.finalize(self, turn.cancel)
+        dropped = weakref.finalize(self, turn.cancel)
+        # A failed turn holds its traceback, and through that this stream.
+        turn.outcome.then(lambda _: dropped.detach())
         venue.begin(turn)
 
     @abstractmethod

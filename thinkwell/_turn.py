@@ -50,9 +50,9 @@ class Turn:
     ) -> None:
         self.task = task
         self.meter = meter
-        self.deadline = Deadline(task.timeout)
         #: The goal's result, or an exception.
         self.outcome: Promise[Any] = Promise()
+        self.deadline = Deadline(task.timeout, self.outcome)
         self.cache_key: str | None = None
         self._goal = task.goal
         self._policy = policy

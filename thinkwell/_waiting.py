@@ -11,16 +11,19 @@ from collections.abc import Callable
 from contextlib import suppress
 from itertools import repeat
 from queue import Empty, SimpleQueue
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
+
+from ._errors import CancelledError
 
 T = TypeVar("T")
 
 
 class Deadline:
-    """The moment `seconds` from now, or never."""
+    """The moment `seconds` from now, or never. Once `moot` is done, nobody is waiting."""
 
-    def __init__(self, seconds: float | None) -> None:
+    def __init__(self, seconds: float | None, moot: "Promise[Any] | None" = None) -> None:
         self.seconds = seconds
+        self.moot = moot or Promise()
         self._moment = None if seconds is None else time.monotonic() + seconds
 
     def remaining(self) -> float | None:
@@ -36,7 +39,17 @@ class Deadline:
         left = self.remaining()
         if seconds is None or (left is not None and left <= seconds):
             return self
-        return Deadline(seconds)
+        return Deadline(seconds, self.moot)
+
+    def wait_for(self, promise: "Promise[Any]") -> bool:
+        """Say whether it was done in time."""
+        if not promise.done:
+            either: Promise[object] = Promise()
+            promise.then(either.resolve)
+            self.moot.then(either.resolve)
+            if either.wait(self.remaining()) and not promise.done:
+                raise CancelledError("The turn was cancelled.")
+        return promise.done
 
 
 class Promise(Generic[T]):

@@ -5,10 +5,16 @@ import os
 import signal
 import subprocess
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 SCHEMA = {"type": "object", "properties": {"count": {"type": "integer"}}, "required": ["count"]}
+# These two hold what the real agents need before they will call a tool at once.
 TOOL = {"name": "return_result", "inputSchema": SCHEMA, "_meta": {"anthropic/alwaysLoad": True}}
+META = {
+    "claudeCode": {"options": {"allowedTools": ["mcp__thinkwell"]}},
+    "mcpStartupAwaitTimeoutMs": 30_000,
+}
 
 
 class Tools(BaseHTTPRequestHandler):
@@ -25,6 +31,7 @@ class Tools(BaseHTTPRequestHandler):
             }
         elif message["method"] == "tools/call":
             self.server.answer = message["params"]["arguments"]
+            self.server.answered_at = time.perf_counter()
             result = {"content": [{"type": "text", "text": "Accepted."}], "isError": False}
         body = json.dumps({"jsonrpc": "2.0", "id": message.get("id"), "result": result}).encode()
         self.reply(*((200, body) if "id" in message else (202, b"")))
@@ -38,7 +45,8 @@ class Tools(BaseHTTPRequestHandler):
 
 
 class BareClient:
-    def __init__(self, command, env=None):
+    def __init__(self, command, env=None, mode=None):
+        self.mode = mode
         self.server = ThreadingHTTPServer(("127.0.0.1", 0), Tools)
         threading.Thread(target=self.server.serve_forever, daemon=True).start()
         pipe = subprocess.PIPE
@@ -56,7 +64,12 @@ class BareClient:
     def ask(self, text):
         url = f"http://127.0.0.1:{self.server.server_port}/mcp"
         servers = [{"type": "http", "name": "thinkwell", "url": url, "headers": []}]
-        session = self.request("session/new", cwd=os.getcwd(), mcpServers=servers)["sessionId"]
+        params = {"cwd": os.getcwd(), "mcpServers": servers, "_meta": META}
+        session = self.request("session/new", **params)["sessionId"]
+        if self.mode:
+            self.request(
+                "session/set_config_option", sessionId=session, configId="mode", value=self.mode
+            )
         self.server.answer, self.updates = None, 0
         self.request("session/prompt", sessionId=session, prompt=[{"type": "text", "text": text}])
         self.send(id=0, method="session/close", params={"sessionId": session})

@@ -2,6 +2,7 @@
 
 import asyncio
 import sys
+import time
 from contextlib import closing
 from pathlib import Path
 from typing import TypedDict
@@ -52,7 +53,7 @@ def events(agent, bare):
         assert bare.updates == EVENTS
 
     mine, least = medians(5, ours, floor)
-    [theirs] = medians(1, lambda: asyncio.run(with_the_official_package()))
+    theirs = asyncio.run(with_the_official_package())
     work, rate = f"Streaming {EVENTS:,} ACP events", per_second(EVENTS, mine)
     yield Row(work, rate, f"floor {per_second(EVENTS, least)}", least / mine, at_least=0.5)
     peer = f"`agent-client-protocol` {per_second(EVENTS, theirs)}"
@@ -75,11 +76,13 @@ async def with_the_official_package():
     async with acp.spawn_agent_process(counter, *agent_command(no_mcp=True)) as (connection, _):
         await connection.initialize(protocol_version=1)
         session = await connection.new_session(cwd="/", mcp_servers=[server])
+        start = time.perf_counter()
         await connection.prompt(
             session_id=session.session_id,
             prompt=[acp.schema.TextContentBlock(type="text", text=CHATTER)],
         )
         await counter.is_done.wait()
+        return time.perf_counter() - start
 
 
 def batch(agent):

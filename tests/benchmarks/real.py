@@ -45,13 +45,15 @@ def rows(programs):
 
 def compare(name, server):
     env, requests = {**os.environ, "CODEX_CONFIG": json.dumps(CODEX)}, {}
-    with thinkwell.open(name) as agent, closing(BareClient(COMMANDS[name], env)) as bare:
+    mode = "read-only" if name == "codex" else None  # Or a second model would judge the call.
+    with thinkwell.open(name) as agent, closing(BareClient(COMMANDS[name], env, mode)) as bare:
 
         def measured(side, ask):
             server.requests.clear()
             start = time.perf_counter()
             assert ask() == {"count": 1}
-            seconds = time.perf_counter() - start
+            # The bare client's clock stops at the answer, though its agent asks the model again.
+            seconds = (bare.server.answered_at if side == "bare" else time.perf_counter()) - start
             time.sleep(SETTLE)
             size = sum(seen.size for seen in server.requests)
             requests[side] = (
@@ -60,7 +62,7 @@ def compare(name, server):
             return seconds
 
         ours, floor = agent.think(Count).text("Count.").run, lambda: bare.ask("Count.")
-        times = [(measured("ours", ours), measured("bare", floor)) for _ in range(8)][1:]
+        times = [(measured("ours", ours), measured("bare", floor)) for _ in range(6)][1:]
     mine, least = map(statistics.median, zip(*times, strict=True))
     beside = f"bare client {ms(least)}, {requests['bare']}"
     return Row(

@@ -2,6 +2,7 @@
 
 import collections
 import faulthandler
+import functools
 import gc
 import itertools
 import os
@@ -10,7 +11,7 @@ import signal
 import sys
 import threading
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import pytest
 from support.dialects import Say
@@ -54,7 +55,8 @@ def plan_for(thinker, steps=STEPS):
 
 
 class Trials:
-    def __init__(self):
+    def __init__(self, longest_allowed):
+        self.longest_allowed = longest_allowed
         self.outcomes = collections.Counter()
         self.longest = 0
 
@@ -68,11 +70,11 @@ class Trials:
             outcome = type(error).__name__
         self.longest = max(self.longest, time.monotonic() - start)
         self.outcomes[outcome] += 1
-        assert self.longest < OVERDUE
+        assert self.longest < self.longest_allowed
 
 
 @pytest.fixture
-def trials(seed, request):
+def trials(seed, scale):
     def run(count, fault):
         descriptors = len(os.listdir("/dev/fd"))
         for number in range(count):
@@ -90,7 +92,7 @@ def trials(seed, request):
         eventually(lambda: gc.collect() is None or len(os.listdir("/dev/fd")) <= descriptors)
         print(f"\n{count} faults: {dict(found.outcomes)}; the longest took {found.longest:.2f} s")
 
-    found = Trials()
+    found = Trials(scale(OVERDUE, TIMEOUT + 1))
     found.run = run
     return found
 
@@ -173,6 +175,9 @@ def test_ctrl_c_at_random_moments(trials, scale):
             signal.signal(signal.SIGALRM, previous)
 
     def fault(chance):
+        with suppress(KeyboardInterrupt):
+            start = functools.partial(thinkwell.open, cmd=agent_command())
+            interrupted(start, chance.uniform(1e-4, 0.01)).close()
         with some_agent(chance) as agent:
             thinker = agent.create_session() if chance.random() < 0.5 else agent
             plan = plan_for(thinker)

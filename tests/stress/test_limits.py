@@ -2,22 +2,25 @@
 
 import os
 import signal
+import sys
+import time
 
 import pytest
 from support.host import agent_command, is_running, run_python, script
 
 import thinkwell
 
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="It reads /proc.")
+
 
 def in_a_host(source, **behaviour):
     """Return what a plan on the scripted agent gives, and by how many MB it raised the peak."""
     host = f"""
-import resource, sys, time, thinkwell
+import resource, time, thinkwell
 def peak():
-    size = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return size >> (20 if sys.platform == "darwin" else 10)
-if sys.platform == "linux":
-    resource.setrlimit(resource.RLIMIT_DATA, (2**30, 2**30))
+    with open("/proc/self/status") as status:  # `ru_maxrss` would start at our parent's.
+        return int(status.read().partition("VmHWM:")[2].split()[0]) >> 10
+resource.setrlimit(resource.RLIMIT_DATA, (2**30, 2**30))
 with thinkwell.open(cmd={agent_command(**behaviour)}) as agent:
     plan, before = agent.think(int).text({script(source)!r}), peak()
     try:
@@ -78,13 +81,15 @@ answer(1)
     assert outcome == "1" and growth < 20
 
 
-def test_a_frozen_agent_cannot_hold_a_caller_with_a_50_mb_prompt(open_scripted):
+def test_a_frozen_agent_cannot_hold_a_caller_with_a_50_mb_prompt(open_scripted, scale):
     agent = open_scripted()
     session = agent.create_session()
     frozen = session.think(int).text(script("answer(os.getpid())")).run()
     os.kill(frozen, signal.SIGSTOP)
     for thinker in (session, agent):
+        plan, start = thinker.think(int).text("x" * 50_000_000), time.monotonic()
         with pytest.raises(thinkwell.AgentTimeoutError):
-            thinker.think(int).text("x" * 50_000_000).run(timeout=1)
+            plan.run(timeout=1)
+        assert time.monotonic() - start < scale(10, 2)
     agent.close()
     assert not is_running(frozen)

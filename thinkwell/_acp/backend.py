@@ -8,7 +8,7 @@ from .._errors import AgentError, UnsupportedError, agent_closed, is_lasting
 from .._json import dig
 from .._options import Options
 from .._support import cache_hint, refuse_others
-from .._waiting import Deadline
+from .._waiting import Deadline, Promise, start_thread
 from .client import Client
 from .conversation import AcpConversation
 from .launch import Launch
@@ -24,7 +24,11 @@ class AcpBackend(Backend):
         self._server: ToolServer | None = None
         self._clients: list[Client] = []
         _forking.watch(self)
-        self._redact = self._start_client().process.redact
+        try:
+            self._redact = self._start_client().process.redact
+        except BaseException:
+            self.close()
+            raise
 
     def wait_until_ready(self) -> None:
         first = self._clients[0]
@@ -82,11 +86,24 @@ class AcpBackend(Backend):
         self._lock, self._clients, self._server = threading.RLock(), [], None
 
     def _start_client(self) -> Client:
-        # A child that was forked just now would hold pipes which it does not know to close.
-        with _forking.postponed():
-            client = Client(self._launch)
-            self._clients.append(client)
-        return client
+        started: Promise[Client | Exception] = Promise()
+
+        def start() -> None:
+            try:
+                # A child that was forked just now would hold pipes which it does not know to close.
+                with _forking.postponed():
+                    self._clients.append(client := Client(self._launch))
+                if self._closed:
+                    client.process.stop("was closed")
+                started.resolve(client)
+            except Exception as error:
+                started.resolve(error)
+
+        start_thread("start", start)  # Out of reach of Ctrl-C, so the process always has an owner.
+        started.wait(None)
+        if isinstance(started.value, Exception):
+            raise started.value
+        return started.value
 
     def _assign(self, setup: Setup) -> tuple[Client, AcpConversation]:
         with self._lock:
@@ -109,7 +126,8 @@ class AcpBackend(Backend):
             client.process.stop("was retired")
 
     def _retire_spent(self) -> None:
-        self._clients = [client for client in self._clients if not client.process.ended.done]
+        for ended in [client for client in self._clients if client.process.ended.done]:
+            self._clients.remove(ended)
         for client in self._clients:
             if client.is_spent and not client.holders:
                 client.process.stop("was retired")

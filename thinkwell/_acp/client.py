@@ -58,7 +58,7 @@ class Client:
 
     def wait_until_ready(self, deadline: Deadline) -> Json:
         """Return the agent's answer to `initialize`."""
-        if not self._greeting.wait(deadline.within(self._startup.remaining()).remaining()):
+        if not deadline.within(self._startup.remaining()).wait_for(self._greeting):
             if not self._startup.passed():
                 raise self._timeout("start", deadline)
             self.process.stop("did not start in time")
@@ -79,7 +79,7 @@ class Client:
     def wait(self, reply: Promise[Reply], deadline: Deadline, doing: str) -> Json:
         deadline = deadline.within(self.launch.timeout)
         try:
-            if not reply.wait(deadline.remaining()):
+            if not deadline.wait_for(reply):
                 raise self._timeout(doing, deadline)
         finally:
             self.leave(reply)
@@ -96,7 +96,7 @@ class Client:
     def settle(self, deadline: Deadline, only: Promise[Reply] | None = None) -> bool:
         """Wait for the replies that were left, and say whether all came."""
         return all(
-            reply.wait(deadline.within(due.remaining()).remaining())
+            deadline.within(due.remaining()).wait_for(reply)
             for reply, due in self._owed.copy().items()
             if only in (None, reply)
         )
@@ -105,7 +105,7 @@ class Client:
         """Let whatever the agent has already sent arrive, by making a round trip behind it."""
         if self._answers_pings:
             ping = self.peer.request("_thinkwell/ping", {})
-            self._answers_pings = ping.wait(deadline.within(0.25).remaining())
+            self._answers_pings = deadline.within(0.25).wait_for(ping)
 
     @property
     def is_busy(self) -> bool:

@@ -34,7 +34,6 @@ class AcpConversation(Conversation):
         self._schemas = {tool.name: tool.schema for tool in setup.tools}
         self._instructions = setup.instructions
         self._exchange: Exchange | None = None
-        self._cancellations = 0
         self._cost = 0.0
         # Reentrant, since the garbage collector may cancel a dropped stream at any point.
         self._lock = threading.RLock()
@@ -63,7 +62,6 @@ class AcpConversation(Conversation):
             self._settings.enter_mode(mode, deadline)
 
     def prompt(self, prompt: Prompt, inbox: Inbox, deadline: Deadline) -> None:
-        cancellations = self._cancellations
         takes_images = self._client.can("promptCapabilities", "image")
         blocks = content_blocks(prompt.input, self._instructions, takes_images)
         self._finish_last_exchange(deadline)
@@ -73,7 +71,7 @@ class AcpConversation(Conversation):
 
         def send() -> None:
             with self._lock:
-                if self.closed.done or cancellations != self._cancellations:
+                if self.closed.done or deadline.moot.done:
                     inbox.post(CancelledError("The turn was cancelled before it was sent."))
                     return
                 self._exchange = exchange
@@ -88,7 +86,6 @@ class AcpConversation(Conversation):
 
     def cancel(self) -> None:
         with self._lock:
-            self._cancellations += 1
             exchange = self._exchange
             if exchange and exchange.is_open:
                 self._interrupt(exchange)

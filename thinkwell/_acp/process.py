@@ -46,8 +46,13 @@ class Process:
             raise lasting(
                 AgentError(f"Cannot run `{self.command}`: {error}. Check that it runs in a shell.")
             ) from None
-        self._pipes = Pipes(self._popen)
-        self._tree = ProcessTree(self._popen.pid)
+        try:
+            self._pipes = Pipes(self._popen)
+            self._tree = ProcessTree(self._popen.pid)
+        except OSError as error:
+            with self._popen:
+                self._popen.kill()
+            raise AgentError(f"Cannot watch over the agent: {error}. Check `ulimit`.") from None
 
     def start(self, on_line: Callable[[str], None]) -> None:
         self._reaper = start_thread("reaper", self._reap)

@@ -71,7 +71,12 @@ class Peer:
         try:
             message = parse(line.removeprefix("\ufeff"))
         except ValueError as error:
-            if '"jsonrpc"' in line and '"id"' in line and '"session/update"' not in line:
+            if (
+                line.startswith("{")
+                and '"jsonrpc"' in line
+                and '"id"' in line
+                and '"session/update"' not in line
+            ):
                 # Someone is waiting for this, and would wait for ever.
                 self._is_broken = True
                 self._process.stop(f"sent a message that cannot be read ({error})")

@@ -76,11 +76,11 @@ class ModelConversation(Conversation):
         self._history = History()
         self._draft: Promise[History] = Promise()
         self._cancelled: Promise[None] = Promise()
-        self._closed = False
 
     def prompt(self, prompt: Prompt, inbox: Inbox, deadline: Deadline) -> None:
         self.cancel()
         cancelled = self._cancelled = Promise[None]()
+        deadline.moot.then(lambda _: cancelled.resolve(None))
         backend, control = self._backend, Control(inbox.post, cancelled, deadline)
         # The loop works on a copy, so a failure leaves the history as it was.
         history = (self._draft.value if prompt.is_retry else self._history).copy()
@@ -102,14 +102,12 @@ class ModelConversation(Conversation):
                 failure.__cause__ = error
                 inbox.post(failure)
 
-        if not self._closed:
-            backend.submit(work, cancelled)
+        backend.submit(work, cancelled)
 
     def cancel(self) -> None:
         self._cancelled.resolve(None)
 
     def close(self) -> None:
-        self._closed = True
         self.cancel()
 
     def keep(self) -> None:
