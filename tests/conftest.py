@@ -1,5 +1,6 @@
 import os
 import shlex
+import signal
 from pathlib import Path
 
 import pytest
@@ -11,6 +12,8 @@ import thinkwell
 KEPT = ("PATH", "LANG", "LC_ALL", "TMPDIR", "PYTEST_CURRENT_TEST")
 # Only for the tests that download what they run.
 ORIGINAL_ENVIRONMENT = dict(os.environ)
+# A shell starts a background job with Ctrl-C ignored.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_addoption(parser):

@@ -62,7 +62,7 @@ def compare(name, server):
             return seconds
 
         ours, floor = agent.think(Count).text("Count.").run, lambda: bare.ask("Count.")
-        times = [(measured("ours", ours), measured("bare", floor)) for _ in range(6)][1:]
+        times = [(measured("ours", ours), measured("bare", floor)) for _ in range(10)][1:]
     mine, least = map(statistics.median, zip(*times, strict=True))
     beside = f"bare client {ms(least)}, {requests['bare']}"
     return Row(

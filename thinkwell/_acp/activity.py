@@ -14,6 +14,7 @@ class ToolActivity:
     ) -> None:
         #: A tool of ours whose call succeeded, though we cancelled the turn before saying so.
         self.succeeded: str | None = None
+        self.started = 0
         self._profile = profile
         self._listed = listed
         self._post = post
@@ -34,6 +35,7 @@ class ToolActivity:
         ends = status in ("completed", "failed")
 
         if starts:
+            self.started += 1
             self._unannounced.add(id)
         if id in self._unannounced:
             if self._profile.sends_input_late and status == "pending" and not call.get("rawInput"):

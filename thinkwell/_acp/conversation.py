@@ -66,7 +66,7 @@ class AcpConversation(Conversation):
         blocks = content_blocks(prompt.input, self._instructions, takes_images)
         self._finish_last_exchange(deadline)
         self._settings.apply(prompt.options, deadline)
-        exchange = Exchange(self._client, inbox, self._schemas)
+        exchange = Exchange(self._client, inbox, self._schemas, prompt.streams)
         exchange.response.then(lambda reply: self._on_response(exchange, reply))
 
         def send() -> None:
@@ -165,6 +165,7 @@ class AcpConversation(Conversation):
             elif not self._setup.persistent:
                 exchange.activity.succeeded = name
                 self._interrupt(exchange)
+                exchange.end_if_nothing_follows()
                 if profile.cancels_during_tool:
                     exchange.response.then(lambda _: result.resolve(content))
                     return self.closed.then(lambda _: result.resolve(content))

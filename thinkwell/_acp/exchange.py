@@ -15,7 +15,10 @@ from .updates import CHUNKS, permission_request, plan_event, text_of
 class Exchange:
     """Posts what the agent sends to the inbox, until the agent responds or we withdraw."""
 
-    def __init__(self, client: Client, inbox: Inbox, listed: Collection[str]) -> None:
+    def __init__(
+        self, client: Client, inbox: Inbox, listed: Collection[str], streams: bool
+    ) -> None:
+        self._streams = streams
         self.inbox = inbox
         self.response: Promise[Reply] = Promise()
         self.is_open = True
@@ -42,6 +45,11 @@ class Exchange:
             self.inbox.post(call)
         else:
             self.withdraw()
+
+    def end_if_nothing_follows(self) -> None:
+        """After the answer: a slow response that will tell nothing is not waited for."""
+        if self._profile.is_slow_to_cancel and not self._streams and self.activity.started == 1:
+            self.inbox.post(Ended("cancelled"))
 
     def on_update(self, update: Json) -> None:
         kind = update["sessionUpdate"]

@@ -34,6 +34,8 @@ class Profile:
     end_turn_meta: ClassVar[Json | None] = None
     #: Whether its model request can be saved by cancelling before the tool's result is sent.
     cancels_during_tool = False
+    #: Whether it takes long to confirm that, and then reports no usage for the last request.
+    is_slow_to_cancel = False
     #: Whether it announces a tool call first, and gives the input in a later update.
     sends_input_late = False
 
@@ -218,6 +220,7 @@ class OpenCode(Profile):
     tool_result_limit = 51_200
     sends_input_late = True
     cancels_during_tool = True
+    is_slow_to_cancel = True
 
     def prepare(self, env: dict[str, str], policy: Policy) -> None:
         # A subagent's questions never reach the client, so its turn would hang.
