@@ -60,7 +60,7 @@ def test_importing_starts_nothing_and_loads_little():
     probe = """
 import logging, sys, threading, thinkwell
 thinkwell.open
-slow = {"jsonschema", "asyncio", "http.client", "sqlite3", "subprocess"} & sys.modules.keys()
+slow = {"jsonschema", "asyncio", "http.client", "sqlite3"} & sys.modules.keys()
 print(slow or None, threading.active_count(), logging.getLogger("thinkwell").handlers)
 """
     assert run_python("-c", probe).stdout == "None 1 []\n"

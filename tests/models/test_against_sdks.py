@@ -417,6 +417,8 @@ def sdk(server):
         arguments = {"model": APIS[api][1], **THEIRS[api]["plain"], **THEIRS[api][case], **more}
         url, strict = server.url + APIS[api][2], {"_strict_response_validation": True}
         if api.startswith("google"):
+            if int(genai.__version__.split(".")[0]) < 3:
+                pytest.skip("Google's current SDK needs Python 3.11.")
             client = genai.Client(api_key=KEY, http_options={"base_url": url})
         else:
             client = (anthropic.Anthropic if api == "anthropic" else openai.OpenAI)(
