@@ -4,8 +4,12 @@ import functools
 import os
 import threading
 import weakref
-from contextlib import AbstractContextManager
-from typing import Protocol
+from collections.abc import Iterable
+from contextlib import AbstractContextManager, suppress
+from typing import TYPE_CHECKING, Protocol
+
+if TYPE_CHECKING:
+    from socket import socket
 
 
 class Inherited(Protocol):
@@ -20,6 +24,13 @@ _barrier = threading.RLock()
 def watch(resource: Inherited) -> None:
     _register_hook()
     _watched.add(resource)
+
+
+def drop_sockets(sockets: Iterable["socket"]) -> None:
+    """Close inherited sockets without shutting them down, which would end the parent's too."""
+    for inherited in list(sockets):
+        with suppress(OSError):
+            os.close(inherited.detach())
 
 
 def postponed() -> AbstractContextManager[object]:

@@ -41,6 +41,11 @@ def to_text(value: Any) -> str:
     return _for_reading(value)
 
 
+def as_text(value: Any) -> str:
+    """Text as it is, and anything else as JSON."""
+    return value if isinstance(value, str) else to_text(value)
+
+
 def dig(value: Any, *keys: str) -> Any:
     """`value[key][key]...`, or None where a peer's message has another shape."""
     for key in keys:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from ._backend import ToolSpec
 from ._errors import ResultError
-from ._json import to_text
+from ._json import as_text
 from ._schema import Checker, Invalid, Parameters, checker_for, schema_of, to_data
 from ._schema.references import object_schema
 
@@ -57,7 +57,7 @@ class Tool(NamedTuple):
                 value=value,
                 problems=invalid.problems,
             ) from None
-        return data if isinstance(data, str) else to_text(data)
+        return as_text(data)
 
 
 def make_tool(form: Sequence[Any]) -> Tool:

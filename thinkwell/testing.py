@@ -16,7 +16,7 @@ from ._backend import Backend, Conversation, Ended, Inbox, Prompt, Setup, ToolCa
 from ._errors import AgentError, lasting, shorten
 from ._events import Message, ToolDone, ToolStart, ToolUpdate
 from ._items import FunctionCall, MessageItem
-from ._json import to_text
+from ._json import as_text
 from ._options import Options
 from ._response import Response
 from ._schema import to_data
@@ -178,5 +178,5 @@ class _Conversation(Conversation):
             request.reply.then(go_on)
             self._post(request)
         else:
-            self._post(Message(data if isinstance(data, str) else to_text(data)))
+            self._post(Message(as_text(data)))
             self._post(Ended("end_turn"))

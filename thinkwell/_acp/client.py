@@ -12,7 +12,7 @@ from .._errors import (
     lasting,
     shorten,
 )
-from .._json import Json, dig, to_text
+from .._json import Json, as_text, dig
 from .._version import __version__
 from .._waiting import Deadline, Promise
 from .launch import Launch
@@ -131,7 +131,7 @@ class Client:
         data = dig(reply.error, "data")
         detail = str(dig(reply.error, "message") or reply.error)
         if data and str(data) not in detail:
-            detail += f" ({data if isinstance(data, str) else to_text(data)})"
+            detail += f" ({as_text(data)})"
         detail = shorten(process.redact(detail), 2000)
         if dig(reply.error, "code") in _NOT_SIGNED_IN:
             return AuthenticationError(f"The agent is not signed in: {detail}\n{profile.sign_in}")

@@ -6,7 +6,6 @@ requests, and spend more on parsing headers than the rest of a tool call takes.
 
 import functools
 import logging
-import os
 import socket
 import time
 from abc import ABC, abstractmethod
@@ -16,6 +15,7 @@ from http import HTTPStatus
 from io import BufferedReader
 from typing import NamedTuple
 
+from .._forking import drop_sockets
 from .._waiting import join_threads, start_thread
 from .._workers import Workers
 
@@ -116,10 +116,8 @@ class LoopbackServer(ABC):
         self._workers.close(1)
 
     def forget(self) -> None:
-        """In a forked child: close the inherited sockets, without shutting them down."""
-        for inherited in [self._listener, *self._connections]:
-            with suppress(OSError):
-                os.close(inherited.detach())
+        """In a forked child: let go of the parent's sockets."""
+        drop_sockets([self._listener, *self._connections])
 
     def _accept(self) -> None:
         with self._listener:

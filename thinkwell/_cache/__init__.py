@@ -13,11 +13,9 @@ from .._schema import Checked, Invalid
 from .._turn import Turn
 from .._waiting import Deadline
 from .key import Keys
-from .store import Store
+from .store import RECORD_IT, Store
 
 log = logging.getLogger("thinkwell")
-
-_RECORD = 'Record it by running with cache_mode="use".'
 
 
 class Cache:
@@ -39,7 +37,7 @@ class Cache:
                 problem = f"has an answer that this plan's type now rejects ({invalid.problems[0]})"
         if self._mode == "replay":
             prompt = redact(shorten(request.text()))
-            raise CacheError(f"{self._store.path} {problem}. {_RECORD}\nThe prompt: {prompt}")
+            raise CacheError(f"{self._store.path} {problem}. {RECORD_IT}\nThe prompt: {prompt}")
         return turn.outcome.then(lambda outcome: self._keep(key, outcome, redact))
 
     def _keep(self, key: str, outcome: object, redact: Callable[[str], str]) -> None:

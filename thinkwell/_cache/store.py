@@ -21,6 +21,7 @@ T = TypeVar("T")
 APPLICATION_ID = int.from_bytes(b"TWel", "big")
 FORMAT_VERSION = 1
 LOCKED_SECONDS = 30
+RECORD_IT = 'Record it by running with cache_mode="use".'
 _TABLE = "CREATE TABLE answers (key TEXT PRIMARY KEY, answer TEXT NOT NULL, saved TEXT NOT NULL)"
 _ELSEWHERE = "It was left as it is. Pass another path as cache=."
 
@@ -31,7 +32,7 @@ class Store:
         if not self.path.is_file() and (self.path.exists() or not self.path.parent.is_dir()):
             raise self._error("is not a file in a folder that exists. Check the path.")
         if not writes and not self.path.exists():
-            raise self._error('does not exist. Record it by running with cache_mode="use".')
+            raise self._error(f"does not exist. {RECORD_IT}")
         if self.path.exists() and self.path.stat().st_size == 1:  # SQLite takes that for empty.
             raise self._error(f"is no cache. {_ELSEWHERE}")
         # Merely opening another program's database can change it, so look without opening it so.
@@ -71,7 +72,7 @@ class Store:
 
     def _verify(self, database: sqlite3.Connection) -> None:
         if not self._is_ours(database):
-            raise self._error('is empty. Record it by running with cache_mode="use".')
+            raise self._error(f"is empty. {RECORD_IT}")
         if (verdict := _pragma(database, "quick_check(1)")) != "ok":
             raise sqlite3.DatabaseError(" ".join(verdict.split()))
         database.execute("SELECT key, answer, saved FROM answers LIMIT 0").close()

@@ -15,7 +15,7 @@ from .._items import (
     function_call,
     user_says,
 )
-from .._json import to_text
+from .._json import as_text
 from .._options import check_text
 from .._schema import to_data
 
@@ -54,9 +54,7 @@ def _item(given: Any) -> Item:
         case {"type": "function_call_output", "call_id": str(id), "output": output, **rest} if (
             rest.keys() <= {"is_error"}
         ):
-            data = to_data(output)
-            text = data if isinstance(data, str) else to_text(data)
-            return FunctionCallOutput(id, text, bool(rest.get("is_error")))
+            return FunctionCallOutput(id, as_text(to_data(output)), bool(rest.get("is_error")))
         case {"type": "function_call", "call_id": str(id), "name": str(name), "arguments": values}:
             return function_call(id, name, values)
         case {

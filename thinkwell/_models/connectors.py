@@ -30,7 +30,7 @@ class Connector:
             raise ValueError(f'Say which model to use, as in open("{self.name}:{self.example}").')
         env = config.environment()
         url, key = self.address(config, env), self.key(config, env).strip()
-        advice = " or ".join([f"Set {self.key_variables[0]}", "pass api_key= to Agent.create()."])
+        advice = f"Set {self.key_variables[0]} or pass api_key= to Agent.create()."
         if self.needs_key and not key:
             raise AuthenticationError(f"There is no key for {self.name}. {advice}")
         if not re.fullmatch("[!-~]*", key):

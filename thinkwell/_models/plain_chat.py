@@ -10,7 +10,7 @@ from typing import Any
 from .._errors import UnsupportedError, passing
 from .._items import FunctionCall, FunctionCallOutput, Image, Item, MessageItem, model_says
 from .._json import Json, dig, parse, to_text
-from .._schema.references import object_schema, retarget
+from .._schema.references import as_definition, object_schema
 from .provider import Request
 
 _numbers = itertools.count(1)
@@ -45,7 +45,7 @@ class PlainChat:
         request, definitions = self._request, dict[str, Any]()
 
         def embedded(name: str, schema: Json) -> Json:
-            definitions[name] = retarget(schema, lambda reference: f"#/$defs/{name}{reference[1:]}")
+            definitions[name] = as_definition(schema, name)
             return {"$ref": f"#/$defs/{name}"}
 
         choice = request.options.get("tool_choice", "auto")

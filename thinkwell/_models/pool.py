@@ -2,7 +2,6 @@
 
 import base64
 import http.client
-import os
 import socket
 import ssl
 import weakref
@@ -10,6 +9,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from urllib.parse import SplitResult, unquote, urlsplit
 
+from .._forking import drop_sockets
 from .._waiting import Promise
 
 CONNECT_SECONDS = 10
@@ -79,9 +79,7 @@ class Pool:
 
     def after_fork(self) -> None:
         self._idle = []
-        for inherited in list(self._sockets):
-            with suppress(OSError):
-                os.close(inherited.detach())
+        drop_sockets(self._sockets)
 
     def _take(self) -> tuple[http.client.HTTPConnection, bool]:
         with suppress(IndexError):

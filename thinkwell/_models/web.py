@@ -16,7 +16,7 @@ from .._errors import (
     lasting,
     shorten,
 )
-from .._json import Json, dig, parse, to_bytes, to_text
+from .._json import Json, as_text, dig, parse, to_bytes
 from .._lines import LINE_LIMIT, LineTooLong
 from .._secrets import Redactor, without_authorizations
 from .._version import __version__
@@ -194,4 +194,4 @@ class WebProvider(Provider):
             report = report[0]
         report = dig(report, "error") or report
         report = dig(report, "message") or report
-        return shorten(self._redact(report if isinstance(report, str) else to_text(report)), 1000)
+        return shorten(self._redact(as_text(report)), 1000)

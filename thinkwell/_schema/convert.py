@@ -21,7 +21,7 @@ from . import shapes
 from .checker import Checker, load_validator
 from .field import Field, Inexpressible, constrain
 from .foreign import foreign_shape, is_foreign
-from .references import retarget
+from .references import as_definition
 from .scope import Scope
 from .shapes import Shape
 
@@ -159,7 +159,7 @@ class Converter:
         shape = foreign_shape(provider)
         name = self._name(id(provider), getattr(provider, "__name__", "Schema"))
         schema = {key: v for key, v in shape.schema.items() if key not in ("$schema", "$id")}
-        moved = retarget(schema, lambda reference: f"#/$defs/{name}{reference[1:]}")
+        moved = as_definition(schema, name)
         if moved == schema:
             return shape._replace(schema=schema)
         self._definitions[name] = moved

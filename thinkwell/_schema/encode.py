@@ -11,7 +11,7 @@ from pathlib import PurePath
 from typing import Any
 from uuid import UUID
 
-from .._json import to_text
+from .._json import as_text, to_text
 from .checker import NESTING_LIMIT
 
 
@@ -36,7 +36,7 @@ def to_data(value: Any, depth: int = 0, *, for_check: bool = False) -> Any:
     if isinstance(value, float):
         return float(value) if math.isfinite(value) else None
     if isinstance(value, Mapping):
-        return {_key(inner(key)): inner(item) for key, item in value.items()}
+        return {as_text(inner(key)): inner(item) for key, item in value.items()}
     if isinstance(value, list | tuple | range | deque | ValuesView):
         return [inner(item) for item in value]
     if isinstance(value, Set):
@@ -58,10 +58,6 @@ def to_data(value: Any, depth: int = 0, *, for_check: bool = False) -> Any:
     raise TypeError(
         f"a {type(value).__name__} is not data. Use a dict, list, string, number or dataclass"
     )
-
-
-def _key(key: Any) -> str:
-    return key if isinstance(key, str) else to_text(key)
 
 
 def _in_order(item: Any) -> tuple[float, str]:

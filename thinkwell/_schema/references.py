@@ -62,6 +62,11 @@ def retarget(schema: Json, move: Callable[[str], str]) -> Json:
     return moved
 
 
+def as_definition(schema: Json, name: str) -> Json:
+    """The schema with its references moved, so that it can stand in `$defs` under this name."""
+    return retarget(schema, lambda reference: f"#/$defs/{name}{reference[1:]}")
+
+
 def wrap(schema: Json, key: str) -> Json:
     """The schema of `{key: value}`. Definitions stay at the root, where vendors look for them."""
 

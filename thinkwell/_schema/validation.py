@@ -35,10 +35,15 @@ def _multiple_of(validator: Any, step: float, value: Any, schema: Json) -> Itera
         yield ValidationError(f"{value!r} is not a multiple of {step}")
 
 
-def _pattern(validator: Any, pattern: str, value: Any, schema: Json) -> Iterator[Exception]:
+@functools.lru_cache(256)
+def _compiled(pattern: str) -> re.Pattern[str]:
     # Python's `$` also matches before a last newline. JSON Schema's does not.
     exact = _DOLLAR.sub(lambda found: r"\Z" if found[0] == "$" else found[0], pattern)
-    if isinstance(value, str) and not re.search(pattern if "(?m" in pattern else exact, value):
+    return re.compile(pattern if "(?m" in pattern else exact)
+
+
+def _pattern(validator: Any, pattern: str, value: Any, schema: Json) -> Iterator[Exception]:
+    if isinstance(value, str) and not _compiled(pattern).search(value):
         yield ValidationError(f"{value!r} does not match {pattern!r}")
 
 

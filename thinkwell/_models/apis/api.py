@@ -126,10 +126,6 @@ def calls_by_id(items: Sequence[Item]) -> dict[str, FunctionCall]:
     return {item.call_id: item for item in items if isinstance(item, FunctionCall)}
 
 
-def arguments_text(call: FunctionCall) -> str:
-    return call.arguments if isinstance(call.arguments, str) else to_text(call.arguments)
-
-
 def arguments_object(call: FunctionCall) -> Json:
     return call.arguments if isinstance(call.arguments, dict) else {}
 

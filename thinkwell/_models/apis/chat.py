@@ -15,13 +15,13 @@ from ..._items import (
     function_call,
     model_says,
 )
-from ..._json import Json, dig
+from ..._json import Json, as_text, dig
 from ..._options import Options
 from ..._response import ArgumentsDelta, CallStart
 from ..._support import cache_hint, refuse_others
 from ..._usage import tokens
 from ..provider import Emit, Reply, Request
-from .api import Failed, Post, Unfinished, arguments_text, ask_for_json, finished, present, text
+from .api import Failed, Post, Unfinished, ask_for_json, finished, present, text
 from .openai import OpenAIStyle, function, output_text
 
 _LACKING = {"continuation_token", "previous_response_id", "native_tools"}
@@ -136,7 +136,7 @@ class ChatCompletions(OpenAIStyle):
         message: Json = {"role": "assistant", "content": said}
         for item in items:
             if isinstance(item, FunctionCall):
-                call = {"name": item.name, "arguments": arguments_text(item)}
+                call = {"name": item.name, "arguments": as_text(item.arguments)}
                 rebuilt = {"id": item.call_id, "type": "function", "function": call}
                 message.setdefault("tool_calls", []).append((self.kept(item) or {}) | rebuilt)
             elif isinstance(item, Reasoning):

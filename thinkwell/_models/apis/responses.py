@@ -16,13 +16,13 @@ from ..._items import (
     function_call,
     model_says,
 )
-from ..._json import Json, dig
+from ..._json import Json, as_text, dig
 from ..._options import NativeTool, Options
 from ..._response import ArgumentsDelta, CallStart
 from ..._support import cache_hint, refuse_others
 from ..._usage import tokens
 from ..provider import Emit, Reply, Request
-from .api import Failed, Post, Unfinished, arguments_text, finished, present, text
+from .api import Failed, Post, Unfinished, finished, present, text
 from .openai import OpenAIStyle, function, output_text
 
 _NATIVE_TOOLS: dict[str, Json] = {
@@ -121,7 +121,11 @@ class Responses(OpenAIStyle):
             content = item.text if item.role == "assistant" else [_part(p) for p in item.content]
             return {"type": "message", "role": item.role, "content": content}
         if isinstance(item, FunctionCall):
-            call = {"call_id": item.call_id, "name": item.name, "arguments": arguments_text(item)}
+            call = {
+                "call_id": item.call_id,
+                "name": item.name,
+                "arguments": as_text(item.arguments),
+            }
             return {"type": item.type, **call}
         if isinstance(item, FunctionCallOutput):
             return {"type": item.type, "call_id": item.call_id, "output": output_text(item)}
