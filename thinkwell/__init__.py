@@ -3,31 +3,78 @@
 The manual is in this package's `docs` folder.
 """
 
-from typing import TYPE_CHECKING
+import typing as _typing
+import warnings as _warnings
 
+from . import _public, types
+from ._agent import Agent, Session
+from ._batch import Progress, Results
+from ._calls.stream import ResponseStream
+from ._errors import (
+    AgentError,
+    AgentTimeoutError,
+    AuthenticationError,
+    BatchError,
+    CacheError,
+    CancelledError,
+    ResultError,
+    SchemaError,
+    SkillError,
+    ThinkwellError,
+    UnsupportedError,
+)
+from ._open import open
+from ._plans.plan import Plan
+from ._plans.stream import ThoughtStream
+from ._schema import Field, SchemaProvider, schema_of
+from ._skills import Skill
+from ._values.events import ThoughtEvent
+from ._values.permissions import PermissionRequest
+from ._values.response import Response, ResponseEvent
+from ._values.usage import Usage
 from ._version import __version__ as __version__
 
-if TYPE_CHECKING:  # A visible `__getattr__` would hide typos from type checkers.
-    from ._public import *  # noqa: F403
-    from ._public import Plan as _Plan
+__all__ = [
+    "Agent",
+    "AgentError",
+    "AgentTimeoutError",
+    "AuthenticationError",
+    "BatchError",
+    "CacheError",
+    "CancelledError",
+    "Field",
+    "PermissionRequest",
+    "Plan",
+    "Progress",
+    "Response",
+    "ResponseEvent",
+    "ResponseStream",
+    "ResultError",
+    "Results",
+    "SchemaError",
+    "SchemaProvider",
+    "Session",
+    "Skill",
+    "SkillError",
+    "ThinkwellError",
+    "ThoughtEvent",
+    "ThoughtStream",
+    "UnsupportedError",
+    "Usage",
+    "open",
+    "schema_of",
+]
 
-    ThinkBuilder = _Plan
+_public.claim_classes(__name__, __all__)
+_public.claim_classes(types.__name__, types.__all__)
+_public.keep_old_pickles_loading()
+
+if _typing.TYPE_CHECKING:  # A visible `__getattr__` would hide typos from type checkers.
+    ThinkBuilder = Plan
 else:
 
     def __getattr__(name):
-        # The library loads at the first use of a name, so a host that only imports it pays nothing.
-        import warnings
-        from importlib import import_module
-
-        if name == "__all__" or not name.startswith("_"):
-            public = import_module("._public", __name__)
-            globals().update({each: getattr(public, each) for each in ["__all__", *public.__all__]})
-        if name == "ThinkBuilder":
-            warnings.warn("ThinkBuilder is now called Plan.", DeprecationWarning, stacklevel=2)
-            name = "Plan"
-        if name not in globals():
+        if name != "ThinkBuilder":
             raise AttributeError(f"module 'thinkwell' has no attribute {name!r}")
-        return globals()[name]
-
-    def __dir__():
-        return [*__getattr__("__all__"), "__version__"]
+        _warnings.warn("ThinkBuilder is now called Plan.", DeprecationWarning, stacklevel=2)
+        return Plan

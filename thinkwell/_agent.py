@@ -6,8 +6,8 @@ from typing import Any, Literal, TypeVar, get_args, overload
 
 from typing_extensions import Self, TypeForm, Unpack
 
-from ._backend import Setup
-from ._batch import Batch, BatchErrors, Results, iterate, size_of
+from ._backends.seam import Setup
+from ._batch import Batch, BatchErrors, Progress, Results, Tally, iterate, size_of
 from ._calls.context import Context
 from ._calls.input import Input
 from ._calls.options import DirectOptions, RunOptions, read_options
@@ -15,8 +15,17 @@ from ._calls.stream import ResponseStream, respond
 from ._calls.turn import call_turn
 from ._config import CacheMode, Config
 from ._connect import connect, split_name
-from ._engine import Engine
-from ._options import (
+from ._plans.parts import PlanParts
+from ._plans.plan import Plan, folder
+from ._schema import Schema, SchemaProvider, checker_for
+from ._tools.tool import ToolSource, tools_from
+from ._turns.engine import Engine
+from ._turns.scopes import ConversationScope, OneOff, Persistent
+from ._turns.wording import SESSION_TOOLS
+from ._util.checks import check_choice, check_count, check_text
+from ._util.text import paragraphs
+from ._util.waiting import Deadline
+from ._values.options import (
     DataHandling,
     Effort,
     NativeTool,
@@ -24,29 +33,18 @@ from ._options import (
     PromptCache,
     ResponseFormat,
     Thinking,
-    check_choice,
-    check_count,
     check_plan_options,
-    check_text,
 )
-from ._plan import Plan, folder
-from ._progress import Progress, Tally
-from ._prompt import SESSION_TOOLS, paragraphs
-from ._request import Request
-from ._response import Response
-from ._schema import Schema, SchemaProvider, checker_for
-from ._tools import ToolSource, tools_from
-from ._usage import Usage
-from ._venues import OneOff, Ongoing, Venue
-from ._waiting import Deadline
+from ._values.response import Response
+from ._values.usage import Usage
 
 T = TypeVar("T")
 Item = TypeVar("Item")
 
 
 class _Thinker:
-    def __init__(self, venue: Venue) -> None:
-        self._venue = venue
+    def __init__(self, scope: ConversationScope) -> None:
+        self._scope = scope
 
     @overload
     def think(self, result_type: Schema[T], /) -> Plan[T]: ...
@@ -56,22 +54,22 @@ class _Thinker:
     def think(self, result_type: SchemaProvider, /) -> Plan[Any]: ...
     def think(self, result_type: Any, /) -> Plan[Any]:
         """Begin a plan whose answer has this type. Nothing is sent until it is run."""
-        return Plan(self._venue, Request(checker_for(result_type)))
+        return Plan(self._scope, PlanParts(checker_for(result_type)))
 
 
 class Session(_Thinker):
     """A conversation in which the agent remembers earlier turns. It runs one turn at a time."""
 
-    _venue: Ongoing
+    _scope: Persistent
 
     @property
     def id(self) -> str:
         """The agent's name for this session."""
-        return self._venue.open(Deadline(None)).id
+        return self._scope.open(Deadline(None)).id
 
     def close(self) -> None:
         """Cancel the turn in progress and end the session. It is safe to call twice."""
-        self._venue.close()
+        self._scope.close()
 
     def __enter__(self) -> Self:
         return self
@@ -217,11 +215,11 @@ class Agent(_Thinker):
 
     def run_direct(self, input: Input, **options: Unpack[DirectOptions]) -> Response:
         """Make one request, which reads and writes no history. Tool calls come back in `output`."""
-        return respond(self._venue, call_turn(self._venue, input, options, streams=False))
+        return respond(self._scope, call_turn(self._scope, input, options, streams=False))
 
     def stream_direct(self, input: Input, **options: Unpack[DirectOptions]) -> ResponseStream:
         """Like `run_direct`, but return a stream of the reply."""
-        return ResponseStream(self._venue, call_turn(self._venue, input, options, streams=True))
+        return ResponseStream(self._scope, call_turn(self._scope, input, options, streams=True))
 
     @property
     def context(self) -> Context:
@@ -235,9 +233,9 @@ class Agent(_Thinker):
         own = "" if system_prompt is None else check_text("system_prompt", system_prompt)
         instructions = paragraphs(self._engine.instructions or "", own) or None
         setup = Setup(SESSION_TOOLS, None if cwd is None else folder(cwd), instructions, True)
-        venue = Ongoing(self._engine, setup)
-        venue.open(Deadline(None))
-        return Session(venue)
+        scope = Persistent(self._engine, setup)
+        scope.open(Deadline(None))
+        return Session(scope)
 
     @property
     def usage(self) -> Usage:

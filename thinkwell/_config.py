@@ -5,10 +5,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias, get_args
 
-from ._command import Command
-from ._options import Options, check_choice, check_count, check_seconds, check_text
-from ._permissions import READING, Policy
-from ._tools import Tool
+from ._tools.tool import Tool
+from ._util.checks import check_choice, check_count, check_seconds, check_text
+from ._util.command import Command
+from ._values.options import Options
+from ._values.permissions import READING, Policy
 
 CacheMode: TypeAlias = Literal["use", "refresh", "replay"]
 

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable
 
-from ._acp import AGENTS, start_agent
-from ._backend import Backend
+from ._backends.acp import AGENTS, start_agent
+from ._backends.models import CONNECTORS, start_model
+from ._backends.seam import Backend
 from ._config import Config
-from ._engine import Engine
-from ._models import CONNECTORS, start_model
 from ._schema import load_validator
+from ._turns.engine import Engine
 
 #: While `testing.fake` is in force, its backend stands in for every other.
 stand_ins: list[Callable[[], Backend]] = []

@@ -20,25 +20,25 @@ from typing import Any, TypeVar
 class ThinkwellError(Exception):
     """The base of Thinkwell's errors. The message says what to do next."""
 
-    _lasting = False
+    _is_fatal = False
 
 
 class SchemaError(ThinkwellError):
     """A type cannot be expressed as JSON Schema, or a given schema is invalid."""
 
-    _lasting = True
+    _is_fatal = True
 
 
 class SkillError(ThinkwellError):
     """A skill is missing or malformed."""
 
-    _lasting = True
+    _is_fatal = True
 
 
 class UnsupportedError(ThinkwellError):
     """The agent cannot honour an option. The prompt was not sent."""
 
-    _lasting = True
+    _is_fatal = True
 
 
 class ResultError(ThinkwellError):
@@ -92,7 +92,7 @@ class AgentError(ThinkwellError):
 class AuthenticationError(AgentError):
     """The agent is not signed in, or its key was refused."""
 
-    _lasting = True
+    _is_fatal = True
 
 
 START_AFRESH = "Create a new session or, for agent.run(), call agent.context.clear()."
@@ -100,24 +100,24 @@ START_AFRESH = "Create a new session or, for agent.run(), call agent.context.cle
 E = TypeVar("E", bound=ThinkwellError)
 
 
-def lasting(error: E) -> E:
+def fatal(error: E) -> E:
     """Mark an error that any other plan would meet too, so that a batch stops at it."""
-    error._lasting = True
+    error._is_fatal = True
     return error
 
 
-def passing(error: E) -> E:
-    """Mark an error that is due to one plan's input, although most of its class are lasting."""
-    error._lasting = False
+def per_item(error: E) -> E:
+    """Mark an error that is due to one plan's input, although most of its class are fatal."""
+    error._is_fatal = False
     return error
 
 
-def is_lasting(error: BaseException) -> bool:
-    return isinstance(error, ThinkwellError) and error._lasting
+def is_fatal(error: BaseException) -> bool:
+    return isinstance(error, ThinkwellError) and error._is_fatal
 
 
 def agent_closed() -> AgentError:
-    return lasting(AgentError("The agent is closed. Open a new one with thinkwell.open()."))
+    return fatal(AgentError("The agent is closed. Open a new one with thinkwell.open()."))
 
 
 def shorten(text: str, limit: int = 300) -> str:

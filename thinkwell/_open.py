@@ -4,11 +4,11 @@ import os
 from collections.abc import Mapping
 
 from ._agent import Agent
-from ._command import Command
 from ._config import CacheMode, Config
 from ._connect import connect, split_name
-from ._options import Effort, Thinking, model_options
-from ._permissions import Permissions, Policy
+from ._util.command import Command
+from ._values.options import Effort, Thinking, model_options
+from ._values.permissions import Permissions, Policy
 
 
 def open(

@@ -1,59 +1,29 @@
-"""Where each public name is defined."""
+"""Keeps the package's layout out of tracebacks, reprs and pickles, so that it is free to change."""
 
-from ._agent import Agent, Session
-from ._batch import Results
-from ._calls.stream import ResponseStream
-from ._errors import (
-    AgentError,
-    AgentTimeoutError,
-    AuthenticationError,
-    BatchError,
-    CacheError,
-    CancelledError,
-    ResultError,
-    SchemaError,
-    SkillError,
-    ThinkwellError,
-    UnsupportedError,
-)
-from ._events import ThoughtEvent
-from ._open import open
-from ._permissions import PermissionRequest
-from ._plan import Plan
-from ._progress import Progress
-from ._response import Response, ResponseEvent
-from ._schema import Field, SchemaProvider, schema_of
-from ._skills import Skill
-from ._stream import ThoughtStream
-from ._usage import Usage
+import sys
 
-__all__ = [
-    "Agent",
-    "AgentError",
-    "AgentTimeoutError",
-    "AuthenticationError",
-    "BatchError",
-    "CacheError",
-    "CancelledError",
-    "Field",
-    "PermissionRequest",
-    "Plan",
-    "Progress",
-    "Response",
-    "ResponseEvent",
-    "ResponseStream",
-    "ResultError",
-    "Results",
-    "SchemaError",
-    "SchemaProvider",
-    "Session",
-    "Skill",
-    "SkillError",
-    "ThinkwellError",
-    "ThoughtEvent",
-    "ThoughtStream",
-    "UnsupportedError",
-    "Usage",
-    "open",
-    "schema_of",
-]
+from ._batch import progress
+from ._values import events, items, permissions, response, usage
+
+#: Pickles that were written before classes reported a public module name these. They also name
+#: `_batch`, `_errors`, `_schema.field` and `_skills`, which therefore keep their classes.
+_FORMER_MODULES = {
+    "_events": events,
+    "_items": items,
+    "_permissions": permissions,
+    "_progress": progress,
+    "_response": response,
+    "_usage": usage,
+}
+
+
+def claim_classes(module: str, names: list[str]) -> None:
+    """Make the classes that a public module exports report it as their home."""
+    for name in names:
+        value = getattr(sys.modules[module], name)
+        if isinstance(value, type) and value.__module__.startswith("thinkwell._"):
+            value.__module__ = module
+
+
+def keep_old_pickles_loading() -> None:
+    sys.modules.update({f"thinkwell.{name}": module for name, module in _FORMER_MODULES.items()})

@@ -12,16 +12,16 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from . import _connect
-from ._backend import Backend, Conversation, Ended, Inbox, Prompt, Setup, ToolCall, ToolReply
-from ._errors import AgentError, lasting, shorten
-from ._events import Message, ToolDone, ToolStart, ToolUpdate
-from ._items import FunctionCall, MessageItem
-from ._json import as_text
-from ._options import Options
-from ._response import Response
+from ._backends.seam import Backend, Conversation, Ended, Inbox, Prompt, Setup, ToolCall, ToolReply
+from ._errors import AgentError, fatal, shorten
 from ._schema import to_data
-from ._usage import Usage
-from ._waiting import Deadline
+from ._util.json import as_text
+from ._util.waiting import Deadline
+from ._values.events import Message, ToolDone, ToolStart, ToolUpdate
+from ._values.items import FunctionCall, MessageItem
+from ._values.options import Options
+from ._values.response import Response
+from ._values.usage import Usage
 
 __all__ = ["Fake", "call", "fake", "say"]
 
@@ -48,7 +48,7 @@ class Fake:
         except IndexError:
             if self._otherwise:
                 return self._otherwise(prompt)
-        return lasting(
+        return fatal(
             AgentError(
                 "The fake agent has run out of answers. Give testing.fake() one more for this "
                 f"prompt:\n{shorten(prompt)}\n{rejection}".rstrip()
@@ -115,7 +115,7 @@ class _Conversation(Conversation):
 
     def prompt(self, prompt: Prompt, inbox: Inbox, deadline: Deadline) -> None:
         if not _in_force:
-            raise lasting(
+            raise fatal(
                 AgentError(
                     "This agent is a fake, and its testing.fake() block has ended. Open a new one."
                 )

@@ -3,15 +3,16 @@
 import logging
 from collections.abc import Callable
 
-from .._backend import Backend, Conversation, Setup
-from .._config import Config
-from .._errors import CacheError, lasting, shorten
-from .._json import to_text
-from .._options import Options
-from .._request import Request
-from .._schema import Checked, Invalid
-from .._turn import Turn
-from .._waiting import Deadline
+from thinkwell._backends.seam import Backend, Conversation, Setup
+from thinkwell._config import Config
+from thinkwell._errors import CacheError, fatal, shorten
+from thinkwell._plans.parts import PlanParts
+from thinkwell._schema import Checked, Invalid
+from thinkwell._turns.turn import Turn
+from thinkwell._util.json import to_text
+from thinkwell._util.waiting import Deadline
+from thinkwell._values.options import Options
+
 from .key import Keys
 from .store import RECORD_IT, Store
 
@@ -25,7 +26,7 @@ class Cache:
         self._store = Store(config.cache, writes=self._mode != "replay")
         self._keys = Keys(config, self._store.path.parent)
 
-    def serve(self, turn: Turn, request: Request, redact: Callable[[str], str]) -> None:
+    def serve(self, turn: Turn, request: PlanParts, redact: Callable[[str], str]) -> None:
         """End a turn that has not begun with its known answer, or else see that it is kept."""
         key = turn.cache_key = self._keys.of(request, turn.task)
         known = None if self._mode == "refresh" else self._store.get(key, turn.deadline)
@@ -59,7 +60,7 @@ class NoAgent(Backend):
         pass
 
     def open(self, setup: Setup, deadline: Deadline) -> Conversation:
-        raise lasting(
+        raise fatal(
             CacheError(
                 'cache_mode="replay" starts no agent, and only one-off plans are cached. For a '
                 "session, run() or run_direct(), use another mode or testing.fake()."

@@ -13,15 +13,15 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from .._command import split_command
-from .._config import Config
-from .._json import Json
-from .._request import Request
-from .._secrets import without_authorizations
-from .._skill_tools import skill_files
-from .._skills import LoadedSkill, Unreadable, read_text
-from .._task import Task
-from .._tools import Tool
+from thinkwell._config import Config
+from thinkwell._plans.parts import PlanParts
+from thinkwell._skills.shelf import skill_files
+from thinkwell._skills.skill import LoadedSkill, Unreadable, read_text
+from thinkwell._tools.tool import Tool
+from thinkwell._turns.task import Task
+from thinkwell._util.command import split_command
+from thinkwell._util.json import Json
+from thinkwell._util.secrets import without_authorizations
 
 _SECRET_FLAG = re.compile(r"(^--?|[-_])(api[-_]?key|token|secret|password)$", re.IGNORECASE)
 _WITHOUT_EFFECT = ("prompt_cache", "data_handling")
@@ -41,7 +41,7 @@ class Keys:
             "instructions": config.instructions,
         }
 
-    def of(self, request: Request, task: Task) -> str:
+    def of(self, request: PlanParts, task: Task) -> str:
         options = {k: v for k, v in task.prompt.options.items() if k not in _WITHOUT_EFFECT}
         facts = {
             "agent": self._agent,

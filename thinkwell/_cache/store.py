@@ -11,10 +11,10 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
-from .. import _forking
-from .._errors import CacheError, lasting
-from .._json import parse, to_bytes
-from .._waiting import Deadline
+from thinkwell._errors import CacheError, fatal
+from thinkwell._util import forking
+from thinkwell._util.json import parse, to_bytes
+from thinkwell._util.waiting import Deadline
 
 T = TypeVar("T")
 
@@ -109,13 +109,13 @@ class Store:
     def _connect(self, parameters: str) -> Iterator[sqlite3.Connection]:
         address = f"{self.path.as_uri()}?{parameters}"
         # SQLite tracks locks for the whole process, so a child must not inherit one.
-        with _forking.postponed():
+        with forking.postponed():
             database = sqlite3.connect(address, timeout=0.1, isolation_level=None, uri=True)
             with closing(database):
                 yield database
 
     def _error(self, problem: str) -> CacheError:
-        return lasting(CacheError(f"The cache {self.path} {problem}"))
+        return fatal(CacheError(f"The cache {self.path} {problem}"))
 
 
 def _pragma(database: sqlite3.Connection, name: str) -> Any:

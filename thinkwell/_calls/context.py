@@ -3,13 +3,14 @@
 from collections.abc import Mapping
 from typing import Any
 
-from .._backend import Setup
-from .._engine import Engine
-from .._items import Item
-from .._prompt import SESSION_TOOLS
-from .._response import Response
-from .._turn import Turn
-from .._venues import Ongoing
+from thinkwell._backends.seam import Setup
+from thinkwell._turns.engine import Engine
+from thinkwell._turns.scopes import Persistent
+from thinkwell._turns.turn import Turn
+from thinkwell._turns.wording import SESSION_TOOLS
+from thinkwell._values.items import Item
+from thinkwell._values.response import Response
+
 from .input import Input, read_input
 from .turn import call_turn
 
@@ -23,26 +24,26 @@ class Context:
 
     def get_conversation(self) -> list[Item]:
         """Return the items so far, oldest first. On a model API, they are what is sent next."""
-        conversation = self._venue.conversation
+        conversation = self._scope.conversation
         kept = conversation.history() if conversation else None
         return list(self._transcript if kept is None else kept)
 
     def clear(self) -> None:
         """Forget the conversation and the working memory, and cancel a call in progress."""
-        last = self._venue
+        last = self._scope
         self._begin()
         last.close()
 
     def _begin(self) -> None:
         setup = Setup(SESSION_TOOLS, None, self._engine.instructions, True, has_memory=True)
-        self._venue = Ongoing(self._engine, setup)
+        self._scope = Persistent(self._engine, setup)
         self._transcript: list[Item] = []
 
     def _new_turn(
         self, input: Input, options: Mapping[str, Any], *, streams: bool
-    ) -> tuple[Ongoing, Turn]:
-        venue, transcript = self._venue, self._transcript
-        turn = call_turn(venue, input, options, streams=streams)
+    ) -> tuple[Persistent, Turn]:
+        scope, transcript = self._scope, self._transcript
+        turn = call_turn(scope, input, options, streams=streams)
         if not self._engine.backend.is_model:
             said = read_input(input)
 
@@ -51,4 +52,4 @@ class Context:
                     transcript.extend([*said, *outcome.output])
 
             turn.outcome.then(record)
-        return venue, turn
+        return scope, turn

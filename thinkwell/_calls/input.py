@@ -4,8 +4,11 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
-from .._errors import shorten
-from .._items import (
+from thinkwell._errors import shorten
+from thinkwell._schema import to_data
+from thinkwell._util.checks import check_text
+from thinkwell._util.json import as_text
+from thinkwell._values.items import (
     FunctionCall,
     FunctionCallOutput,
     Image,
@@ -15,9 +18,6 @@ from .._items import (
     function_call,
     user_says,
 )
-from .._json import as_text
-from .._options import check_text
-from .._schema import to_data
 
 Input: TypeAlias = str | Sequence[Item | Mapping[str, Any]]
 

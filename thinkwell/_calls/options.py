@@ -7,8 +7,10 @@ from typing import Any, cast, get_args
 
 from typing_extensions import TypedDict
 
-from .._json import Json, dig
-from .._options import (
+from thinkwell._tools.tool import ToolSource
+from thinkwell._util.checks import check_choice, check_count, check_keys, check_text
+from thinkwell._util.json import Json, dig
+from thinkwell._values.options import (
     Capability,
     DataHandling,
     Effort,
@@ -18,13 +20,8 @@ from .._options import (
     ResponseFormat,
     Thinking,
     ToolChoice,
-    check_choice,
-    check_count,
-    check_keys,
-    check_text,
     model_options,
 )
-from .._tools import ToolSource
 
 
 class RunOptions(TypedDict, total=False):

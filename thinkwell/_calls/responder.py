@@ -5,15 +5,22 @@ import itertools
 from collections.abc import Iterator
 from typing import Any
 
-from .._backend import Ended, Event, Prompt, ToolReply
-from .._events import Message, Thought, ToolStart
-from .._items import FunctionCall, Item, NativeToolCall, Reasoning, model_says, user_says
-from .._json import to_text
-from .._judge import Judge
-from .._response import Response, status_of
-from .._task import Goal
-from .._tools import RETURN_RESULT
-from .._usage import Usage
+from thinkwell._backends.seam import Ended, Event, Prompt, ToolReply
+from thinkwell._tools.tool import RETURN_RESULT
+from thinkwell._turns.judge import Judge
+from thinkwell._turns.task import Goal
+from thinkwell._util.json import to_text
+from thinkwell._values.events import Message, Thought, ToolStart
+from thinkwell._values.items import (
+    FunctionCall,
+    Item,
+    NativeToolCall,
+    Reasoning,
+    model_says,
+    user_says,
+)
+from thinkwell._values.response import Response, status_of
+from thinkwell._values.usage import Usage
 
 _numbers = itertools.count(1)
 

@@ -4,9 +4,12 @@ import dataclasses
 from collections import deque
 from typing import Literal
 
-from .._backend import Event
-from .._events import Message, PlanUpdate, Thought, ToolDone, ToolStart, ToolUpdate
-from .._response import (
+from thinkwell._backends.seam import Event
+from thinkwell._turns.scopes import ConversationScope
+from thinkwell._turns.stream import Stream
+from thinkwell._turns.turn import Turn
+from thinkwell._values.events import Message, PlanUpdate, Thought, ToolDone, ToolStart, ToolUpdate
+from thinkwell._values.response import (
     Complete,
     Created,
     Delta,
@@ -16,13 +19,10 @@ from .._response import (
     Response,
     ResponseEvent,
 )
-from .._stream import Stream
-from .._turn import Turn
-from .._venues import Venue
 
 
-def respond(venue: Venue, turn: Turn) -> Response:
-    return _with_usage(venue.run(turn), turn)
+def respond(scope: ConversationScope, turn: Turn) -> Response:
+    return _with_usage(scope.run(turn), turn)
 
 
 def _with_usage(response: Response, turn: Turn) -> Response:
@@ -38,14 +38,14 @@ class ResponseStream(Stream[Response]):
     dropping the stream, cancels an unfinished call.
     """
 
-    def __init__(self, venue: Venue, turn: Turn) -> None:
+    def __init__(self, scope: ConversationScope, turn: Turn) -> None:
         self._ready: deque[ResponseEvent] = deque([Created()])
         self._speaking: Literal["message", "thought"] = "message"
         self._spoken: list[str] = []
         self._names: dict[str, str] = {}
         self._outputs: dict[str, str] = {}
         self._is_complete = False
-        super().__init__(venue, turn)
+        super().__init__(scope, turn)
 
     def __next__(self) -> ResponseEvent:
         while not self._ready:

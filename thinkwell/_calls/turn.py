@@ -3,27 +3,31 @@
 from collections.abc import Mapping
 from typing import Any
 
-from .._backend import AnswerForm, Prompt, ToolSpec
-from .._briefing import brief
-from .._errors import UnsupportedError
-from .._items import with_text
-from .._json import dig
-from .._judge import Judge
-from .._options import Options, check_keys, check_seconds, check_text
-from .._prompt import paragraphs
-from .._schema import Checker, checker_for, schema_of
-from .._task import Task
-from .._tools import tool_spec
-from .._turn import Turn
-from .._venues import Venue
+from thinkwell._backends.seam import AnswerForm, Prompt, ToolSpec
+from thinkwell._errors import UnsupportedError
+from thinkwell._schema import Checker, checker_for, schema_of
+from thinkwell._tools.tool import tool_spec
+from thinkwell._turns.briefing import brief
+from thinkwell._turns.judge import Judge
+from thinkwell._turns.scopes import ConversationScope
+from thinkwell._turns.task import Task
+from thinkwell._turns.turn import Turn
+from thinkwell._util.checks import check_keys, check_seconds, check_text
+from thinkwell._util.json import dig
+from thinkwell._util.text import paragraphs
+from thinkwell._values.items import with_text
+from thinkwell._values.options import Options
+
 from .input import Input, check_calls_are_answered, read_input
 from .options import DirectOptions, RunOptions, merged, read_options
 from .responder import Responder
 
 
-def call_turn(venue: Venue, input: Input, given: Mapping[str, Any], *, streams: bool) -> Turn:
-    """A call on a one-off venue is a direct one: it runs no tools, and has no second chance."""
-    engine, is_direct = venue.engine, not venue.persistent
+def call_turn(
+    scope: ConversationScope, input: Input, given: Mapping[str, Any], *, streams: bool
+) -> Turn:
+    """A call on a one-off scope is a direct one: it runs no tools, and has no second chance."""
+    engine, is_direct = scope.engine, not scope.persistent
     check_keys("This call", given, DirectOptions if is_direct else RunOptions)
     check_seconds("timeout", given.get("timeout"))
     options = merged(engine.options, read_options(given))
@@ -43,8 +47,8 @@ def call_turn(venue: Venue, input: Input, given: Mapping[str, Any], *, streams: 
     # A model API takes tools and a format as options. A coding agent has to be told of them.
     briefing = brief(backend, not is_direct, tools, (), None if backend.is_model else checker)
     if not backend.is_model:
-        items = with_text(items, paragraphs(briefing.offer, briefing.demand))
-    offered = _offered(venue, given, options) if is_direct else []
+        items = with_text(items, paragraphs(briefing.tools_text, briefing.answer_text))
+    offered = _offered(scope, given, options) if is_direct else []
     judge = None
     if checker:
         form = briefing.answer or AnswerForm(checker.schema)
@@ -59,7 +63,7 @@ def call_turn(venue: Venue, input: Input, given: Mapping[str, Any], *, streams: 
         given.get("timeout"),
         instructions=engine.instructions if instructions is None else instructions,
     )
-    return venue.new_turn(task)
+    return scope.new_turn(task)
 
 
 def _checker(options: Options) -> Checker | None:
@@ -69,11 +73,13 @@ def _checker(options: Options) -> Checker | None:
     return checker_for(schema_of(form["schema"]) if "schema" in form else Any)
 
 
-def _offered(venue: Venue, given: Mapping[str, Any], options: Options) -> list[ToolSpec]:
+def _offered(
+    scope: ConversationScope, given: Mapping[str, Any], options: Options
+) -> list[ToolSpec]:
     if given.get("tools") is not None:
         specs = [tool_spec(tool) for tool in given["tools"]]
     else:
-        specs = [tool.spec for tool in venue.engine.tools] if given.get("include_tools") else []
+        specs = [tool.spec for tool in scope.engine.tools] if given.get("include_tools") else []
     choice, names = options.get("tool_choice", "auto"), [spec.name for spec in specs]
     if len(set(names)) < len(names):
         raise ValueError(f"Two tools have the same name, among {', '.join(names)}. Rename one.")
@@ -84,7 +90,7 @@ def _offered(venue: Venue, given: Mapping[str, Any], options: Options) -> list[T
             f"tool_choice names {chosen!r}, which is not among the tools of this call. Pass it in "
             "tools=, or pass include_tools=True."
         )
-    if specs and not venue.engine.backend.returns_calls:
+    if specs and not scope.engine.backend.returns_calls:
         raise UnsupportedError(
             "A coding agent cannot hand its tool calls back to you. Use run() or a plan, which run "
             "the tools themselves."

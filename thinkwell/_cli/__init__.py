@@ -4,7 +4,8 @@ import argparse
 import os
 import sys
 
-from .._version import __version__
+from thinkwell._version import __version__
+
 from .check import check
 from .doctor import doctor
 from .run import run

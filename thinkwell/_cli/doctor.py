@@ -5,16 +5,16 @@ import random
 import shutil
 import sys
 
-from .._acp import AGENTS
-from .._agent import Agent
-from .._backend import Setup
-from .._config import Config
-from .._connect import connect, split_name
-from .._errors import AgentError, ThinkwellError
-from .._models import CONNECTORS
-from .._options import model_options
-from .._permissions import Policy
-from .._waiting import Deadline
+from thinkwell._agent import Agent
+from thinkwell._backends.acp import AGENTS
+from thinkwell._backends.models import CONNECTORS
+from thinkwell._backends.seam import Setup
+from thinkwell._config import Config
+from thinkwell._connect import connect, split_name
+from thinkwell._errors import AgentError, ThinkwellError
+from thinkwell._util.waiting import Deadline
+from thinkwell._values.options import model_options
+from thinkwell._values.permissions import Policy
 
 
 def doctor(name: str | None) -> int:

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 from types import ModuleType, TracebackType
 
-from .._errors import ThinkwellError
+from thinkwell._errors import ThinkwellError
 
 
 def run(script: str, arguments: list[str]) -> int:

@@ -13,8 +13,9 @@ from typing import Any, get_origin
 
 from typing_extensions import is_typeddict
 
-from .._errors import SchemaError
-from .._schema import Schema, schema_of
+from thinkwell._errors import SchemaError
+from thinkwell._schema import Schema, schema_of
+
 from .run import module_for
 
 _MODULE = "__thinkwell_types__"

@@ -6,8 +6,9 @@ import math
 from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from .._errors import shorten
-from .._json import Json, parse
+from thinkwell._errors import shorten
+from thinkwell._util.json import Json, parse
+
 from .references import follow, wrap
 
 if TYPE_CHECKING:

@@ -15,8 +15,9 @@ from typing import Annotated, Any, TypeVar, get_args, get_origin
 import typing_extensions
 from typing_extensions import Format, get_annotations, is_typeddict
 
-from .._errors import SchemaError
-from .._json import Json, to_text
+from thinkwell._errors import SchemaError
+from thinkwell._util.json import Json, to_text
+
 from . import shapes
 from .checker import Checker, load_validator
 from .field import Field, Inexpressible, constrain

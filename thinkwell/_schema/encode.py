@@ -11,7 +11,8 @@ from pathlib import PurePath
 from typing import Any
 from uuid import UUID
 
-from .._json import as_text, to_text
+from thinkwell._util.json import as_text, to_text
+
 from .checker import NESTING_LIMIT
 
 

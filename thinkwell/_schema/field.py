@@ -4,8 +4,8 @@ import math
 import re
 from dataclasses import KW_ONLY, dataclass
 
-from .._json import Json
-from .._options import check_count
+from thinkwell._util.checks import check_count
+from thinkwell._util.json import Json
 
 # For each constraint, its JSON Schema keyword and the JSON types that it applies to.
 _NUMBERS = ("number", "integer")

@@ -4,8 +4,9 @@ import functools
 import json
 from typing import Any
 
-from .._errors import SchemaError
-from .._json import Json, to_text
+from thinkwell._errors import SchemaError
+from thinkwell._util.json import Json, to_text
+
 from .checker import load_validator
 from .references import follow, retarget, transform
 from .shapes import Shape, unchanged

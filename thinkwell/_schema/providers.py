@@ -6,7 +6,8 @@ from typing import Any, Generic, Protocol, TypeVar, overload
 
 from typing_extensions import TypeForm
 
-from .._errors import SchemaError, shorten
+from thinkwell._errors import SchemaError, shorten
+
 from .checker import Checker
 from .convert import Converter, blaming
 from .foreign import foreign_shape, is_foreign, vetted

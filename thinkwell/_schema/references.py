@@ -4,8 +4,8 @@ from collections.abc import Callable
 from typing import Any
 from urllib.parse import unquote
 
-from .._errors import SchemaError
-from .._json import Json, dig
+from thinkwell._errors import SchemaError
+from thinkwell._util.json import Json, dig
 
 _DATA_KEYWORDS = ("const", "default", "enum", "examples")
 _NAME_KEYWORDS = ("properties", "patternProperties", "dependentSchemas", "$defs", "definitions")

@@ -9,7 +9,8 @@ from pathlib import Path, PurePath
 from typing import Any, NamedTuple
 from uuid import UUID
 
-from .._json import Json
+from thinkwell._util.json import Json
+
 from .field import Inexpressible
 from .formats import parse_date, parse_datetime, parse_time
 from .references import object_schema

@@ -5,8 +5,9 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
-from .._errors import SchemaError
-from .._json import Json
+from thinkwell._errors import SchemaError
+from thinkwell._util.json import Json
+
 from . import shapes
 from .convert import Converter, blaming, parameters_of
 from .scope import Scope

@@ -11,8 +11,9 @@ import referencing
 from jsonschema import ValidationError
 from jsonschema.protocols import Validator
 
-from .._errors import SchemaError, shorten
-from .._json import Json
+from thinkwell._errors import SchemaError, shorten
+from thinkwell._util.json import Json
+
 from .formats import PARSERS
 
 _DOLLAR = re.compile(r"\\.|\[\^?]?(?:\\.|[^]\\])*]|\$")  # Escapes and classes are passed over.

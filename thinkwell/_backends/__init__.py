@@ -1,0 +1,1 @@
+"""The seam between turns and whatever answers them, and the backends under it."""

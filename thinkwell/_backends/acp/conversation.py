@@ -1,0 +1,227 @@
+"""An ACP session, as a conversation."""
+
+import logging
+import os
+import threading
+from collections.abc import Callable
+
+from thinkwell._backends.seam import (
+    TURN_OVER,
+    Conversation,
+    Inbox,
+    Prompt,
+    Setup,
+    ToolCall,
+    ToolReply,
+)
+from thinkwell._errors import START_AFRESH, AgentError, AgentTimeoutError, CancelledError
+from thinkwell._util.json import Json, dig, without_none
+from thinkwell._util.waiting import Deadline, Promise, start_thread
+from thinkwell._values.usage import Usage, total
+
+from .blocks import content_blocks, text_block
+from .client import Client
+from .exchange import Exchange
+from .mcp import ToolServer
+from .rpc import Reply
+from .settings import Settings
+
+log = logging.getLogger("thinkwell")
+
+
+class AcpConversation(Conversation):
+    def __init__(self, client: Client, server: ToolServer, setup: Setup) -> None:
+        self.id = ""
+        self.closed: Promise[None] = Promise()
+        #: Done after `closed`, when the process has been told.
+        self.released: Promise[None] = Promise()
+        self.tools_seen = False
+        self._client = client
+        self._profile = client.launch.profile
+        self._server = server
+        self._setup = setup
+        self._schemas = {tool.name: tool.schema for tool in setup.tools}
+        self._instructions = setup.instructions
+        self._exchange: Exchange | None = None
+        self._cost = 0.0
+        # Reentrant, since the garbage collector may cancel a dropped stream at any point.
+        self._lock = threading.RLock()
+
+    def start(self, deadline: Deadline) -> None:
+        client, setup, policy = self._client, self._setup, self._client.launch.policy
+        address, revoke = self._server.admit(self)
+        self.closed.then(lambda _: revoke())
+        params = without_none(
+            cwd=setup.cwd or os.getcwd(),
+            mcpServers=[address],
+            _meta=self._profile.session_meta(policy, persistent=setup.persistent),
+        )
+        if self._instructions and client.can("sessionCapabilities", "systemPrompt"):
+            params["systemPrompt"] = {"mode": "append", "content": [text_block(self._instructions)]}
+            self._instructions = None
+        creation: Promise[Reply] = Promise()
+        creation.then(self._on_created)
+        client.peer.request("session/new", params, creation)
+        created = client.wait(creation, deadline, "create a session")
+        if not isinstance(created.get("sessionId"), str):
+            raise AgentError("The agent gave its session no id. Check that it speaks ACP.")
+        self.id = created["sessionId"]
+        self._settings = Settings(client, created)
+        if mode := self._profile.mode(policy):
+            self._settings.enter_mode(mode, deadline)
+
+    def prompt(self, prompt: Prompt, inbox: Inbox, deadline: Deadline) -> None:
+        takes_images = self._client.can("promptCapabilities", "image")
+        blocks = content_blocks(prompt.input, self._instructions, takes_images)
+        self._finish_last_exchange(deadline)
+        self._settings.apply(prompt.options, deadline)
+        exchange = Exchange(self._client, inbox, self._schemas, prompt.streams)
+        exchange.response.then(lambda reply: self._on_response(exchange, reply))
+
+        def send() -> None:
+            with self._lock:
+                if self.closed.done or deadline.cancelled.done:
+                    inbox.post(CancelledError("The turn was cancelled before it was sent."))
+                    return
+                self._exchange = exchange
+                params = {"sessionId": self.id, "prompt": blocks}
+                self._client.peer.request("session/prompt", params, exchange.response)
+
+        if self._setup.persistent:
+            # Out of reach of Ctrl-C, which would leave it unknown whether the prompt was sent.
+            start_thread("prompt", send)
+        else:
+            send()
+
+    def cancel(self) -> None:
+        with self._lock:
+            exchange = self._exchange
+            if exchange and exchange.is_open:
+                self._interrupt(exchange)
+                exchange.withdraw()
+
+    def close(self) -> None:
+        with self._lock:
+            self.cancel()
+            self.closed.resolve(None)
+        self.released.resolve(None)
+
+    def describe(self) -> dict[str, str]:
+        info = self._client.wait_until_ready(Deadline(None)).get("agentInfo")
+        version = f"{dig(info, 'name')} {dig(info, 'version')}" if info else "not reported"
+        return {"version": version, **self._settings.describe()}
+
+    # What the agent sends, on the reader thread.
+
+    def on_update(self, update: Json) -> None:
+        exchange, kind = self._exchange, update["sessionUpdate"]
+        if kind == "config_option_update" and hasattr(self, "_settings"):
+            self._settings.update(update)
+        elif kind == "usage_update" and exchange and dig(update, "cost", "currency") == "USD":
+            so_far = total(update["cost"]["amount"])
+            # A cancelled turn's zero is no report.
+            if so_far or (so_far == 0 and not exchange.interrupted):
+                exchange.inbox.meter.add(Usage(cost=max(0.0, so_far - self._cost)))
+                self._cost = so_far
+        elif exchange and exchange.is_open:
+            exchange.on_update(update)
+
+    def on_permission(self, params: Json, answer: Callable[[bool | None], None]) -> None:
+        exchange = self._exchange
+        if exchange and exchange.is_open:
+            exchange.on_permission(params, answer)
+        else:
+            answer(None)
+
+    def _on_created(self, reply: Reply) -> None:
+        # Also when the caller has given up, since the session must still be closed.
+        if isinstance(id := dig(reply, "sessionId"), str):
+            self._client.listeners[id] = self
+            self.closed.then(lambda _: self._end_session(id))
+
+    def _on_response(self, exchange: Exchange, reply: Reply) -> None:
+        # An agent may drop a cancelled turn from its history, and the instructions with it.
+        if dig(reply, "stopReason") not in (None, "cancelled"):
+            self._instructions = None
+        exchange.on_response(reply, tools_seen=self.tools_seen)
+
+    # What the agent asks of the tool server, on its threads.
+
+    def list_tools(self) -> list[Json]:
+        meta = self._profile.tool_meta
+        return [
+            without_none(name=name, description=description, inputSchema=schema, _meta=meta)
+            for name, description, schema in self._setup.tools
+        ]
+
+    def call_tool(self, name: str, arguments: Json) -> Promise[Json]:
+        result: Promise[Json] = Promise()
+        call = ToolCall(name, self._profile.tool_arguments(arguments, self._schemas.get(name, {})))
+        if exchange := self._exchange:
+            call.reply.then(lambda reply: self._deliver(exchange, name, reply, result))
+            exchange.ask(call)
+        else:
+            result.resolve(self._tool_result(name, TURN_OVER))
+        return result
+
+    def _deliver(
+        self, exchange: Exchange, name: str, reply: ToolReply, result: Promise[Json]
+    ) -> None:
+        content, profile = self._tool_result(name, reply), self._profile
+        if reply.final and self._client.launch.stop_at_result:
+            if profile.end_turn_meta:
+                content["_meta"] = profile.end_turn_meta
+            elif not self._setup.persistent:
+                exchange.activity.succeeded = name
+                self._interrupt(exchange)
+                exchange.end_if_nothing_follows()
+                if profile.cancels_during_tool:
+                    exchange.response.then(lambda _: result.resolve(content))
+                    return self.closed.then(lambda _: result.resolve(content))
+        return result.resolve(content)
+
+    def _tool_result(self, name: str, reply: ToolReply) -> Json:
+        text, limit = self._profile.tool_result(reply.text), self._profile.tool_result_limit
+        if limit and len(text) > limit:
+            log.warning(
+                "The tool %s returned %d characters, and %s reads only about %d. Return less.",
+                *(name, len(text), self._profile.name, limit),
+            )
+        if log.isEnabledFor(logging.DEBUG):
+            log.debug("tools -> %s", self._client.process.redact(text))
+        return {"content": [text_block(text)], "isError": reply.is_error}
+
+    # The rest is private.
+
+    def _finish_last_exchange(self, deadline: Deadline) -> None:
+        client, last = self._client, self._exchange
+        if client.process.ending.done:
+            client.process.wait()
+            raise AgentError(
+                f"This session ended when its agent {client.process.ended.value}. "
+                f"{START_AFRESH}{client.process.stderr_tail()}"
+            )
+        if last is None:
+            return
+        if not client.settle(deadline, last.response) and deadline.passed():
+            raise AgentTimeoutError("The last turn was still ending when time ran out. Try again.")
+        if self.closed.done or not last.response.done:
+            self.close()
+            raise AgentError(
+                "This session was retired, because the agent did not confirm that its last turn "
+                f"was cancelled. {START_AFRESH}"
+            )
+        client.flush(deadline)
+
+    def _interrupt(self, exchange: Exchange) -> None:
+        if not exchange.interrupted:
+            exchange.interrupted = True
+            self._client.peer.notify("session/cancel", {"sessionId": self.id})
+            self._client.leave(exchange.response)
+
+    def _end_session(self, id: str) -> None:
+        client = self._client
+        if client.can("sessionCapabilities", "close"):
+            client.leave(client.peer.request("session/close", {"sessionId": id}))
+        if client.listeners.get(id) is self:
+            del client.listeners[id]

@@ -1,0 +1,100 @@
+"""One prompt to an ACP agent: from `session/prompt` to its response."""
+
+from collections.abc import Callable, Collection
+
+from thinkwell._backends.seam import TURN_OVER, Ended, Inbox, PermissionCall, ToolCall
+from thinkwell._errors import AgentError, shorten
+from thinkwell._util.json import Json, dig
+from thinkwell._util.waiting import Promise
+
+from .activity import ToolActivity
+from .client import Client
+from .rpc import Reply
+from .updates import CHUNKS, permission_request, plan_event, text_of
+
+
+class Exchange:
+    """Posts what the agent sends to the inbox, until the agent responds or we withdraw."""
+
+    def __init__(
+        self, client: Client, inbox: Inbox, listed: Collection[str], streams: bool
+    ) -> None:
+        self._streams = streams
+        self.inbox = inbox
+        self.response: Promise[Reply] = Promise()
+        self.is_open = True
+        self.interrupted = False
+        self.activity = ToolActivity(client.launch.profile, listed, inbox.post)
+        self._client = client
+        self._profile = client.launch.profile
+        self._unanswered: set[ToolCall | PermissionCall] = set()
+        self._denial_was_last = False
+        self._failure: str | None = None
+
+    def withdraw(self) -> None:
+        self.is_open = False
+        for call in self._unanswered.copy():
+            if isinstance(call, ToolCall):
+                call.reply.resolve(TURN_OVER)
+            else:
+                call.reply.resolve(False)
+
+    def ask(self, call: ToolCall | PermissionCall) -> None:
+        self._unanswered.add(call)
+        call.reply.then(lambda _: self._unanswered.discard(call))
+        if self.is_open:
+            self.inbox.post(call)
+        else:
+            self.withdraw()
+
+    def end_if_nothing_follows(self) -> None:
+        """After the answer: a slow response that will tell nothing is not waited for."""
+        if self._profile.is_slow_to_cancel and not self._streams and self.activity.started == 1:
+            self.inbox.post(Ended("cancelled"))
+
+    def on_update(self, update: Json) -> None:
+        kind = update["sessionUpdate"]
+        if chunk := CHUNKS.get(kind):
+            text = text_of(update["content"])
+            if self._failure is not None:
+                self._failure += text
+            self._denial_was_last = False
+            self.inbox.post(chunk(text))
+        elif kind in ("tool_call", "tool_call_update"):
+            self.activity.on_update(update)
+        elif kind == "plan":
+            self.inbox.post(plan_event(update))
+        elif self._profile.reports_failure(update):
+            self._failure = self._failure or ""
+
+    def on_permission(self, params: Json, answer: Callable[[bool | None], None]) -> None:
+        call = self.activity.on_permission(params)
+        if self.activity.our_tool(call):
+            return answer(True)
+
+        def decide(allowed: bool) -> None:
+            self._denial_was_last = not allowed
+            answer(allowed if self.is_open else None)
+
+        request, policy = permission_request(call), self._client.launch.policy
+        if policy.callback is None:
+            return decide(policy.allows(request, self._client.process.redact))
+        question = PermissionCall(request)
+        question.reply.then(decide)
+        return self.ask(question)
+
+    def on_response(self, reply: Reply, *, tools_seen: bool) -> None:
+        self.withdraw()
+        if not isinstance(reply, dict):
+            return self.inbox.post(self._client.error(reply, "answer"))
+        # A cancelled turn may report zeros, which is no report.
+        if isinstance(usage := reply.get("usage"), dict) and any(usage.values()):
+            self.inbox.meter.add(self._profile.usage(usage))
+        if self._failure is not None:
+            detail = shorten(self._client.process.redact(self._failure.strip()), 2000)
+            return self.inbox.post(AgentError(f"The agent's model failed: {detail}"))
+        stop_reason = str(dig(reply, "stopReason"))
+        if self._denial_was_last and stop_reason != "max_tokens":
+            stop_reason = "denied"
+        unseen = None if tools_seen else self._profile.why_tools_unseen
+        return self.inbox.post(Ended(stop_reason, unseen))

@@ -1,0 +1,142 @@
+"""An agent's subprocess, as lines in and lines out."""
+
+import logging
+import shlex
+import signal
+import subprocess
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from queue import SimpleQueue
+
+from thinkwell._errors import AgentError, fatal, shorten
+from thinkwell._util.lines import LINE_LIMIT, LineTooLong, split_lines
+from thinkwell._util.secrets import Redactor
+from thinkwell._util.waiting import Promise, join_threads, start_thread
+
+from .pipes import Pipes
+from .tree import ProcessTree
+
+log = logging.getLogger("thinkwell")
+
+_STDERR_KEPT = 16_384
+_PATIENCE = 0.5
+
+
+class Process:
+    """Nothing here blocks its caller but `wait`, so a frozen agent cannot hold anyone up."""
+
+    def __init__(self, command: list[str], env: dict[str, str], cwd: str) -> None:
+        self.redact = Redactor.for_process(command, env)
+        self.command = self.redact(shorten(shlex.join(command)))
+        #: Why it is ending, as soon as that is known. None means that it exited by itself.
+        self.ending: Promise[str | None] = Promise()
+        #: The full story, once nothing of it is left.
+        self.ended: Promise[str] = Promise()
+        self._outgoing: SimpleQueue[bytes | None] = SimpleQueue()
+        self._unsent = 0
+        self._sending = threading.RLock()
+        self._stderr = b""
+        pipe = subprocess.PIPE
+        try:
+            # In a session of its own, it does not get the terminal's Ctrl-C.
+            self._popen = subprocess.Popen(
+                command, 0, None, pipe, pipe, pipe, cwd=cwd, env=env, start_new_session=True
+            )
+        except OSError as error:
+            raise fatal(
+                AgentError(f"Cannot run `{self.command}`: {error}. Check that it runs in a shell.")
+            ) from None
+        try:
+            self._pipes = Pipes(self._popen)
+            self._tree = ProcessTree(self._popen.pid)
+        except OSError as error:
+            with self._popen:
+                self._popen.kill()
+            raise AgentError(f"Cannot watch over the agent: {error}. Check `ulimit`.") from None
+
+    def start(self, on_line: Callable[[str], None]) -> None:
+        self._reaper = start_thread("reaper", self._reap)
+        self._pumps = [
+            start_thread("writer", self._write),
+            start_thread("reader", lambda: self._read(on_line)),
+            start_thread("stderr", self._keep_stderr),
+        ]
+        self._undertaker = start_thread("undertaker", self._clean_up)
+
+    def send(self, line: bytes) -> None:
+        """Write a short line at once if the pipe takes it, and leave any other to the writer."""
+        with self._sending:
+            if self._unsent or not self._pipes.try_write(line):
+                self._unsent += 1
+                self._outgoing.put(line)
+
+    def stop(self, reason: str) -> None:
+        self.ending.resolve(reason)
+
+    def wait(self) -> None:
+        join_threads([self._undertaker], 10 * _PATIENCE)
+
+    def stderr_tail(self) -> str:
+        text = self.redact(self._stderr.decode(errors="replace"))[-2000:]
+        lines = "\n".join(text.strip().splitlines()[-15:])
+        return f"\nThe end of its stderr:\n{lines}" if lines else ""
+
+    def forget(self) -> None:
+        """In a forked child: let go of the parent's process."""
+        self._pipes.close()
+        self._popen.returncode = 0
+        self._tree.forget()
+
+    def _write(self) -> None:
+        with suppress(OSError):
+            while (line := self._outgoing.get()) is not None:
+                self._pipes.write(line)
+                with self._sending:
+                    self._unsent -= 1
+            return
+        self._lost("closed its stdin")
+
+    def _read(self, on_line: Callable[[str], None]) -> None:
+        try:
+            for line in split_lines(self._pipes.chunks(self._pipes.stdout)):
+                on_line(line)
+        except LineTooLong:
+            self.stop(f"sent a line of more than {LINE_LIMIT >> 20} MiB")
+        finally:
+            self._pipes.stdout.close()
+            self._lost("closed its stdout")
+
+    def _keep_stderr(self) -> None:
+        for chunk in self._pipes.chunks(self._pipes.stderr):
+            self._stderr = (self._stderr + chunk)[-_STDERR_KEPT:]
+
+    def _lost(self, reason: str) -> None:
+        # A pipe usually closes because the process exits, and its status says more.
+        if not self.ending.wait(_PATIENCE):
+            self.stop(reason)
+
+    def _reap(self) -> None:
+        self._popen.wait()
+        self.ending.resolve(None)
+
+    def _clean_up(self) -> None:
+        self.ending.wait(None)
+        try:
+            self._tree.end(_PATIENCE)
+            self._outgoing.put(None)
+            # The reader gets to deliver the last lines before the end is announced.
+            join_threads([self._reaper, *self._pumps], _PATIENCE)
+            self._pipes.abandon()
+            join_threads(self._pumps, _PATIENCE)
+            with self._sending:
+                self._pipes.close()
+        finally:
+            reason = self.ending.value or _exit_status(self._popen.returncode)
+            self.ended.resolve(reason)
+        log.debug("`%s` %s", self.command, reason)
+
+
+def _exit_status(code: int) -> str:
+    cause = f" ({signal.strsignal(-code)})" if code < 0 else ""
+    return f"exited with status {code}{cause}"

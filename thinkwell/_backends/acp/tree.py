@@ -1,0 +1,86 @@
+"""Ends a process together with everything that it started."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from glob import glob
+from pathlib import Path
+
+from thinkwell._util.waiting import Deadline
+
+# It blocks on a pipe that only the host holds, so it wakes however the host dies.
+_WATCHDOG = 'read -r _; kill -s TERM -- "-$1" && sleep 1 && kill -s KILL -- "-$1"'
+
+if sys.platform == "win32":
+
+    class ProcessTree:
+        def __init__(self, pid: int) -> None:
+            self._pid = pid
+
+        def end(self, patience: float) -> None:
+            subprocess.run(["taskkill", "/T", "/F", "/PID", str(self._pid)], capture_output=True)
+
+        def forget(self) -> None:
+            pass
+
+else:
+
+    class ProcessTree:
+        """The process group led by `pid`, and the groups that its descendants have founded."""
+
+        def __init__(self, pid: int) -> None:
+            self._pid = pid
+            self._watchdog = subprocess.Popen(
+                ["/bin/sh", "-c", _WATCHDOG, "thinkwell-watchdog", str(pid)],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                bufsize=0,
+                cwd="/",
+                env={"PATH": os.environ.get("PATH", os.defpath)},
+                start_new_session=True,
+            )
+
+        def end(self, patience: float) -> None:
+            """Ask, wait, then insist."""
+            groups = {self._pid, *_descendant_groups(self._pid)} - {os.getpgrp()}
+            for request in (signal.SIGTERM, signal.SIGKILL):
+                deadline = Deadline(patience)
+                groups = _signal(groups, request)
+                _signal(groups, signal.SIGCONT)
+                # Only a parent can wait for a process, so this is the one place that polls.
+                while (groups := _signal(groups, 0)) and not deadline.passed():
+                    time.sleep(0.005)
+            with self._watchdog:
+                self._watchdog.kill()
+
+        def forget(self) -> None:
+            if self._watchdog.stdin:
+                self._watchdog.stdin.close()
+            self._watchdog.returncode = 0
+
+    def _signal(groups: set[int], number: int) -> set[int]:
+        """Signal each group, and return those that still exist."""
+        alive = set()
+        for group in groups:
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(group, number)
+                alive.add(group)
+        return alive
+
+    def _descendant_groups(pid: int) -> set[int]:
+        """Agents run shell commands in groups of their own. Only Linux lists them."""
+        # A process's own list of children misses one whose parent thread is just ending.
+        children: dict[int, list[tuple[int, int]]] = {}
+        for folder in glob("/proc/[0-9]*"):
+            with suppress(OSError, ValueError):
+                fields = Path(folder, "stat").read_bytes().rpartition(b")")[2].split()
+                parent, group = map(int, fields[1:3])
+                children.setdefault(parent, []).append((int(Path(folder).name), group))
+        found = children.pop(pid, [])
+        for child, _ in found:  # The list grows as it is read.
+            found += children.pop(child, [])
+        return {group for _, group in found}

@@ -1,0 +1,61 @@
+"""Translates ACP's messages into the seam's."""
+
+import logging
+from typing import Any
+
+from thinkwell._util.json import Json, dig
+from thinkwell._values.events import (
+    Message,
+    PlanEntry,
+    PlanUpdate,
+    Thought,
+)
+from thinkwell._values.permissions import KINDS, PermissionRequest
+
+log = logging.getLogger("thinkwell")
+
+CHUNKS: dict[str, type[Message] | type[Thought]] = {
+    "agent_message_chunk": Message,
+    "agent_thought_chunk": Thought,
+}
+
+
+def text_of(content: Any) -> str:
+    """A content block as text. What has none is named, so that it does not vanish."""
+    text = content.get("text")
+    if isinstance(text, str):
+        return text
+    if content["type"] == "content":
+        return text_of(content["content"])
+    where = content.get("path") or content.get("uri") or dig(content, "resource", "uri")
+    return f"[{content['type']}: {where}]" if where else f"[{content['type']}]"
+
+
+def plan_event(update: Json) -> PlanUpdate:
+    return PlanUpdate(
+        tuple(
+            PlanEntry(*(str(entry.get(key, "")) for key in ("content", "status", "priority")))
+            for entry in update["entries"]
+        )
+    )
+
+
+def permission_request(call: Json) -> PermissionRequest:
+    return PermissionRequest(str(call.get("title") or ""), kind_of(call), call.get("rawInput"))
+
+
+def permission_outcome(params: Json, allowed: bool | None) -> Json:
+    """Never choose an "always" option: agents write those into the user's settings."""
+    wanted = {True: "allow_once", False: "reject_once", None: "nothing"}[allowed]
+    options = dig(params, "options")
+    for option in options if isinstance(options, list) else ():
+        if dig(option, "kind") == wanted:
+            return {"outcome": "selected", "optionId": option.get("optionId")}
+    if allowed:
+        log.warning("Denied an allowed request: the agent offered no way to allow it just once.")
+    return {"outcome": "cancelled"}
+
+
+def kind_of(call: Json) -> str:
+    kind = str(call.get("kind"))
+    return kind if kind in KINDS else "other"

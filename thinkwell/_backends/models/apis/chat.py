@@ -1,0 +1,190 @@
+"""Chat Completions, which most servers of open models speak."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+
+from thinkwell._backends.support import cache_hint, refuse_others
+from thinkwell._util.json import Json, as_text, dig
+from thinkwell._values.events import Message, Thought
+from thinkwell._values.items import (
+    FunctionCall,
+    FunctionCallOutput,
+    Image,
+    Item,
+    MessageItem,
+    Reasoning,
+    Text,
+    function_call,
+    model_says,
+)
+from thinkwell._values.options import Options
+from thinkwell._values.response import ArgumentsDelta, CallStart
+from thinkwell._values.usage import tokens
+
+from ..provider import Emit, ModelRequest, Reply
+from .api import Failed, Post, Unfinished, ask_for_json, finished, present, text
+from .openai import OpenAIStyle, function, output_text
+
+_LACKING = {"continuation_token", "previous_response_id", "native_tools"}
+_STOP_REASONS = {"length": "max_tokens", "model_length": "max_tokens", "content_filter": "refusal"}
+_FAILURES = ("error", "abort", "aborted", "cancelled", "insufficient_system_resource")
+# Servers differ in what they call it.
+_THOUGHTS = ("reasoning_content", "reasoning")
+
+_numbers = itertools.count(1)
+
+
+class ChatCompletions(OpenAIStyle):
+    name = "Chat Completions"
+    always_takes_tools = False
+    windows: Sequence[tuple[str, int]] = (("", 128_000),)
+    max_tokens_field = "max_completion_tokens"
+
+    def json_hint(self, request: ModelRequest) -> str:
+        # These servers hold the model to a schema without showing it to the model.
+        has_schema = "schema" in request.options["response_format"]
+        return ask_for_json(request.options) if has_schema else super().json_hint(request)
+
+    def takes_schema(self, schema: Json) -> bool:
+        return True
+
+    def build(self, request: ModelRequest) -> Post:
+        options = request.options
+        refuse_others(self.name, options, options.keys() - _LACKING)
+        cache_hint(self.name, options, ())
+        system = (
+            [{"role": "system", "content": request.instructions}] if request.instructions else []
+        )
+        body = {
+            "model": request.model,
+            "messages": [*system, *self._messages(request.items)],
+            "tools": [{"type": "function", "function": function(tool)} for tool in request.tools],
+            "tool_choice": options.get("tool_choice") if request.tools else None,
+            "temperature": options.get("temperature"),
+            self.max_tokens_field: options.get("max_output_tokens"),
+            "response_format": self._format(options),
+            "reasoning_effort": self.effort(options),
+            **(
+                {"stream": True, "stream_options": {"include_usage": True}}
+                if request.streams
+                else {}
+            ),
+        }
+        return Post("/chat/completions", finished(body, options.get("vendor_options", {})))
+
+    def read(self, body: Json) -> Reply:
+        choice, output = body["choices"][0], list[Item]()
+        if choice.get("finish_reason") in _FAILURES:
+            raise Failed(choice.get("error") or f"it finished with {choice['finish_reason']}")
+        message = choice["message"]
+        if key := next(filter(message.get, _THOUGHTS), None):
+            output.append(Reasoning(text(message[key]), self.keep({key: message[key]})))
+        if said := message.get("content") or message.get("refusal"):
+            output.append(model_says(text(said), self.keep(message)))
+        for call in message.get("tool_calls") or ():
+            call = {**call, "id": text(call.get("id") or f"call_{next(_numbers)}")}
+            name, arguments = text(call["function"]["name"]), call["function"].get("arguments", "")
+            output.append(function_call(call["id"], name, arguments, self.keep(call)))
+        reason = _STOP_REASONS.get(choice.get("finish_reason"), "end_turn")
+        used = body.get("usage") or {}
+        cached = dig(used, "prompt_tokens_details", "cached_tokens")
+        usage = tokens(used.get("prompt_tokens"), cached, used.get("completion_tokens"))
+        stop_reason = "refusal" if message.get("refusal") else reason
+        return Reply(str(body.get("id", "")), body.get("model"), output, stop_reason, usage)
+
+    def assemble(self, events: Iterator[Json], emit: Emit) -> Json:
+        whole: Json = {}
+        pieces: dict[str, list[str]] = {key: [] for key in (*_THOUGHTS, "content", "refusal")}
+        calls: dict[object, Json] = {}
+        annotations: list[Json] = []
+        reason = None
+        for event in events:
+            whole = event if event.get("usage") or not whole else whole
+            for choice in (event.get("choices") or ())[:1]:
+                reason, delta = choice.get("finish_reason") or reason, choice.get("delta") or {}
+                if delta.get("reasoning_content"):
+                    delta.pop("reasoning", None)  # The same again.
+                annotations += delta.get("annotations") or ()
+                for key, parts in pieces.items():
+                    if piece := delta.get(key):
+                        parts.append(text(piece))
+                        emit(Thought(piece) if key in _THOUGHTS else Message(piece))
+                for piece in delta.get("tool_calls") or ():
+                    _add_to_call(calls, piece, emit)
+        if reason is None:
+            raise Unfinished
+        for call in calls.values():
+            call["function"]["arguments"] = "".join(call["function"]["arguments"])
+        message: Json = {key: "".join(parts) for key, parts in pieces.items()}
+        message |= present(tool_calls=list(calls.values()), annotations=annotations)
+        return {**whole, "choices": [{"message": message, "finish_reason": reason}]}
+
+    def _messages(self, items: Sequence[Item]) -> Iterator[Json]:
+        for role, run in itertools.groupby(items, _role):
+            if role == "assistant":
+                yield self._reply(list(run))
+                continue
+            for item in run:
+                if isinstance(item, FunctionCallOutput):
+                    yield {"role": role, "tool_call_id": item.call_id, "content": output_text(item)}
+                elif isinstance(item, MessageItem):
+                    is_text = all(isinstance(part, Text) for part in item.content)
+                    content = item.text if is_text else [_part(part) for part in item.content]
+                    yield {"role": role, "content": content}
+
+    def _reply(self, items: Sequence[Item]) -> Json:
+        said = "".join(item.text for item in items if isinstance(item, MessageItem))
+        message: Json = {"role": "assistant", "content": said}
+        for item in items:
+            if isinstance(item, FunctionCall):
+                call = {"name": item.name, "arguments": as_text(item.arguments)}
+                rebuilt = {"id": item.call_id, "type": "function", "function": call}
+                message.setdefault("tool_calls", []).append((self.kept(item) or {}) | rebuilt)
+            elif isinstance(item, Reasoning):
+                message |= self.kept(item) or {}
+        return message
+
+    def _format(self, options: Options) -> Json | None:
+        form = options.get("response_format")
+        if form and "schema" in form:
+            return {"type": "json_schema", "json_schema": self.named_schema(form)}
+        return dict(form) if form else None
+
+
+class Ollama(ChatCompletions):
+    name = "Ollama"
+    # Its default, past which it would cut the prompt without a word.
+    windows = (("", 4096),)
+    max_tokens_field = "max_tokens"
+
+    def build(self, request: ModelRequest) -> Post:
+        refuse_others(self.name, request.options, request.options.keys() - {"tool_choice"})
+        parts = (p for item in request.items if isinstance(item, MessageItem) for p in item.content)
+        if any(isinstance(part, Image) and not part.inline() for part in parts):
+            raise self.unsupported("an image's web address", "Send it as a data: URL.")
+        return super().build(request)
+
+
+def _role(item: Item) -> str:
+    if isinstance(item, FunctionCallOutput):
+        return "tool"
+    return item.role if isinstance(item, MessageItem) else "assistant"
+
+
+def _part(part: Text | Image) -> Json:
+    if isinstance(part, Text):
+        return {"type": "text", "text": part.text}
+    return {"type": "image_url", "image_url": present(url=part.image_url, detail=part.detail)}
+
+
+def _add_to_call(calls: dict[object, Json], piece: Json, emit: Emit) -> None:
+    index, function = piece.pop("index", piece.get("id")), piece.get("function") or {}
+    if index in calls and piece.get("id") not in (None, "", calls[index]["id"]):
+        calls[object()] = calls.pop(index)  # Some servers give every call the same index.
+    if index not in calls:
+        id = piece.get("id") or f"call_{next(_numbers)}"
+        calls[index] = {**piece, "id": id, "function": {"name": function["name"], "arguments": []}}
+        emit(CallStart(id, function["name"]))
+    if arguments := function.get("arguments"):
+        calls[index]["function"]["arguments"].append(text(arguments))
+        emit(ArgumentsDelta(calls[index]["id"], arguments))

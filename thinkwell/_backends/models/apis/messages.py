@@ -1,0 +1,259 @@
+"""Anthropic's Messages API."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from thinkwell._backends.seam import ToolSpec
+from thinkwell._backends.support import cache_hint, refuse_detail, refuse_others
+from thinkwell._util.json import Json, dig
+from thinkwell._values.events import Message, Thought
+from thinkwell._values.items import (
+    FunctionCall,
+    FunctionCallOutput,
+    Image,
+    Item,
+    MessageItem,
+    NativeToolCall,
+    Reasoning,
+    Text,
+    function_call,
+    model_says,
+    parse_arguments,
+)
+from thinkwell._values.options import NativeTool, Options
+from thinkwell._values.response import ArgumentsDelta, CallStart
+from thinkwell._values.usage import tokens, total
+
+from ..provider import Emit, ModelRequest, Reply
+from .api import (
+    Api,
+    Post,
+    Unfinished,
+    arguments_object,
+    ask_for_json,
+    by_role,
+    described,
+    finished,
+    present,
+    text,
+)
+from .claude import Claude
+from .strict import for_anthropic
+
+_VERSION, _VERSION_WITH_TEMPERATURE = "2026-10-21", "2023-06-01"
+# A longer reply may outlast a silent connection, so it has to be streamed.
+_MOST_UNSTREAMED_TOKENS = 21_333
+_DEFAULT_MAX_TOKENS = 20_000
+_LACKING = {"continuation_token", "previous_response_id"}
+_STOP_REASONS = {
+    "max_tokens": "max_tokens",
+    "model_context_window_exceeded": "max_tokens",
+    "pause_turn": "paused",
+    "refusal": "refusal",
+    "schema_enforcement_failed": "malformed",
+}
+# For each kind of delta, the key that holds its piece.
+_PIECES = {
+    "text_delta": "text",
+    "thinking_delta": "thinking",
+    "signature_delta": "signature",
+    "input_json_delta": "partial_json",
+}
+
+
+class Messages(Api):
+    name = "Anthropic"
+    windows = ((r"claude-(3|\w+-4(-[0-5]|-20|$))", 200_000), ("", 1_000_000))
+    no_credit_mark = "credit balance is too low"
+
+    def json_hint(self, request: ModelRequest) -> str:
+        return "" if self._format(request.options) else ask_for_json(request.options)
+
+    def build(self, request: ModelRequest) -> Post:
+        options, model = request.options, Claude(request.model)
+        refuse_others(self.name, options, options.keys() - _LACKING)
+        extras = dict(options.get("vendor_options", {}))
+        betas = list(extras.pop("betas", ()))
+        thinking, effort = model.thinking(options)
+        model.check(options, dig(thinking, "type"))
+        items = request.items
+        if request.is_edited and model.binds_thinking and any(i.type == "reasoning" for i in items):
+            # Thinking is signed together with what came before it, which has since changed.
+            if dig(thinking, "type") in (None, "adaptive"):
+                binding = {"block_binding": {"prefix_mismatch_behavior": "drop_block"}}
+                thinking = {"type": "adaptive", **(thinking or {}), **binding}
+                betas.append("thinking-binding-controls-2026-08-01")
+            else:
+                items = [item for item in items if item.type != "reasoning"]
+
+        native = options.get("native_tools", ())
+        servers = [_server(tool) for tool in native if tool["capability"] == "remote_mcp"]
+        betas += ["mcp-client-2025-11-20"] if servers else []
+        tools = [_function(tool, tool.name == request.answer_tool) for tool in request.tools]
+        tools += [self._native_tool(tool, model) for tool in native]
+        pairs = [pair for item in items for pair in self._blocks(item)]
+        pairs = [pair for pair in pairs if pair[1].get("text", "x").strip()]  # It refuses blanks.
+        budget = dig(thinking, "budget_tokens") or 0
+        body = {
+            "model": request.model,
+            "max_tokens": options.get("max_output_tokens", budget + _DEFAULT_MAX_TOKENS),
+            "system": request.instructions,
+            "messages": [{"role": role, "content": blocks} for role, blocks in by_role(pairs)],
+            "tools": tools,
+            "tool_choice": _tool_choice(options) if tools else None,
+            "mcp_servers": servers,
+            "temperature": options.get("temperature"),
+            "thinking": thinking,
+            "output_config": present(
+                effort=extras.pop("effort", effort), format=self._format(options)
+            ),
+            "cache_control": self._caching(options),
+        }
+        body = finished(body, extras)
+        if request.streams or body["max_tokens"] > _MOST_UNSTREAMED_TOKENS:
+            body["stream"] = True
+        is_sampled = body.keys() & {"temperature", "top_p", "top_k"}
+        headers = {"anthropic-version": _VERSION_WITH_TEMPERATURE if is_sampled else _VERSION}
+        headers |= {"anthropic-beta": ",".join(betas)} if betas else {}
+        return Post("/v1/messages", body, headers)
+
+    def read(self, body: Json) -> Reply:
+        stop_reason = _STOP_REASONS.get(body["stop_reason"], "end_turn")
+        output = [] if stop_reason == "malformed" else [self._output(b) for b in body["content"]]
+        used = body.get("usage") or {}
+        cached = used.get("cache_read_input_tokens")
+        read = total(used.get("input_tokens"), cached, used.get("cache_creation_input_tokens"))
+        usage = tokens(read, cached, used.get("output_tokens"))
+        return Reply(text(body["id"]), body.get("model"), output, stop_reason, usage)
+
+    def assemble(self, events: Iterator[Json], emit: Emit) -> Json:
+        whole: Json = {}
+        blocks: dict[int, Json] = {}
+        pieces: dict[tuple[int, str], list[str]] = defaultdict(list)
+        for event in events:
+            match event["type"]:
+                case "content_block_delta":
+                    block, delta = blocks[event["index"]], event["delta"]
+                    if key := _PIECES.get(delta["type"]):
+                        pieces[event["index"], key].append(text(delta[key]))
+                        _emit_piece(block, key, delta[key], emit)
+                    elif delta["type"] == "citations_delta":
+                        block["citations"] = [*(block.get("citations") or ()), delta["citation"]]
+                case "content_block_start":
+                    block = blocks[event["index"]] = event["content_block"]
+                    if block["type"] == "tool_use":
+                        emit(CallStart(block["id"], block["name"]))
+                case "message_start":
+                    whole = event["message"]
+                case "message_delta":
+                    used = (whole.get("usage") or {}) | present(**event.get("usage") or {})
+                    whole |= {**event["delta"], "usage": used}
+                case "message_stop":
+                    break
+        else:
+            raise Unfinished
+        for (index, key), parts in pieces.items():
+            if key != "partial_json":
+                blocks[index][key] = "".join(parts)
+            elif any(parts):
+                blocks[index]["input"] = parse_arguments("".join(parts))
+        return {**whole, "content": list(blocks.values())}
+
+    def _blocks(self, item: Item) -> Iterator[tuple[str, Json]]:
+        if isinstance(item, MessageItem) and not self.kept(item):
+            yield from ((item.role, self._part(part)) for part in item.content)
+        elif isinstance(item, FunctionCallOutput):
+            result = {
+                "tool_use_id": item.call_id,
+                "content": item.output,
+                "is_error": item.is_error,
+            }
+            yield "user", {"type": "tool_result", **result}
+        elif isinstance(item, FunctionCall):
+            call = {"id": item.call_id, "name": item.name, "input": arguments_object(item)}
+            yield "assistant", {**(self.kept(item) or {}), "type": "tool_use", **call}
+        elif kept := self.kept(item):
+            yield "assistant", kept
+
+    def _part(self, part: Text | Image) -> Json:
+        if isinstance(part, Text):
+            return {"type": "text", "text": part.text}
+        refuse_detail(self.name, part)
+        source = {"type": "url", "url": part.image_url}
+        if inline := part.inline():
+            source = {"type": "base64", "media_type": inline[0], "data": inline[1]}
+        return {"type": "image", "source": source}
+
+    def _output(self, block: Json) -> Item:
+        original = self.keep(block)
+        match block["type"]:
+            case "text":
+                return model_says(text(block["text"]), original)
+            case "thinking" | "redacted_thinking":
+                return Reasoning(text(block.get("thinking", "")), original)
+            case "tool_use":
+                return function_call(
+                    text(block["id"]), text(block["name"]), block["input"], original
+                )
+        return NativeToolCall(block.get("name") or block["type"], original)
+
+    def _format(self, options: Options) -> Json | None:
+        form = options.get("response_format")
+        if not form or "schema" not in form or form.get("strict") is False:
+            return None
+        if schema := for_anthropic(described(form)):
+            return {"type": "json_schema", "schema": schema}
+        if form.get("strict"):
+            cure = "Leave out strict: the reply is checked against the schema either way."
+            raise self.unsupported(
+                "strict with a map, a tuple, recursion or an untyped value", cure
+            )
+        return None
+
+    def _native_tool(self, tool: NativeTool, model: Claude) -> Json:
+        if tool["capability"] != "remote_mcp":
+            return self.native_tool(tool, model.native_tools())
+        options = dict(tool["options"])
+        toolset = {"type": "mcp_toolset", "mcp_server_name": options["name"]}
+        if (allowed := options.get("allowed_tools")) is not None:
+            toolset["default_config"] = {"enabled": False}
+            toolset["configs"] = {name: {"enabled": True} for name in allowed}
+        return toolset
+
+    def _caching(self, options: Options) -> Json | None:
+        hint = cache_hint(self.name, options, ("mode", "ttl"))
+        ttl = {"short": "5m", "extended": "1h"}.get(dig(hint, "ttl"))
+        return hint and present(type="ephemeral", ttl=ttl)
+
+
+def _function(tool: ToolSpec, is_answer: bool) -> Json:
+    # The limits on strict schemas hold for a request as a whole, so the answer's gets them all.
+    strict = for_anthropic(tool.schema) if is_answer else None
+    entry = {
+        "name": tool.name,
+        "description": tool.description,
+        "input_schema": strict or tool.schema,
+    }
+    return {**entry, "strict": True} if strict else entry
+
+
+def _tool_choice(options: Options) -> Json | None:
+    choice = options.get("tool_choice")
+    if name := dig(choice, "function", "name"):
+        return {"type": "tool", "name": name}
+    return {"type": "any" if choice == "required" else "auto"} if choice else None
+
+
+def _server(tool: NativeTool) -> Json:
+    options = {key: value for key, value in tool["options"].items() if key != "allowed_tools"}
+    token = options.pop("authorization", None)
+    return present(type="url", authorization_token=token) | options
+
+
+def _emit_piece(block: Json, key: str, piece: str, emit: Emit) -> None:
+    if key == "text":
+        emit(Message(piece))
+    elif key == "thinking":
+        emit(Thought(piece))
+    elif block["type"] == "tool_use" and piece:
+        emit(ArgumentsDelta(block["id"], piece))

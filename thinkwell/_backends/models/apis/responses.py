@@ -1,0 +1,178 @@
+"""OpenAI's Responses API."""
+
+import re
+from collections.abc import Iterator
+
+from thinkwell._backends.support import cache_hint, refuse_others
+from thinkwell._util.json import Json, as_text, dig
+from thinkwell._values.events import Message, Thought
+from thinkwell._values.items import (
+    FunctionCall,
+    FunctionCallOutput,
+    Image,
+    Item,
+    MessageItem,
+    NativeToolCall,
+    Reasoning,
+    Text,
+    function_call,
+    model_says,
+)
+from thinkwell._values.options import NativeTool, Options
+from thinkwell._values.response import ArgumentsDelta, CallStart
+from thinkwell._values.usage import tokens
+
+from ..provider import Emit, ModelRequest, Reply
+from .api import Failed, Post, Unfinished, finished, present, text
+from .openai import OpenAIStyle, function, output_text
+
+_NATIVE_TOOLS: dict[str, Json] = {
+    "web_search": {"type": "web_search"},
+    "code_execution": {"type": "code_interpreter", "container": {"type": "auto"}},
+    "file_search": {"type": "file_search"},
+    "remote_mcp": {"type": "mcp", "require_approval": "never"},
+}
+_HAS_CACHE_OPTIONS = re.compile(r"gpt-(5\.[6-9]|[6-9])")
+
+
+class Responses(OpenAIStyle):
+    name = "OpenAI"
+    windows = (
+        ("gpt-4o", 128_000),
+        (r"o\d", 200_000),
+        (r"gpt-5(\.[1-3])?(-|$)|gpt-5\.4-(mini|nano)", 400_000),
+        ("", 1_000_000),
+    )
+
+    def build(self, request: ModelRequest) -> Post:
+        options = request.options
+        refuse_others(self.name, options, options.keys() - {"continuation_token"})
+        effort, choice = self.effort(options), options.get("tool_choice")
+        if "temperature" in options and effort not in (None, "none"):
+            raise self.unsupported("temperature while it reasons", "Leave out one of the two.")
+        tools = [{"type": "function", **function(tool)} for tool in request.tools]
+        tools += map(self._native_tool, options.get("native_tools", ()))
+        if name := dig(choice, "function", "name"):
+            choice = {"type": "function", "name": name}
+        body = {
+            "model": request.model,
+            "instructions": request.instructions,
+            "input": [item for item in map(self._input, request.items) if item],
+            "tools": tools,
+            "tool_choice": choice if tools else None,
+            "temperature": options.get("temperature"),
+            "max_output_tokens": options.get("max_output_tokens"),
+            "previous_response_id": options.get("previous_response_id"),
+            "text": present(format=self._format(options)),
+            "reasoning": present(
+                effort=effort, summary=None if effort in (None, "none") else "auto"
+            ),
+            "stream": request.streams or None,
+            **self._caching(request),
+        }
+        return Post("/responses", finished(body, options.get("vendor_options", {})))
+
+    def read(self, body: Json) -> Reply:
+        if body.get("status") not in ("completed", "incomplete", None):
+            raise Failed(body.get("error") or f"the response is {body['status']}")
+        parts = [p for item in body["output"] if item["type"] == "message" for p in item["content"]]
+        reason = dig(body, "incomplete_details", "reason")
+        if reason == "content_filter" or any(part["type"] == "refusal" for part in parts):
+            stop_reason = "refusal"
+        else:
+            stop_reason = "max_tokens" if body.get("status") == "incomplete" else "end_turn"
+        used = body.get("usage") or {}
+        cached = dig(used, "input_tokens_details", "cached_tokens")
+        usage = tokens(used.get("input_tokens"), cached, used.get("output_tokens"))
+        output = [self._output(item) for item in body["output"]]
+        return Reply(text(body["id"]), body.get("model"), output, stop_reason, usage)
+
+    def assemble(self, events: Iterator[Json], emit: Emit) -> Json:
+        call_ids, items = {}, []
+        for event in events:
+            match event["type"]:
+                case "response.output_text.delta" | "response.refusal.delta":
+                    emit(Message(text(event["delta"])))
+                case "response.reasoning_summary_text.delta" | "response.reasoning_text.delta":
+                    emit(Thought(text(event["delta"])))
+                case "response.reasoning_summary_part.added" if event["summary_index"]:
+                    emit(Thought("\n\n"))
+                case "response.output_item.added" if event["item"]["type"] == "function_call":
+                    call_ids[event["output_index"]] = event["item"]["call_id"]
+                    emit(CallStart(event["item"]["call_id"], event["item"]["name"]))
+                case "response.function_call_arguments.delta":
+                    emit(ArgumentsDelta(call_ids[event["output_index"]], text(event["delta"])))
+                case "response.output_item.done":
+                    items.append(event["item"])
+                case "response.completed" | "response.incomplete" | "response.failed":
+                    whole = event["response"]
+                    break
+                case "error":
+                    raise Failed(event)
+        else:
+            raise Unfinished
+        # The finished items have the whole of the encrypted reasoning.
+        is_all_there = len(items) >= len(whole.get("output") or ())
+        return {**whole, "output": items if is_all_there else whole["output"]}
+
+    def _input(self, item: Item) -> Json | None:
+        if kept := self.kept(item):
+            return kept
+        if isinstance(item, MessageItem):
+            content = item.text if item.role == "assistant" else [_part(p) for p in item.content]
+            return {"type": "message", "role": item.role, "content": content}
+        if isinstance(item, FunctionCall):
+            call = {
+                "call_id": item.call_id,
+                "name": item.name,
+                "arguments": as_text(item.arguments),
+            }
+            return {"type": item.type, **call}
+        if isinstance(item, FunctionCallOutput):
+            return {"type": item.type, "call_id": item.call_id, "output": output_text(item)}
+        return None
+
+    def _output(self, item: Json) -> Item:
+        original = self.keep(item)
+        match item["type"]:
+            case "message":
+                said = (part.get("text") or part.get("refusal") or "" for part in item["content"])
+                return model_says("".join(said), original)
+            case "reasoning":
+                parts = item.get("summary") or item.get("content") or ()
+                return Reasoning("\n\n".join(part["text"] for part in parts), original)
+            case "function_call":
+                id, name = text(item["call_id"]), text(item["name"])
+                return function_call(id, name, item["arguments"], original)
+        return NativeToolCall(item["type"], original)
+
+    def _format(self, options: Options) -> Json | None:
+        form = options.get("response_format")
+        if not form or "schema" not in form:
+            return dict(form) if form else None
+        named = self.named_schema(form)
+        return named and {"type": "json_schema", **named}
+
+    def _native_tool(self, tool: NativeTool) -> Json:
+        entry = self.native_tool(tool, _NATIVE_TOOLS)
+        if tool["capability"] == "remote_mcp":
+            entry |= {"server_label": entry.pop("name"), "server_url": entry.pop("url")}
+        return entry
+
+    def _caching(self, request: ModelRequest) -> Json:
+        hint = cache_hint(self.name, request.options, ("mode", "ttl", "key"))
+        if not hint:
+            return {}
+        fields: Json = {"prompt_cache_key": hint.get("key")}
+        if "ttl" in hint and _HAS_CACHE_OPTIONS.match(request.model):
+            ttl = "30m" if hint["ttl"] == "short" else "12h"
+            fields["prompt_cache_options"] = {"mode": "implicit", "ttl": ttl}
+        elif "ttl" in hint:
+            fields["prompt_cache_retention"] = "in_memory" if hint["ttl"] == "short" else "24h"
+        return fields
+
+
+def _part(part: Text | Image) -> Json:
+    if isinstance(part, Text):
+        return {"type": "input_text", "text": part.text}
+    return {"type": "input_image", "image_url": part.image_url, "detail": part.detail or "auto"}

@@ -1,0 +1,135 @@
+"""Each connector's name, and where it finds its address and its key."""
+
+import importlib
+import re
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+from thinkwell._config import Config
+from thinkwell._errors import AuthenticationError
+
+if TYPE_CHECKING:
+    from .provider import Provider
+
+
+class Connector:
+    """A model behind HTTP. Its `api` is imported only when it is used."""
+
+    name = ""
+    api = ""
+    url = ""
+    url_variable = ""
+    key_variables: tuple[str, ...] = ()
+    needs_key = True
+    example = "MODEL"
+
+    def start(self, config: Config) -> "Provider":
+        from .web import WebProvider
+
+        if "model" not in config.options:
+            raise ValueError(f'Say which model to use, as in open("{self.name}:{self.example}").')
+        env = config.environment()
+        url, key = self.address(config, env), self.key(config, env).strip()
+        advice = f"Set {self.key_variables[0]} or pass api_key= to Agent.create()."
+        if self.needs_key and not key:
+            raise AuthenticationError(f"There is no key for {self.name}. {advice}")
+        if not re.fullmatch("[!-~]*", key):
+            raise AuthenticationError(f"The key has a space or a stray character in it. {advice}")
+        module, _, name = self.api.rpartition(".")
+        api = getattr(importlib.import_module(f".apis.{module}", __package__), name)(env)
+        return WebProvider(self.name, api, url, key, advice, env)
+
+    def address(self, config: Config, env: Mapping[str, str]) -> str:
+        if url := config.base_url or env.get(self.url_variable) or self.url:
+            return url.strip()
+        raise ValueError(
+            f"{self.name} needs the server's address, such as http://localhost:8080/v1. Pass "
+            f"base_url= to Agent.create(), or set {self.url_variable}."
+        )
+
+    def key(self, config: Config, env: Mapping[str, str]) -> str:
+        return config.api_key or next(filter(None, map(env.get, self.key_variables)), "")
+
+    def status(self, env: Mapping[str, str]) -> str:
+        needed = self.key_variables if self.needs_key else (self.url_variable,)
+        found = [variable for variable in needed if env.get(variable)]
+        return f"{found[0]} is set" if found else f"{needed[0]} is not set"
+
+
+class OpenAI(Connector):
+    name = "openai"
+    api = "responses.Responses"
+    url = "https://api.openai.com/v1"
+    url_variable = "OPENAI_BASE_URL"
+    key_variables = ("OPENAI_API_KEY",)
+    example = "gpt-5.5"
+
+
+class Anthropic(Connector):
+    name = "anthropic"
+    api = "messages.Messages"
+    url = "https://api.anthropic.com"
+    url_variable = "ANTHROPIC_BASE_URL"
+    key_variables = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
+    example = "claude-sonnet-5-6"
+
+
+class Google(Connector):
+    name = "google"
+    api = "interactions.Interactions"
+    url = "https://generativelanguage.googleapis.com"
+    url_variable = "GOOGLE_GEMINI_BASE_URL"
+    key_variables = ("GOOGLE_API_KEY", "GEMINI_API_KEY")
+    example = "gemini-3.8-flash"
+
+
+class Compatible(Connector):
+    name = "openai-compatible"
+    api = "chat.ChatCompletions"
+    url_variable = "OPENAI_BASE_URL"
+    key_variables = ("OPENAI_API_KEY",)
+    needs_key = False
+
+    def key(self, config: Config, env: Mapping[str, str]) -> str:
+        # The variable's key goes only to the variable's address. It may well be OpenAI's own.
+        is_paired = config.base_url in (None, env.get(self.url_variable))
+        return super().key(config, env if is_paired else {})
+
+
+class Ollama(Connector):
+    name = "ollama"
+    api = "chat.Ollama"
+    url = "127.0.0.1"
+    url_variable = "OLLAMA_HOST"
+    key_variables = ("OLLAMA_API_KEY",)
+    needs_key = False
+    example = "llama3.2"
+
+    def address(self, config: Config, env: Mapping[str, str]) -> str:
+        url = super().address(config, env).rstrip("/")
+        if "://" not in url:
+            url = f"http://{url}" if re.search(r":\d+$", url) else f"http://{url}:11434"
+        return url if url.endswith("/v1") else f"{url}/v1"
+
+    def status(self, env: Mapping[str, str]) -> str:
+        return f"looks for its server at {self.address(Config(self.name, {}), env)}"
+
+
+class Local(Connector):
+    name = "local"
+    install = 'In a clone of Thinkwell, run: pip install ".[local]"'
+
+    def start(self, config: Config) -> "Provider":
+        from .local import LocalProvider
+
+        return LocalProvider(config, self.install)
+
+    def status(self, env: Mapping[str, str]) -> str:
+        from importlib.util import find_spec
+
+        return "installed" if find_spec("mistralrs") else f"not installed. {self.install}"
+
+
+CONNECTORS = {
+    each.name: each for each in (OpenAI(), Anthropic(), Google(), Compatible(), Ollama(), Local())
+}

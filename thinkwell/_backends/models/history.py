@@ -1,0 +1,139 @@
+"""What a model is told of a conversation, kept within its context window."""
+
+import dataclasses
+import logging
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from thinkwell._errors import UnsupportedError, per_item
+from thinkwell._util.json import to_text
+from thinkwell._values.items import (
+    FunctionCall,
+    FunctionCallOutput,
+    Item,
+    MessageItem,
+    Reasoning,
+    Text,
+)
+from thinkwell._values.options import Options
+
+from .memory import Memory
+from .provider import ModelRequest
+
+log = logging.getLogger("thinkwell")
+
+CHARACTERS_PER_TOKEN = 3.5
+_IMAGE_CHARACTERS = 3500
+# Compacting well below the trigger lets the next few requests share a cached prefix.
+_TRIGGER, _TARGET = 0.75, 0.6
+_LARGE_RESULT = 1000
+
+
+@dataclass
+class History:
+    turns: list[list[Item]] = field(default_factory=list)
+    memory: Memory = field(default_factory=Memory)
+    #: The last request, if its reply came with a `continuation_token`.
+    unfinished: ModelRequest | None = None
+    is_edited: bool = False
+    #: The instructions and the tools of the last request.
+    _preamble: object = None
+    #: By how many characters the last request was larger than it seemed.
+    _uncounted: float = 0
+
+    def copy(self) -> "History":
+        turns = [turn.copy() for turn in self.turns]
+        return dataclasses.replace(self, turns=turns, memory=self.memory.copy())
+
+    def items(self) -> list[Item]:
+        return [item for turn in self.turns for item in turn]
+
+    def begin_turn(self, items: Iterable[Item], *, is_retry: bool) -> None:
+        if not (is_retry and self.turns):
+            self.turns.append([])
+        self.add(items)
+
+    def add(self, items: Iterable[Item]) -> None:
+        self.turns[-1] += items
+
+    def request(self, request: ModelRequest) -> ModelRequest:
+        """The request, with the conversation so far."""
+        instructions = "\n\n".join(filter(None, [request.instructions, self.memory.index])) or None
+        preamble = instructions, list(request.tools), request.options.get("native_tools")
+        self.is_edited |= self._preamble not in (None, preamble)
+        self._preamble = preamble
+        return request._replace(
+            instructions=instructions, items=self.items(), is_edited=self.is_edited
+        )
+
+    def resumed(self, options: Options) -> ModelRequest:
+        if self.unfinished is None:
+            raise ValueError("The last reply left nothing to resume. Give the input as well.")
+        return self.unfinished._replace(options=options)
+
+    def calibrate(self, request: ModelRequest, counted: int | None) -> None:
+        """Digits and most scripts take far more tokens than English prose does."""
+        self._uncounted = max(0.0, (counted or 0) * CHARACTERS_PER_TOKEN - _request_size(request))
+
+    def compact(self, request: ModelRequest, window: int) -> None:
+        """Move large old tool results into the memory, and then drop the oldest turns."""
+        size = _request_size(request._replace(items=self.items())) + len(self.memory.index)
+        usable = min(window, (window - request.options.get("max_output_tokens", 0)) / _TRIGGER)
+        room = max(usable, window / 2) * CHARACTERS_PER_TOKEN * size / (size + self._uncounted)
+        if size <= _TRIGGER * room:
+            return
+        size_before, dropped = size, 0
+        for turn, index, result in self._old_results():
+            if size > _TARGET * room and (note := self.memory.shelve(result.output)):
+                turn[index] = dataclasses.replace(result, output=note)
+                size -= len(result.output) - len(note)
+        # Where what has to stay is most of the window, a few old turns do no harm.
+        fixed = size - sum(map(_size, self.turns[:-1]))
+        while size > max(_TARGET * room, fixed + (room - fixed) / 5) and len(self.turns) > 1:
+            size -= _size(self.turns.pop(0))
+            dropped += 1
+        if dropped:
+            log.warning("The context window was filling up, so %d old turns were dropped.", dropped)
+        if size < size_before:
+            self.is_edited = True
+            self.memory.refresh_index()
+
+    def _old_results(self) -> list[tuple[list[Item], int, FunctionCallOutput]]:
+        places = [(turn, index, item) for turn in self.turns for index, item in enumerate(turn)]
+        while places and isinstance(places[-1][2], FunctionCallOutput):  # It has not read these.
+            places.pop()
+        return [
+            (turn, index, item)
+            for turn, index, item in places
+            if isinstance(item, FunctionCallOutput) and len(item.output) > _LARGE_RESULT
+        ]
+
+
+def check_fits(request: ModelRequest, window: int) -> None:
+    if (tokens := round(_request_size(request) / CHARACTERS_PER_TOKEN)) > window:
+        raise per_item(
+            UnsupportedError(
+                f"The request has about {tokens:,} tokens, and the context window of "
+                f"{request.model} is taken to be {window:,}. Send less, or return less from tools. "
+                "If the model takes more, pass context_window= to Agent.create()."
+            )
+        )
+
+
+def _request_size(request: ModelRequest) -> int:
+    tools = len(to_text(request.tools)) if request.tools else 0
+    return _size(request.items) + len(request.instructions or "") + tools
+
+
+def _size(items: Iterable[Item]) -> int:
+    return sum(map(_characters, items))
+
+
+def _characters(item: Item) -> int:
+    if isinstance(item, MessageItem):
+        return sum(len(p.text) if isinstance(p, Text) else _IMAGE_CHARACTERS for p in item.content)
+    if isinstance(item, FunctionCallOutput):
+        return len(item.output)
+    if isinstance(item, FunctionCall):
+        return len(item.name) + len(to_text(item.arguments))
+    return len(item.text if isinstance(item, Reasoning) else to_text(item.original))

@@ -1,0 +1,89 @@
+"""A provider answers one request at a time, and remembers nothing."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, TypeAlias
+
+from thinkwell._backends.seam import Event, ToolSpec
+from thinkwell._util.waiting import Deadline, Promise
+from thinkwell._values.items import Item
+from thinkwell._values.options import Options
+from thinkwell._values.usage import Usage
+
+
+class ModelRequest(NamedTuple):
+    model: str
+    options: Options
+    instructions: str | None = None
+    items: Sequence[Item] = ()
+    tools: Sequence[ToolSpec] = ()
+    streams: bool = False
+    #: The tool that the model has to end with, if any.
+    answer_tool: str | None = None
+    #: Whether the items or the instructions have changed since the model reasoned about them.
+    is_edited: bool = False
+    #: The id of the response that the `continuation_token` came with, where that is known.
+    resumes: str | None = None
+
+
+class Reply(NamedTuple):
+    id: str
+    model: str | None
+    output: Sequence[Item]
+    #: A stop reason as in `Ended`, or "paused" if the vendor wants the reply sent back to go on.
+    stop_reason: str
+    usage: Usage
+    continuation_token: str | None = None
+    was_streamed: bool = False
+
+
+Emit: TypeAlias = Callable[[Event], None]
+
+
+class Control(NamedTuple):
+    """How a request in flight reports, and is stopped."""
+
+    emit: Emit
+    cancelled: Promise[None]
+    deadline: Deadline
+
+
+class Abandoned(Exception):
+    """Unwinds a worker whose prompt was cancelled."""
+
+
+Job: TypeAlias = Callable[[Control], Reply]
+
+
+class Provider(ABC):
+    #: For a plan that names none.
+    model: str | None = None
+    #: Whether every model behind it can call tools.
+    always_takes_tools = False
+    is_small = False
+
+    def wait_until_ready(self) -> None:  # noqa: B027
+        """Finish starting up."""
+
+    @abstractmethod
+    def prepare(self, request: ModelRequest) -> Job:
+        """Raise `UnsupportedError`, or return the job that makes the request."""
+
+    @abstractmethod
+    def context_window(self, model: str) -> int: ...
+
+    @abstractmethod
+    def json_hint(self, request: ModelRequest) -> str:
+        """What the model has to be told of the `response_format`, if anything."""
+
+    @abstractmethod
+    def describe(self) -> dict[str, str]: ...
+
+    def redact(self, text: str) -> str:
+        return text
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    @abstractmethod
+    def after_fork(self) -> None: ...

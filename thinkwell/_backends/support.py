@@ -1,0 +1,51 @@
+"""Refuses an option that cannot be honoured, so that none is dropped in silence."""
+
+from collections.abc import Collection, Iterator
+
+from thinkwell._errors import UnsupportedError
+from thinkwell._values.items import Image
+from thinkwell._values.options import Options, PromptCache
+
+# Each of these asks for nothing, or is a hint, or is honoured above the seam.
+_ALWAYS = frozenset({"model", "data_handling", "prompt_cache", "skip_context_limit_check"})
+
+
+def refuse_others(who: str, options: Options, honoured: Collection[str]) -> None:
+    for name, value in options.items():
+        if name not in honoured and name not in _ALWAYS and value not in ("auto", [], (), {}):
+            raise UnsupportedError(f"{who} cannot honour {name}=. Leave it out, or use another.")
+
+
+def refuse_detail(who: str, image: Image) -> None:
+    if image.detail not in (None, "auto"):
+        raise UnsupportedError(f"{who} cannot honour an image's detail. Leave it out.")
+
+
+def cache_hint(who: str, options: Options, honoured: Collection[str]) -> PromptCache | None:
+    """The `prompt_cache`, if it asks for caching. `honoured` is among "mode", "ttl" and "key"."""
+    hint = options.get("prompt_cache")
+    if not hint or hint["mode"] == "off":
+        return None
+    if hint.get("strict") and (lacking := hint.keys() - {"strict", *honoured}):
+        raise UnsupportedError(
+            f"{who} cannot honour prompt_cache's {max(lacking)}. Leave out that, or strict."
+        )
+    return hint
+
+
+def check_consent(options: Options) -> None:
+    for feature, permission in _needs(options):
+        if not options.get("data_handling", {}).get(permission):
+            raise UnsupportedError(
+                f"{feature} lets others keep or see your data. To agree to that, pass "
+                f'data_handling={{"{permission}": True}}.'
+            )
+
+
+def _needs(options: Options) -> Iterator[tuple[str, str]]:
+    if "prompt_cache" in options and options["prompt_cache"]["mode"] == "auto":
+        yield "prompt_cache", "allow_provider_caching"
+    for tool in options.get("native_tools", ()):
+        yield tool["capability"], "allow_provider_tools"
+        if tool["capability"] == "remote_mcp":
+            yield "remote_mcp", "allow_third_party_tools"

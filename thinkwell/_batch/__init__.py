@@ -1,0 +1,6 @@
+"""`Agent.map`: many plans at once, and their progress."""
+
+from .batch import Batch, BatchErrors, Results, iterate, size_of
+from .progress import Progress, Tally
+
+__all__ = ["Batch", "BatchErrors", "Progress", "Results", "Tally", "iterate", "size_of"]

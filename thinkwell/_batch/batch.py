@@ -1,0 +1,223 @@
+"""Runs a plan for each of many items, several at a time."""
+
+import contextvars
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from queue import Empty, SimpleQueue
+from threading import Thread
+from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar
+
+from thinkwell._errors import BatchError, SchemaError, SkillError, is_fatal, per_item, shorten
+from thinkwell._plans.plan import Plan
+from thinkwell._schema import Checked
+from thinkwell._turns.turn import Turn
+from thinkwell._util.waiting import join_threads, start_thread
+from thinkwell._values.options import PlanOptions
+
+from .progress import Tally
+
+T = TypeVar("T")
+
+BatchErrors: TypeAlias = Literal["raise", "keep"]
+
+_TICK = 0.2
+_PATIENCE = 0.5
+
+
+class Results(list[T]):
+    """The answers of a batch, in the order of its items.
+
+    An item that has no answer holds None, and `errors` maps its index to the exception.
+    """
+
+    def __init__(self, answers: Iterable[T] = ()) -> None:
+        super().__init__(answers)
+        self.errors: dict[int, BaseException] = {}
+
+
+class _Job(NamedTuple):
+    position: int
+    plan: Plan[Any]
+    turn: Turn
+    context: contextvars.Context
+
+
+class Batch:
+    """The caller's thread reads items and makes plans. Workers only wait on turns."""
+
+    def __init__(
+        self,
+        make_plan: Callable[[Any], Plan[Any]],
+        workers: int,
+        errors: BatchErrors,
+        tally: Tally,
+        options: PlanOptions,
+    ) -> None:
+        self._make_plan = make_plan
+        self._workers = workers
+        self._errors = errors
+        self._tally = tally
+        self._options = options
+        self._results: Results[Any] = Results()
+        self._in_flight: dict[int, Turn] = {}
+        self._has_planned = False
+        self._threads: list[Thread] = []
+        self._jobs: SimpleQueue[_Job | None] = SimpleQueue()
+        self._finished: SimpleQueue[tuple[int, BaseException | None]] = SimpleQueue()
+
+    def run(self, items: Iterator[Any]) -> Results[Any]:
+        try:
+            while self._start_next(items):
+                self._collect(until=self._workers - 1)
+            self._collect(until=0)
+            self._stop()
+            return self._results
+        except BaseException as error:
+            self._stop()
+            with suppress(AttributeError):  # So that Ctrl-C loses nothing.
+                error.results = self._results  # type: ignore[attr-defined]
+            raise
+
+    def _start_next(self, items: Iterator[Any]) -> bool:
+        index = len(self._results)
+        try:
+            item = next(items)
+        except StopIteration:
+            return False
+        except Exception as error:
+            self._collect(until=0)
+            raise self._batch_error(index, error, "Mend the source of the items.") from error
+        self._results.append(None)
+        try:
+            plan = self._make_plan(item)
+        except Exception as error:
+            # If other items got their plans, a bad type or skill is this item's own.
+            if self._has_planned and isinstance(error, SchemaError | SkillError):
+                per_item(error)
+            self._fail(index, error)
+        else:
+            self._has_planned = True
+            self._start(index, _checked(plan))
+        return True
+
+    def _start(self, index: int, plan: Plan[Any]) -> None:
+        try:
+            turn = self._in_flight[index] = plan._new_turn(self._options, streams=False)
+        except Exception as error:
+            return self._fail(index, error)
+        if turn.outcome.done:
+            return self._settle(index, is_cached=True)
+        self._tally.start()
+        if len(self._threads) < len(self._in_flight):
+            self._threads.append(start_thread("batch", self._work))
+        return self._submit(_Job(index, plan, turn, contextvars.copy_context()))
+
+    def _submit(self, job: _Job) -> None:
+        """With a cache, equal plans share one answer, as they would in a later run."""
+
+        def follow(outcome: object) -> None:
+            if isinstance(outcome, Checked):
+                with job.turn.failing():
+                    job.turn.outcome.resolve(job.plan._request.checker.check(outcome.data))
+            self._jobs.put(job)
+
+        key = job.turn.cache_key
+        first = key and next(turn for turn in self._in_flight.values() if turn.cache_key == key)
+        if first and first is not job.turn:
+            first.outcome.then(follow)
+        else:
+            self._jobs.put(job)
+
+    def _work(self) -> None:
+        while job := self._jobs.get():
+            interrupt = None
+            try:
+                job.context.run(job.plan._scope.run, job.turn)
+            except Exception as error:
+                job.turn.outcome.resolve(error)
+            except BaseException as error:  # Such as `sys.exit()` in a tool.
+                interrupt = error
+            self._finished.put((job.position, interrupt))
+
+    def _collect(self, *, until: int) -> None:
+        """Take what has finished, and wait until no more than this many are in flight."""
+        while len(self._in_flight) > until or not self._finished.empty():
+            try:
+                index, interrupt = self._finished.get(timeout=_TICK)
+            except Empty:
+                self._tally.tick()
+                continue
+            if interrupt:
+                raise interrupt
+            self._settle(index)
+
+    def _settle(self, index: int, *, is_cached: bool = False) -> None:
+        turn = self._in_flight[index]
+        self._record(index)
+        self._tally.spend(turn.meter.usage.cost)
+        if error := self._results.errors.get(index):
+            self._fail(index, error)
+        else:
+            self._tally.count(is_cached=is_cached)
+
+    def _record(self, index: int) -> None:
+        outcome = self._in_flight[index].outcome.value
+        if isinstance(outcome, BaseException):
+            self._results.errors[index] = outcome
+        else:
+            self._results[index] = outcome.value
+        del self._in_flight[index]
+
+    def _fail(self, index: int, error: BaseException) -> None:
+        self._results.errors[index] = error
+        self._tally.count(has_failed=True)
+        if is_fatal(error):
+            raise self._batch_error(index, error, "Every other item would fail too.") from error
+        if self._errors == "raise":
+            advice = 'To go on past a failure, pass errors="keep".'
+            raise self._batch_error(index, error, advice) from error
+
+    def _batch_error(self, index: int, cause: BaseException, advice: str) -> BatchError:
+        reason = f"{type(cause).__name__}: {shorten(str(cause), 2000)}"
+        return BatchError(
+            f"The batch stopped at item {index}. {reason}\n"
+            f"{advice} The answers so far are in this error's `results`.",
+            index=index,
+        )
+
+    def _stop(self) -> None:
+        for index, turn in self._in_flight.copy().items():
+            turn.cancel("The batch stopped, which ended this turn")
+            self._record(index)
+        for _ in range(len(self._threads) + 1):  # One more, if Ctrl-C came as one was starting.
+            self._jobs.put(None)
+        join_threads(self._threads, _PATIENCE)
+        self._results.errors = dict(sorted(self._results.errors.items()))
+        self._tally.finish()
+
+
+def iterate(items: Iterable[T]) -> Iterator[T]:
+    if isinstance(items, str | bytes):
+        raise TypeError("items is one string, whose items are its letters. Pass a list.")
+    if hasattr(items, "itertuples"):
+        raise TypeError(
+            "items is a table, whose items are its column names. Pass one column, or "
+            "table.itertuples()."
+        )
+    return iter(items)
+
+
+def size_of(items: Any) -> int | None:
+    with suppress(TypeError):
+        return len(items)
+    return None
+
+
+def _checked(plan: object) -> Plan[Any]:
+    if not isinstance(plan, Plan):
+        raise TypeError(
+            f"make_plan must return a plan, without running it. Got {shorten(repr(plan))}."
+        )
+    if plan._scope.persistent:
+        raise ValueError("A session takes one turn at a time. Make the plans with agent.think().")
+    return plan

@@ -1,0 +1,1 @@
+"""Plans: an immutable description of a request, and what runs it."""

@@ -1,0 +1,106 @@
+"""The three tools through which an agent uses a plan's skills."""
+
+import os
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import Annotated, Any
+
+from thinkwell._errors import shorten
+from thinkwell._tools.tool import BadCall, Tool, make_tool
+from thinkwell._util.json import to_text
+from thinkwell._util.text import paragraphs, quote_block
+
+from .skill import LoadedSkill, Unreadable, read_text
+
+_MOST_FILES = 200
+
+
+class SkillShelf:
+    """The docstrings of the three tools are what the agent reads."""
+
+    def __init__(self, skills: Sequence[LoadedSkill]) -> None:
+        self._skills = {skill.name: skill for skill in skills}
+
+    def catalogue(self) -> str:
+        opening = (
+            "You have these skills. When one fits the task, first load its instructions by calling "
+            "the `activate_skill` tool that takes a `skill_name`.\n"
+        )
+        entries = [f"{skill.name}: {skill.description}" for skill in self._skills.values()]
+        return opening + "".join(quote_block(entry, "skill").text for entry in entries)
+
+    def tools(self) -> list[Tool]:
+        methods = (self.activate_skill, self.read_skill_file, self.call_skill_tool)
+        return [make_tool([method])._replace(advertised=False) for method in methods]
+
+    def activate_skill(self, skill_name: str) -> str:
+        """Load a skill's instructions, with a list of its files and tools."""
+        skill = self._find(skill_name)
+        files = list(islice(skill_files(skill), _MOST_FILES + 1))
+        if len(files) > _MOST_FILES:
+            files[-1] = "(and more)"
+        tools = [
+            f"{name}: {description}\n  Input: {to_text(schema)}"
+            for name, description, schema in (tool.spec for tool in skill.tools)
+        ]
+        return paragraphs(
+            skill.body,
+            _bullets("Files, for `read_skill_file`:", files),
+            _bullets("Tools, for `call_skill_tool`:", tools),
+        )
+
+    def read_skill_file(
+        self, skill_name: str, path: Annotated[str, "Relative to the skill's folder"]
+    ) -> str:
+        """Read a text file that belongs to a skill."""
+        folder = self._find(skill_name).folder
+        try:
+            if folder is None:
+                raise Unreadable("this skill has no files")
+            if "\0" in path or not (file := _inside(folder, path)):
+                raise Unreadable("it is outside the skill's folder")
+            return read_text(file)
+        except Unreadable as reason:
+            raise BadCall(f"Cannot read {shorten(path)!r}: {reason}.") from None
+
+    def call_skill_tool(
+        self, skill_name: str, tool_name: str, input: dict[str, Any] | None = None
+    ) -> str:
+        """Call a tool that belongs to a skill."""
+        tools = {tool.spec.name: tool for tool in self._find(skill_name).tools}
+        if tool_name not in tools:
+            offered = ", ".join(tools) or "none"
+            raise BadCall(f"This skill has no tool {shorten(tool_name)!r}. It has: {offered}.")
+        return tools[tool_name](input or {})
+
+    def _find(self, name: str) -> LoadedSkill:
+        if name not in self._skills:
+            offered = ", ".join(self._skills)
+            raise BadCall(f"There is no skill {shorten(name)!r}. There are: {offered}.")
+        return self._skills[name]
+
+
+def skill_files(skill: LoadedSkill) -> Iterator[str]:
+    """The relative paths of a skill's files, without hidden ones."""
+    if skill.folder is None:
+        return
+    for parent, folders, files in os.walk(skill.folder):
+        folders[:] = sorted(name for name in folders if name[0] != "." and name != "__pycache__")
+        for name in sorted(files):
+            path = Path(parent, name).relative_to(skill.folder).as_posix()
+            if name[0] != "." and path != "SKILL.md" and _inside(skill.folder, path):
+                yield path
+
+
+def _inside(folder: Path, path: str) -> Path | None:
+    try:
+        file = (folder / path).resolve(strict=True)
+    except (OSError, RuntimeError):  # Missing, or a loop of links.
+        file = Path(os.path.normpath(folder / path))
+        return file if file.is_relative_to(folder) and not os.path.exists(file) else None
+    return file if file.is_relative_to(folder) else None
+
+
+def _bullets(heading: str, items: Sequence[str]) -> str:
+    return "\n- ".join([heading, *items]) if items else ""

@@ -1,0 +1,1 @@
+"""Python functions that an agent can call."""

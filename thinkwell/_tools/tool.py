@@ -1,0 +1,148 @@
+"""Makes a tool of a function, in any of the forms that users give."""
+
+import functools
+import inspect
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+from thinkwell._backends.seam import ToolSpec
+from thinkwell._errors import ResultError
+from thinkwell._schema import Checker, Invalid, Parameters, checker_for, schema_of, to_data
+from thinkwell._schema.references import object_schema
+from thinkwell._util.json import as_text
+
+RETURN_RESULT = "return_result"
+CALL_TOOL = "call_tool"
+_RESERVED = (RETURN_RESULT, CALL_TOOL, "activate_skill", "read_skill_file", "call_skill_tool")
+_INPUT_KEY = "input"
+
+ToolSource: TypeAlias = Callable[..., object] | Mapping[str, Any]
+
+
+class BadCall(Exception):
+    """The agent called a tool wrongly. It is told so, whatever `tool_errors` says."""
+
+
+class Tool(NamedTuple):
+    spec: ToolSpec
+    #: Checks the agent's arguments, and gives what `handler` takes.
+    read: Callable[[Any], Any]
+    handler: Callable[[Any], Any]
+    output: Checker | None = None
+    #: Whether the prompt's list of tools names it.
+    advertised: bool = True
+
+    def __call__(self, arguments: Any) -> str:
+        """Run the tool, and give its value as the text that the agent reads."""
+        name = self.spec.name
+        try:
+            checked = self.read(arguments)
+        except Invalid as invalid:
+            raise BadCall(f"The input for {name} is invalid:\n{invalid}") from invalid
+        value = self.handler(checked)
+        if inspect.isawaitable(value):
+            from .awaiting import wait_for  # asyncio is slow to import.
+
+            value = wait_for(value)
+        try:
+            data = to_data(value)
+            if self.output:
+                self.output.check(to_data(value, for_check=True))
+        except TypeError as error:
+            raise TypeError(f"The tool {name} returned what cannot be sent: {error}.") from None
+        except Invalid as invalid:
+            raise ResultError(
+                f"The tool {name} returned a value that does not fit its output type:\n{invalid}",
+                value=value,
+                problems=invalid.problems,
+            ) from None
+        return as_text(data)
+
+
+def make_tool(form: Sequence[Any]) -> Tool:
+    """Read any of the argument lists that `Plan.tool` takes."""
+    match form:
+        case [function] if callable(function):
+            inner = function.func if isinstance(function, functools.partial) else function
+            name = getattr(inner, "__name__", "")
+            return tool_from_signature(name, inspect.getdoc(inner) or "", function)
+        case [str(name), str(description), function] if callable(function):
+            return tool_from_signature(name, description, function)
+        case [str(name), str(description), source, *output, function] if (
+            callable(function) and len(output) < 2
+        ):
+            tool = _tool_from_type(name, description, checker_for(source), function)
+            return tool._replace(output=checker_for(output[0])) if output else tool
+    raise TypeError(
+        "A tool is given as (function), (name, description, function), (name, description, Input, "
+        "function) or (name, description, Input, Output, function)."
+    )
+
+
+def tools_from(sources: Iterable[ToolSource]) -> tuple[Tool, ...]:
+    """Read a list of functions, and of dicts of `name`, `description` and `handler`."""
+    tools: tuple[Tool, ...] = ()
+    for source in sources:
+        match source:
+            case {"name": str(name), "description": str(about), "handler": handler, **rest} if (
+                callable(handler) and not rest
+            ):
+                tools = with_tool(tools, tool_from_signature(name, about, handler))
+            case _ if callable(source) and getattr(source, "__name__", "") != "<lambda>":
+                tools = with_tool(tools, make_tool([source]))
+            case _:
+                raise TypeError(
+                    f"A tool is a named function, or a dict of name, description and handler. "
+                    f"Got {source!r}."
+                )
+    return tools
+
+
+def tool_spec(source: ToolSource) -> ToolSpec:
+    """Read a tool that is only shown to the model, which may therefore be a bare definition."""
+    if not isinstance(source, Mapping) or "handler" in source:
+        return tools_from([source])[0].spec
+    definition = {"description": "", "parameters": object_schema({}, [])}
+    definition |= source.get("function", source)
+    match definition:
+        case {"name": str(name), "description": str(about), "parameters": dict(schema), **rest} if (
+            rest.keys() <= {"type"}
+        ):
+            return ToolSpec(_checked_name(name), about, schema_of(schema).to_json_schema())
+    raise TypeError(f"A tool's definition has a name, a description and parameters: {source!r}.")
+
+
+def tool_from_signature(name: str, description: str, function: Callable[..., Any]) -> Tool:
+    parameters = Parameters(_checked_name(name), function)
+    checker = parameters.checker
+    spec = ToolSpec(name, description, checker.schema)
+    return Tool(spec, lambda arguments: checker.check(arguments).value, parameters.call)
+
+
+def _tool_from_type(
+    name: str, description: str, checker: Checker, function: Callable[[Any], Any]
+) -> Tool:
+    def read(arguments: Any) -> Any:
+        if checker.is_plain_object:
+            return checker.check(arguments).value
+        return checker.check_under(_INPUT_KEY, arguments).value
+
+    spec = ToolSpec(_checked_name(name), description, checker.as_arguments(_INPUT_KEY))
+    return Tool(spec, read, function)
+
+
+def with_tool(tools: Sequence[Tool], new: Tool) -> tuple[Tool, ...]:
+    name = new.spec.name
+    if name in _RESERVED or any(tool.spec.name == name for tool in tools):
+        raise ValueError(f"The tool name {name!r} is taken. Pass another: tool(name, ...).")
+    return (*tools, new)
+
+
+def _checked_name(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", name):
+        raise ValueError(
+            f"{name!r} cannot be a tool's name, which is 1 to 64 ASCII letters, digits, _ and -. "
+            "Name it yourself: tool(name, description, function)."
+        )
+    return name

@@ -1,0 +1,1 @@
+"""One turn: its prompt, tool calls, judging, repair, record and stream."""

@@ -1,0 +1,51 @@
+"""Decides how an agent learns of its tools, and of the answer to give."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from thinkwell._backends.seam import AnswerForm, Backend, ToolSpec
+from thinkwell._schema import Checker
+from thinkwell._schema.references import wrap
+from thinkwell._skills import LoadedSkill, SkillShelf
+from thinkwell._tools.tool import RETURN_RESULT, Tool
+from thinkwell._util.text import paragraphs
+
+from . import wording
+
+
+class Briefing(NamedTuple):
+    #: What the prompt says of skills and tools, and then of the answer.
+    tools_text: str
+    answer_text: str
+    tools: Mapping[str, Tool]
+    listed: Sequence[ToolSpec]
+    answer: AnswerForm | None
+
+
+def brief(
+    backend: Backend,
+    in_session: bool,
+    tools: Sequence[Tool],
+    skills: Sequence[LoadedSkill],
+    checker: Checker | None,
+) -> Briefing:
+    is_fixed, tools_text = in_session and not backend.is_model, ""
+    if skills:
+        shelf = SkillShelf(skills)
+        tools, tools_text = [*tools, *shelf.tools()], shelf.catalogue()
+    if tools:
+        how = wording.explain_call_tool(tools) if is_fixed else ""
+        tools_text = paragraphs(tools_text, wording.list_tools(tools), how)
+    listed, answer_text, answer = [tool.spec for tool in tools], "", None
+    if checker:
+        key = wording.RESULT_KEY if is_fixed or not checker.is_plain_object else None
+        schema = wrap(checker.schema, key) if key else checker.schema
+        by_tool = bool(tools) or not backend.is_model
+        answer = AnswerForm(schema, key, RETURN_RESULT if by_tool else None)
+        # Some agents strip constraints from a tool's schema, so the prompt has it too.
+        answer_text = wording.ask_for_answer(answer, in_brief=backend.is_misled_by_schemas)
+        listed += [wording.return_tool(schema)] if by_tool else []
+    by_name = {tool.spec.name: tool for tool in tools}
+    return Briefing(
+        tools_text, answer_text, by_name, wording.SESSION_TOOLS if is_fixed else listed, answer
+    )

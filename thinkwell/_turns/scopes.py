@@ -1,0 +1,124 @@
+"""Where a turn runs: in a conversation of its own, or in one that goes on."""
+
+import os
+import threading
+import weakref
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any
+
+from thinkwell._backends.seam import Conversation, Setup
+from thinkwell._errors import START_AFRESH, AgentError, ThinkwellError
+from thinkwell._util.waiting import Deadline, Promise
+
+from .engine import Engine
+from .task import Task
+from .turn import Turn
+
+
+class ConversationScope(ABC):
+    engine: Engine
+    persistent: bool
+
+    def new_turn(self, task: Task) -> Turn:
+        """It holds nothing until it begins, so an interrupt before then leaves nothing behind."""
+        return self.engine.new_turn(task, one_off=not self.persistent)
+
+    def begin(self, turn: Turn) -> None:
+        """Send the prompt. What goes wrong is the turn's outcome, and is also raised at once."""
+        with turn.failing():
+            if not turn.outcome.done:
+                self.engine.admit(turn)
+                turn.begin(self._conversation_for(turn))
+        if turn.outcome.done:
+            turn.result()
+
+    def run(self, turn: Turn) -> Any:
+        """Begin the turn, wait for its result, and leave nothing running."""
+        try:
+            self.begin(turn)
+            return turn.result()
+        finally:
+            turn.cancel()
+
+    @abstractmethod
+    def _conversation_for(self, turn: Turn) -> Conversation: ...
+
+
+class OneOff(ConversationScope):
+    """Each turn gets a conversation of its own."""
+
+    persistent = False
+
+    def __init__(self, engine: Engine) -> None:
+        self.engine = engine
+
+    def _conversation_for(self, turn: Turn) -> Conversation:
+        setup = Setup(turn.task.prompt.tools, turn.task.cwd, turn.task.instructions)
+        conversation = self.engine.open(setup, turn.deadline)
+        close = _in_this_process(conversation.close)
+        turn.outcome.then(lambda _: close())
+        return conversation
+
+
+class Persistent(ConversationScope):
+    """One conversation, which takes one turn at a time."""
+
+    persistent = True
+
+    def __init__(self, engine: Engine, setup: Setup) -> None:
+        self.engine = engine
+        self.conversation: Conversation | None = None
+        self._setup = setup
+        self._pid: int | None = None
+        self._lock = threading.RLock()
+        self._turn: Turn | None = None
+        self._closed: Promise[None] = Promise()
+        self._close = weakref.finalize(self, self._closed.resolve, None)
+
+    def open(self, deadline: Deadline) -> Conversation:
+        """Open the conversation, unless it is open. The first turn does so too."""
+        if self.conversation is None:
+            self.conversation, self._pid = self.engine.open(self._setup, deadline), os.getpid()
+            close = _in_this_process(self.conversation.close)
+            self._closed.then(lambda _: close())
+        return self.conversation
+
+    def close(self) -> None:
+        if turn := self._turn:
+            turn.cancel("The session was closed, which ended this turn")
+        self._close()
+
+    def _conversation_for(self, turn: Turn) -> Conversation:
+        if self._pid not in (None, os.getpid()):
+            raise AgentError(f"This conversation belongs to the parent process. {START_AFRESH}")
+        with self._lock:
+            if self._closed.done:
+                raise AgentError("This session is closed. Start one with agent.create_session().")
+            if self._turn and self._turn.outcome.done:
+                self._end(self._turn)
+            if self._turn:
+                raise ThinkwellError(
+                    "This conversation is in the middle of a turn, and takes one at a time. Call "
+                    "result() or cancel() on that turn's stream first, or use agent.think()."
+                )
+            self._turn = turn
+        turn.outcome.then(lambda _: self._end(turn))
+        return self.open(turn.deadline)
+
+    def _end(self, turn: Turn) -> None:
+        if self._pid not in (None, os.getpid()):
+            return
+        with self._lock:
+            if self._turn is turn:
+                if self.conversation:
+                    if not isinstance(turn.outcome.value, BaseException):
+                        self.conversation.keep()
+                    self.conversation.cancel()
+                self._turn = None
+
+
+def _in_this_process(action: Callable[[], None]) -> Callable[[], None]:
+    """A forked child must leave its parent's conversations alone."""
+    pid = os.getpid()
+    return lambda: action() if os.getpid() == pid else None

@@ -1,0 +1,41 @@
+"""A task is a request made ready for a turn: the prompt, the tools and the goal."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from thinkwell._backends.seam import Ended, Event, Prompt, ToolReply
+from thinkwell._tools.tool import Tool
+from thinkwell._values.options import ToolErrors
+
+
+class Goal(ABC):
+    """What a turn is for. It watches the turn, and says when there is a result."""
+
+    is_reached = False
+
+    @abstractmethod
+    def observe(self, event: Event) -> None:
+        """See each event, perhaps on the backend's thread."""
+
+    @abstractmethod
+    def intercept(self, tool: str, arguments: Any) -> ToolReply | None:
+        """See each tool call first, and reply to one that gives the answer."""
+
+    @abstractmethod
+    def conclude(self, ended: Ended) -> str | None:
+        """Reach the goal, or return the words with which to ask again, or raise."""
+
+    @abstractmethod
+    def result(self) -> Any:
+        """The result, once the goal is reached."""
+
+
+class Task(NamedTuple):
+    prompt: Prompt
+    tools: Mapping[str, Tool]
+    goal: Goal
+    timeout: float | None
+    tool_errors: ToolErrors = "report"
+    cwd: str | None = None
+    instructions: str | None = None

@@ -1,0 +1,53 @@
+"""Checks of arguments, whose errors name the cure."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+
+def check_text(name: str, text: str) -> str:
+    if not isinstance(text, str):
+        raise TypeError(
+            f"{name} takes a string, not a {type(text).__name__}. "
+            "Convert it first, with str(), json.dumps() or bytes.decode()."
+        )
+    try:
+        text.isascii() or text.encode()
+    except UnicodeEncodeError as error:
+        raise ValueError(
+            f"{name} got text with a lone surrogate at index {error.start}, which no agent can "
+            'read. Decode its source with the right encoding, or with errors="replace".'
+        ) from None
+    return text
+
+
+def check_seconds(name: str, seconds: float | None) -> None:
+    if seconds is None:
+        return
+    if isinstance(seconds, bool) or not isinstance(seconds, int | float):
+        raise TypeError(f"{name} must be a number of seconds, or None. Got {seconds!r}.")
+    if math.isnan(seconds) or seconds <= 0:
+        raise ValueError(f"{name} must be above 0 seconds, or None for no limit. Got {seconds!r}.")
+
+
+def check_count(name: str, count: int, least: int) -> None:
+    if isinstance(count, bool) or not isinstance(count, int) or count < least:
+        raise ValueError(f"{name} must be a whole number, {least} or more. Got {count!r}.")
+
+
+def check_choice(name: str, value: object, choices: Sequence[object]) -> None:
+    if value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}. Got {value!r}.")
+
+
+def check_keys(name: str, value: object, shape: Any) -> None:
+    """Check that `value` has the keys of the TypedDict `shape`, so no typo is passed over."""
+    known = shape.__annotations__
+    if not isinstance(value, Mapping):
+        raise TypeError(
+            f"{name} must be a dict with keys among: {', '.join(known)}. Got {value!r}."
+        )
+    if unknown := [key for key in value if key not in known]:
+        raise TypeError(f"{name} does not take {unknown[0]!r}. It takes: {', '.join(known)}.")
+    if missing := shape.__required_keys__ - value.keys():
+        raise TypeError(f"{name} needs the key {min(missing)!r}.")

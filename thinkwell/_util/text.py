@@ -1,0 +1,49 @@
+"""Puts text into a prompt, in blocks that the text cannot close."""
+
+import re
+from collections.abc import Iterable
+from typing import NamedTuple
+
+
+class Part(NamedTuple):
+    text: str
+    is_block: bool = False
+
+
+def quote_block(content: str, label: str) -> Part:
+    words = re.findall(r"[\w-]+", label)
+    if not words:
+        raise ValueError(f"A quote's label needs a letter or a digit. Got {label!r}.")
+    tag = "_".join(words)
+    # Models read `</QUOTE >` as a closing tag too.
+    closing = re.findall(rf"</\s*{re.escape(tag)}(?:-(\d{{1,9}}))?", content, re.IGNORECASE)
+    if closing:
+        tag += f"-{max(int(number or 1) for number in closing) + 1}"
+    return Part(f"<{tag}>\n{_whole_lines(content)}</{tag}>\n", is_block=True)
+
+
+def code_block(content: str, language: str) -> Part:
+    if re.search(r"[`\r\n]", language):
+        raise ValueError(f"A language's name cannot hold a backtick or a newline: {language!r}.")
+    fence = "`" * (max(map(len, re.findall("```+", content)), default=2) + 1)
+    return Part(f"{fence}{language}\n{_whole_lines(content)}{fence}\n", is_block=True)
+
+
+def join_parts(parts: Iterable[tuple[str, bool]]) -> str:
+    pieces: list[str] = []
+    for text, is_block in parts:
+        if is_block and pieces and not pieces[-1].endswith("\n"):
+            pieces.append("\n")
+        if text:
+            pieces.append(text)
+    return "".join(pieces)
+
+
+def paragraphs(*texts: str) -> str:
+    """Set texts apart with blank lines, changing none of them."""
+    *leading, last = [text for text in texts if text] or [""]
+    return "".join(_whole_lines(text) + "\n" for text in leading) + last
+
+
+def _whole_lines(text: str) -> str:
+    return text if not text or text.endswith("\n") else text + "\n"

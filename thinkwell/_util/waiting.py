@@ -1,0 +1,126 @@
+"""Waits that Ctrl-C can interrupt at any point.
+
+These rest on `SimpleQueue`, which is written in C. An interrupt inside the Python code of an
+`Event` or a `Future` can leave its lock held, and so hang the thread on the other side.
+"""
+
+import _thread
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from itertools import repeat
+from queue import Empty, SimpleQueue
+from typing import Any, Generic, TypeVar
+
+from thinkwell._errors import CancelledError
+
+T = TypeVar("T")
+
+
+class Deadline:
+    """The moment `seconds` from now, or never. Once `cancelled` is done, nobody is waiting."""
+
+    def __init__(self, seconds: float | None, cancelled: "Promise[Any] | None" = None) -> None:
+        self.seconds = seconds
+        self.cancelled = cancelled or Promise()
+        self._moment = None if seconds is None else time.monotonic() + seconds
+
+    def remaining(self) -> float | None:
+        if self._moment is None:
+            return None
+        return min(max(0.0, self._moment - time.monotonic()), threading.TIMEOUT_MAX)
+
+    def passed(self) -> bool:
+        return self._moment is not None and time.monotonic() >= self._moment
+
+    def within(self, seconds: float | None) -> "Deadline":
+        """This deadline, or one in `seconds` if that is sooner."""
+        left = self.remaining()
+        if seconds is None or (left is not None and left <= seconds):
+            return self
+        return Deadline(seconds, self.cancelled)
+
+    def wait_for(self, promise: "Promise[Any]") -> bool:
+        """Say whether it was done in time."""
+        if not promise.done:
+            either: Promise[object] = Promise()
+            promise.then(either.resolve)
+            self.cancelled.then(either.resolve)
+            if either.wait(self.remaining()) and not promise.done:
+                raise CancelledError("The turn was cancelled.")
+        return promise.done
+
+
+class Promise(Generic[T]):
+    """A value that one thread gives and others wait for. The first value given stands."""
+
+    def __init__(self) -> None:
+        self.done = False
+        self._values: list[T] = []
+        self._due: dict[object, Callable[[T], object]] = {}
+
+    @property
+    def value(self) -> T:
+        return self._values[0]
+
+    def resolve(self, value: T) -> None:
+        self._values.append(value)
+        self.done = True
+        self.notify()
+
+    def then(self, callback: Callable[[T], object]) -> None:
+        """Call back once: now if there is a value, or else on the thread that gives one."""
+        self._due[callback] = callback
+        if self.done:
+            self.notify()
+
+    def wait(self, seconds: float | None) -> bool:
+        if not self.done:
+            woken: SimpleQueue[T] = SimpleQueue()
+            self.then(woken.put)
+            with suppress(Empty):
+                woken.get(timeout=seconds)
+        return self.done
+
+    def notify(self) -> None:
+        """Run the callbacks that are still due. One that Ctrl-C cut short is due again."""
+        callback = None
+        try:
+            # `map` pops in C: only one thread gets a callback, and no interrupt can mislay it.
+            for callback in map(self._due.pop, list(self._due), repeat(None)):
+                if callback:
+                    callback(self._values[0])
+        except KeyboardInterrupt:
+            if callback:
+                self._due[callback] = callback
+            raise
+
+
+def start_thread(name: str, work: Callable[[], object]) -> threading.Thread:
+    thread = threading.Thread(target=work, name=f"thinkwell-{name}", daemon=True)
+    if threading.current_thread() is not threading.main_thread():
+        thread.start()
+        return thread
+    # `Thread.start` waits on an `Event`, so it is called where Ctrl-C cannot land.
+    started: SimpleQueue[RuntimeError | None] = SimpleQueue()
+
+    def start() -> None:
+        try:
+            thread.start()
+        except RuntimeError as error:  # The system has no more threads.
+            started.put(error)
+        else:
+            started.put(None)
+
+    _thread.start_new_thread(start, ())
+    if error := started.get():
+        raise error
+    return thread
+
+
+def join_threads(threads: list[threading.Thread], seconds: float) -> None:
+    deadline = Deadline(seconds)
+    for thread in threads:
+        if thread is not threading.current_thread() and thread.is_alive():
+            thread.join(deadline.remaining())

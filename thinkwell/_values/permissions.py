@@ -1,0 +1,71 @@
+"""Answers an agent that asks to use one of its own tools."""
+
+import logging
+from collections.abc import Callable, Collection, Sequence, Set
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias
+
+from thinkwell._errors import shorten
+
+log = logging.getLogger("thinkwell")
+
+READING = frozenset({"read", "search", "think"})
+EDITING = frozenset({"edit", "delete", "move"})
+KINDS = READING | EDITING | {"execute", "fetch", "switch_mode", "other"}
+_PRESETS = {"none": frozenset[str](), "read": READING, "all": KINDS}
+
+
+@dataclass(frozen=True, slots=True)
+class PermissionRequest:
+    """An agent's request to use one of its own tools.
+
+    `kind` is an ACP tool kind, such as "edit" or "execute". The model may have written `title`.
+    """
+
+    title: str
+    kind: str
+    input: Any
+
+
+Permissions: TypeAlias = (
+    Literal["none", "read", "all"] | Collection[str] | Callable[[PermissionRequest], bool]
+)
+
+
+class Policy:
+    """The `permissions` argument, checked."""
+
+    def __init__(self, permissions: Permissions) -> None:
+        self.callback = permissions if callable(permissions) else None
+        #: The kinds that may be allowed: with a callback, any.
+        self.kinds = KINDS if callable(permissions) else _kinds(permissions)
+        self.allows_all = not self.callback and self.kinds == KINDS
+        self._setting = "your permissions function" if self.callback else f"{permissions=}"
+
+    def allows(self, request: PermissionRequest, redact: Callable[[str], str]) -> bool:
+        allowed = self.callback(request) if self.callback else request.kind in self.kinds
+        if not isinstance(allowed, bool | None) and not hasattr(allowed, "__bool__"):
+            # A coroutine or a string such as "no" is true, and would allow everything.
+            raise TypeError(f"The permissions function must return a bool, not {allowed!r}.")
+        if not allowed:
+            log.warning(
+                "Denied the agent's %s request %r because of %s. To allow it, pass open() "
+                "permissions= that include %r.",
+                request.kind,
+                shorten(redact(request.title)),
+                self._setting,
+                request.kind,
+            )
+        return bool(allowed)
+
+
+def _kinds(permissions: Collection[str]) -> frozenset[str]:
+    if isinstance(permissions, str):
+        if permissions in _PRESETS:
+            return _PRESETS[permissions]
+    elif isinstance(permissions, Set | Sequence) and KINDS.issuperset(permissions):
+        return frozenset(permissions)  # Not a dict, whose false values would be passed over.
+    raise ValueError(
+        f'permissions must be "none", "read", "all", a function, or a set of these tool kinds: '
+        f"{', '.join(sorted(KINDS))}. Got {permissions!r}."
+    )

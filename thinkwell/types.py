@@ -1,0 +1,78 @@
+"""The classes and aliases that you may need in annotations and in `isinstance`."""
+
+from ._calls.context import Context
+from ._calls.options import DirectOptions, RunOptions
+from ._schema import Schema
+from ._values.events import Message, PlanEntry, PlanUpdate, Thought, ToolDone, ToolStart, ToolUpdate
+from ._values.items import (
+    FunctionCall,
+    FunctionCallOutput,
+    Image,
+    Item,
+    MessageItem,
+    NativeToolCall,
+    Original,
+    Reasoning,
+    Text,
+)
+from ._values.options import (
+    DataHandling,
+    Effort,
+    NativeTool,
+    PlanOptions,
+    PromptCache,
+    ResponseFormat,
+    Thinking,
+)
+from ._values.permissions import Permissions
+from ._values.response import (
+    ArgumentsDelta,
+    ArgumentsDone,
+    CallStart,
+    Complete,
+    Created,
+    Delta,
+    Done,
+    ExecutionDone,
+    ExecutionStart,
+)
+
+__all__ = [
+    "ArgumentsDelta",
+    "ArgumentsDone",
+    "CallStart",
+    "Complete",
+    "Context",
+    "Created",
+    "DataHandling",
+    "Delta",
+    "DirectOptions",
+    "Done",
+    "Effort",
+    "ExecutionDone",
+    "ExecutionStart",
+    "FunctionCall",
+    "FunctionCallOutput",
+    "Image",
+    "Item",
+    "Message",
+    "MessageItem",
+    "NativeTool",
+    "NativeToolCall",
+    "Original",
+    "Permissions",
+    "PlanEntry",
+    "PlanOptions",
+    "PlanUpdate",
+    "PromptCache",
+    "Reasoning",
+    "ResponseFormat",
+    "RunOptions",
+    "Schema",
+    "Text",
+    "Thinking",
+    "Thought",
+    "ToolDone",
+    "ToolStart",
+    "ToolUpdate",
+]
