@@ -2,18 +2,18 @@
 
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, Literal, TypeVar, get_args, overload
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, get_args, overload
 
 from typing_extensions import Self, TypeForm, Unpack
 
 from ._backends.seam import Setup
 from ._batch import Batch, BatchErrors, Progress, Results, Tally, iterate, size_of
 from ._calls.context import Context
-from ._calls.input import Input
+from ._calls.input import Input, read_input
 from ._calls.options import DirectOptions, RunOptions, read_options
 from ._calls.stream import ResponseStream, respond
 from ._calls.turn import call_turn
-from ._config import CacheMode, Config
+from ._config import Config
 from ._connect import connect, split_name
 from ._plans.parts import PlanParts
 from ._plans.plan import Plan, folder
@@ -21,11 +21,12 @@ from ._schema import Schema, SchemaProvider, checker_for
 from ._tools.tool import ToolSource, tools_from
 from ._turns.engine import Engine
 from ._turns.scopes import ConversationScope, OneOff, Persistent
-from ._turns.wording import SESSION_TOOLS
+from ._turns.session_tools import SESSION_TOOLS
 from ._util.checks import check_choice, check_count, check_text
 from ._util.text import paragraphs
 from ._util.waiting import Deadline
 from ._values.options import (
+    CacheMode,
     DataHandling,
     Effort,
     NativeTool,
@@ -38,13 +39,17 @@ from ._values.options import (
 from ._values.response import Response
 from ._values.usage import Usage
 
+if TYPE_CHECKING:
+    from ._cache import Cache
+
 T = TypeVar("T")
 Item = TypeVar("Item")
 
 
 class _Thinker:
-    def __init__(self, scope: ConversationScope) -> None:
+    def __init__(self, scope: ConversationScope, cache: "Cache | None" = None) -> None:
         self._scope = scope
+        self._cache = cache
 
     @overload
     def think(self, result_type: Schema[T], /) -> Plan[T]: ...
@@ -54,7 +59,7 @@ class _Thinker:
     def think(self, result_type: SchemaProvider, /) -> Plan[Any]: ...
     def think(self, result_type: Any, /) -> Plan[Any]:
         """Begin a plan whose answer has this type. Nothing is sent until it is run."""
-        return Plan(self._scope, PlanParts(checker_for(result_type)))
+        return Plan(self._scope, self._cache, PlanParts(checker_for(result_type)))
 
 
 class Session(_Thinker):
@@ -84,8 +89,8 @@ class Session(_Thinker):
 class Agent(_Thinker):
     """An open agent, from `thinkwell.open()` or `Agent.create()`. Threads can share one."""
 
-    def __init__(self, engine: Engine) -> None:
-        super().__init__(OneOff(engine))
+    def __init__(self, engine: Engine, cache: "Cache | None") -> None:
+        super().__init__(OneOff(engine), cache)
         self._engine = engine
         self._context = Context(engine)
 
@@ -153,7 +158,7 @@ class Agent(_Thinker):
             cache=cache,
             cache_mode=cache_mode,
         )
-        return cls(connect(config))
+        return cls(*connect(config))
 
     @overload
     def map(
@@ -215,11 +220,15 @@ class Agent(_Thinker):
 
     def run_direct(self, input: Input, **options: Unpack[DirectOptions]) -> Response:
         """Make one request, which reads and writes no history. Tool calls come back in `output`."""
-        return respond(self._scope, call_turn(self._scope, input, options, streams=False))
+        return respond(
+            self._scope, call_turn(self._scope, read_input(input), options, streams=False)
+        )
 
     def stream_direct(self, input: Input, **options: Unpack[DirectOptions]) -> ResponseStream:
         """Like `run_direct`, but return a stream of the reply."""
-        return ResponseStream(self._scope, call_turn(self._scope, input, options, streams=True))
+        return ResponseStream(
+            self._scope, call_turn(self._scope, read_input(input), options, streams=True)
+        )
 
     @property
     def context(self) -> Context:

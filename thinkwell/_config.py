@@ -3,15 +3,13 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, TypeAlias, get_args
+from typing import get_args
 
 from ._tools.tool import Tool
 from ._util.checks import check_choice, check_count, check_seconds, check_text
 from ._util.command import Command
-from ._values.options import Options
+from ._values.options import CacheMode, Options
 from ._values.permissions import READING, Policy
-
-CacheMode: TypeAlias = Literal["use", "refresh", "replay"]
 
 
 @dataclass(frozen=True, repr=False)  # It holds keys.

@@ -1,38 +1,43 @@
-"""Starts the backend that a configuration names."""
+"""Starts the backend that a configuration names, and gives each part its own settings."""
 
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
-from ._backends.acp import AGENTS, start_agent
-from ._backends.models import CONNECTORS, start_model
-from ._backends.seam import Backend
+from ._backends.seam import Backend, Capabilities
 from ._config import Config
+from ._errors import UnsupportedError
 from ._schema import load_validator
 from ._turns.engine import Engine
+
+if TYPE_CHECKING:
+    from ._cache import Cache
 
 #: While `testing.fake` is in force, its backend stands in for every other.
 stand_ins: list[Callable[[], Backend]] = []
 
 
-def connect(config: Config) -> Engine:
+def connect(config: Config) -> "tuple[Engine, Cache | None]":
     if stand_ins:
-        return Engine(stand_ins[-1](), config, None)  # A scripted answer must never be cached.
-    start, cache = _starter(config), None
+        return _engine(stand_ins[-1](), config), None  # A scripted answer must never be cached.
+    (capabilities, start), cache = _find(config), None
     if config.cache is not None:
-        from ._cache import Cache, NoAgent  # sqlite3 is slow to import.
+        from ._cache import Cache, Identity, NoAgent  # sqlite3 is slow to import.
 
-        cache = Cache(config)
+        server = config.base_url or config.env.get("OPENAI_BASE_URL")
+        agent = Identity(config.name, config.cmd, server, config.policy.kinds, config.instructions)
+        cache = Cache(config.cache, config.cache_mode, agent)
         if config.cache_mode == "replay":
-            return Engine(NoAgent(), config, cache)
+            return _engine(NoAgent(capabilities), config), cache
     backend = start(config)
     try:
         backend.check(config.options)
-        if not backend.is_model:
-            load_validator()  # While the agent starts.
+        if capabilities.starts_slowly:
+            load_validator()
         backend.wait_until_ready()
     except BaseException:
         backend.close()
         raise
-    return Engine(backend, config, cache)
+    return _engine(backend, config), cache
 
 
 def split_name(name: str, model: str | None = None) -> tuple[str, str | None]:
@@ -45,14 +50,56 @@ def split_name(name: str, model: str | None = None) -> tuple[str, str | None]:
     return agent, named_model or model
 
 
-def _starter(config: Config) -> Callable[[Config], Backend]:
+def _find(config: Config) -> tuple[Capabilities, Callable[[Config], Backend]]:
+    """What the backend will be able to do, and how to start it. Only that imports its code."""
+    from ._backends.acp import AGENTS, CAPABILITIES
+    from ._backends.models import CONNECTORS
+
     name = config.name
     if name in AGENTS or (name is None and config.cmd is not None):
-        return start_agent
+        return CAPABILITIES, _start_agent
     if name in CONNECTORS:
-        return start_model
+        return CONNECTORS[name].capabilities, _start_model
     problem = "Say which agent to open" if name is None else f"There is no agent {name!r}"
     raise ValueError(
         f"{problem}. Pass one of these names to open(), or set THINKWELL_AGENT to it: "
         f"{', '.join([*AGENTS, *CONNECTORS])}. For any other ACP program, pass cmd=."
+    )
+
+
+def _start_agent(config: Config) -> Backend:
+    from ._backends.acp.backend import AcpBackend
+    from ._backends.acp.launch import Launch
+
+    for name in ("api_key", "base_url", "context_window", "max_iterations"):
+        if getattr(config, name) != getattr(Config, name):
+            raise UnsupportedError(f"A coding agent has settings of its own. Leave out {name}=.")
+    env = config.environment()
+    return AcpBackend(Launch.of(config.name, config.cmd, env, config.timeout, config.policy))
+
+
+def _start_model(config: Config) -> Backend:
+    from ._backends.models import CONNECTORS, Access
+    from ._backends.models.backend import ModelBackend
+    from ._backends.models.loop import Limits
+
+    if config.cmd is not None:
+        raise ValueError(
+            f"{config.name} is a model connector, and runs no command. Leave out cmd=."
+        )
+    connector, model = CONNECTORS[str(config.name)], config.options.get("model")
+    access = Access(model, config.environment(), config.api_key, config.base_url, config.timeout)
+    limits = Limits(config.context_window, config.max_iterations)
+    return ModelBackend(connector.start(access), connector.capabilities, limits)
+
+
+def _engine(backend: Backend, config: Config) -> Engine:
+    return Engine(
+        backend,
+        name=config.name or "custom",
+        options=config.options,
+        tools=config.tools,
+        instructions=config.instructions,
+        policy=config.policy,
+        stop_at_result=config.stop_at_result,
     )

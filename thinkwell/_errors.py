@@ -107,7 +107,7 @@ def fatal(error: E) -> E:
 
 
 def per_item(error: E) -> E:
-    """Mark an error that is due to one plan's input, although most of its class are fatal."""
+    """Mark an error as due to one plan's input, so that a batch can go on past it."""
     error._is_fatal = False
     return error
 

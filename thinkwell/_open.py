@@ -4,10 +4,10 @@ import os
 from collections.abc import Mapping
 
 from ._agent import Agent
-from ._config import CacheMode, Config
+from ._config import Config
 from ._connect import connect, split_name
 from ._util.command import Command
-from ._values.options import Effort, Thinking, model_options
+from ._values.options import CacheMode, Effort, Thinking, model_options
 from ._values.permissions import Permissions, Policy
 
 
@@ -66,4 +66,4 @@ def open(
         cache,
         cache_mode,
     )
-    return Agent(connect(config))
+    return Agent(*connect(config))

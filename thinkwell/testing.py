@@ -12,12 +12,24 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from . import _connect
-from ._backends.seam import Backend, Conversation, Ended, Inbox, Prompt, Setup, ToolCall, ToolReply
+from ._backends.seam import (
+    Backend,
+    Capabilities,
+    Conversation,
+    Ended,
+    Inbox,
+    Prompt,
+    Setup,
+    ToolCall,
+    ToolReply,
+    post_tool_end,
+    post_tool_start,
+)
 from ._errors import AgentError, fatal, shorten
 from ._schema import to_data
 from ._util.json import as_text
 from ._util.waiting import Deadline
-from ._values.events import Message, ToolDone, ToolStart, ToolUpdate
+from ._values.events import Message
 from ._values.items import FunctionCall, MessageItem
 from ._values.options import Options
 from ._values.response import Response
@@ -94,7 +106,9 @@ _in_force: list[Fake] = []
 
 
 class _Backend(Backend):
-    returns_calls = True
+    @property
+    def capabilities(self) -> Capabilities:
+        return Capabilities(returns_calls=True)
 
     def open(self, setup: Setup, deadline: Deadline) -> Conversation:
         return _Conversation(setup.instructions)
@@ -113,7 +127,7 @@ class _Conversation(Conversation):
         self.id = f"fake-{next(_ids)}"
         self._instructions = instructions
 
-    def prompt(self, prompt: Prompt, inbox: Inbox, deadline: Deadline) -> None:
+    def prompt(self, prompt: Prompt, post: Inbox, deadline: Deadline) -> None:
         if not _in_force:
             raise fatal(
                 AgentError(
@@ -121,7 +135,7 @@ class _Conversation(Conversation):
                 )
             )
         # Code under test may keep its agent from one block to the next.
-        self._seen, self._prompt, self._post = _in_force[-1], prompt, inbox.post
+        self._seen, self._prompt, self._post = _in_force[-1], prompt, post
         self._text = "".join(item.text for item in prompt.input if isinstance(item, MessageItem))
         self._seen.prompts.append(self._text)
         self._seen.instructions.append(self._instructions)
@@ -160,12 +174,11 @@ class _Conversation(Conversation):
 
         def go_on(reply: ToolReply) -> None:
             self._seen.tool_results.append(reply.text)
-            self._post(ToolUpdate(id, "failed" if reply.is_error else "completed", reply.text))
-            self._post(ToolDone(id, "failed" if reply.is_error else "completed"))
+            post_tool_end(self._post, id, reply)
             self._play()
 
         request.reply.then(go_on)
-        self._post(ToolStart(id, step.tool, "other", step.arguments))
+        post_tool_start(self._post, id, request)
         self._post(request)
 
     def _answer(self, data: object) -> None:

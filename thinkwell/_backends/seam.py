@@ -1,23 +1,49 @@
-"""The seam between plans and whatever answers them.
+"""The seam between turns and whatever answers them: a coding agent, a model API or a fake.
 
-A backend opens conversations. A conversation takes a prompt and posts what happens to an inbox:
-events, requests, and last an `Ended` or an exception. Code above the seam knows nothing of pipes
-or HTTP. Code below it knows nothing of plans, and never runs the user's code.
+A `Backend` says what it can do in its `Capabilities`, and opens conversations. A `Conversation`
+takes one `Prompt` at a time, returns at once, and posts what happens next to an `Inbox`:
+
+- events, and `Usage`, which need no reply;
+- a `ToolCall` or a `PermissionCall`, each of which waits for its `reply` to be resolved;
+- last, an `Ended` or an exception. Only usage may come after that.
+
+A backend decides nothing and runs none of the user's code. Whether a request is allowed, an answer
+is valid or the turn should stop is decided above the seam, and comes back in a reply. In return,
+code above the seam knows nothing of pipes or HTTP.
 """
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 from thinkwell._util.json import Json
 from thinkwell._util.waiting import Deadline, Promise
-from thinkwell._values.events import ThoughtEvent
+from thinkwell._values.events import ThoughtEvent, ToolDone, ToolStart, ToolUpdate
 from thinkwell._values.items import Item
 from thinkwell._values.options import Options
 from thinkwell._values.permissions import PermissionRequest
 from thinkwell._values.response import CallEvent, Response
-from thinkwell._values.usage import Meter
+from thinkwell._values.usage import Usage
+
+
+class Capabilities(NamedTuple):
+    """What a backend can do. The defaults describe a coding agent."""
+
+    #: Each prompt may bring other tools. Otherwise a conversation keeps those that it opened with.
+    changes_tools: bool = False
+    #: It honours `response_format`, so that the reply itself can be the answer.
+    takes_format: bool = False
+    #: It keeps the history on this side, and ends each prompt with a whole `Response`.
+    keeps_history: bool = False
+    #: It hands the tool calls of a direct prompt back, instead of asking for them to be run.
+    returns_calls: bool = False
+    #: It can end a turn at a tool's reply, and still remember that turn in the next.
+    stops_cleanly: bool = False
+    #: Its model is so small that it copies values out of a schema that it is shown.
+    is_misled_by_schemas: bool = False
+    #: It takes long enough to start for other work to be done meanwhile.
+    starts_slowly: bool = False
 
 
 class ToolSpec(NamedTuple):
@@ -63,10 +89,11 @@ class Prompt(NamedTuple):
 class ToolReply(NamedTuple):
     text: str
     is_error: bool = False
-    #: The caller has its answer, so the conversation may end the turn early.
-    final: bool = False
+    #: The caller has its answer, so the conversation is to end without asking its model again.
+    ends_turn: bool = False
 
 
+ACCEPTED = ToolReply("The answer is accepted. Stop here.")
 TURN_OVER = ToolReply("The turn is over, so this call did not run.", is_error=True)
 
 
@@ -81,7 +108,7 @@ class ToolCall:
 
 @dataclass(eq=False, slots=True)
 class PermissionCall:
-    """May I do that?"""
+    """The agent asks to use one of its own tools."""
 
     request: PermissionRequest
     reply: Promise[bool] = field(default_factory=Promise)
@@ -95,18 +122,26 @@ class Ended(NamedTuple):
     tools_unseen: str | None = None
     #: The reply, from a backend that has it whole.
     response: Response | None = None
+    #: Whether the model has used up its rounds of tool calls, and so can only reply in text.
+    is_out_of_rounds: bool = False
 
 
 #: A `CallEvent` is posted only for a prompt that has no `answer`.
 Event: TypeAlias = ThoughtEvent | CallEvent
-Post: TypeAlias = Event | ToolCall | PermissionCall | Ended | BaseException
+Post: TypeAlias = Event | Usage | ToolCall | PermissionCall | Ended | BaseException
+#: Where a conversation reports, from any thread. It never blocks.
+Inbox: TypeAlias = Callable[[Post], None]
 
 
-class Inbox(NamedTuple):
-    """Where a conversation reports, from any thread. Usage may arrive after the end."""
+def post_tool_start(post: Inbox, id: str, call: ToolCall) -> None:
+    """Tell of a call, for a backend whose other side does not."""
+    post(ToolStart(id, call.name, "other", call.arguments))
 
-    post: Callable[[Post], None]
-    meter: Meter
+
+def post_tool_end(post: Inbox, id: str, reply: ToolReply) -> None:
+    status: Literal["failed", "completed"] = "failed" if reply.is_error else "completed"
+    post(ToolUpdate(id, status, reply.text))
+    post(ToolDone(id, status))
 
 
 class Conversation(ABC):
@@ -115,8 +150,8 @@ class Conversation(ABC):
     id: str
 
     @abstractmethod
-    def prompt(self, prompt: Prompt, inbox: Inbox, deadline: Deadline) -> None:
-        """Send the prompt, without waiting for the answer."""
+    def prompt(self, prompt: Prompt, post: Inbox, deadline: Deadline) -> None:
+        """Send the prompt, without waiting. The work ends once `deadline.cancelled` is done."""
 
     @abstractmethod
     def cancel(self) -> None:
@@ -127,7 +162,7 @@ class Conversation(ABC):
         """Cancel, and free whatever the conversation holds."""
 
     def keep(self) -> None:  # noqa: B027
-        """The turn had a result. A history that is kept on this side takes it in only now."""
+        """Add the last turn to a history that is kept on this side. It had a result."""
 
     def history(self) -> Sequence[Item] | None:
         """The items so far, if they are kept on this side."""
@@ -141,12 +176,9 @@ class Conversation(ABC):
 class Backend(ABC):
     """A source of conversations, shared by threads."""
 
-    #: A model takes new tools on each turn, and can be held to a schema without a tool.
-    is_model = False
-    #: Whether it takes tools with a direct prompt.
-    returns_calls = False
-    #: A small model copies values out of a schema that it is shown.
-    is_misled_by_schemas = False
+    @property
+    @abstractmethod
+    def capabilities(self) -> Capabilities: ...
 
     def wait_until_ready(self) -> None:  # noqa: B027
         """Finish starting up."""

@@ -10,15 +10,19 @@ from thinkwell._values.options import Options, PromptCache
 _ALWAYS = frozenset({"model", "data_handling", "prompt_cache", "skip_context_limit_check"})
 
 
+def cannot_honour(who: str, what: str, cure: str = "Leave it out.") -> UnsupportedError:
+    return UnsupportedError(f"{who} cannot honour {what}. {cure}")
+
+
 def refuse_others(who: str, options: Options, honoured: Collection[str]) -> None:
     for name, value in options.items():
         if name not in honoured and name not in _ALWAYS and value not in ("auto", [], (), {}):
-            raise UnsupportedError(f"{who} cannot honour {name}=. Leave it out, or use another.")
+            raise cannot_honour(who, f"{name}=", "Leave it out, or use another.")
 
 
 def refuse_detail(who: str, image: Image) -> None:
     if image.detail not in (None, "auto"):
-        raise UnsupportedError(f"{who} cannot honour an image's detail. Leave it out.")
+        raise cannot_honour(who, "an image's detail")
 
 
 def cache_hint(who: str, options: Options, honoured: Collection[str]) -> PromptCache | None:
@@ -27,9 +31,7 @@ def cache_hint(who: str, options: Options, honoured: Collection[str]) -> PromptC
     if not hint or hint["mode"] == "off":
         return None
     if hint.get("strict") and (lacking := hint.keys() - {"strict", *honoured}):
-        raise UnsupportedError(
-            f"{who} cannot honour prompt_cache's {max(lacking)}. Leave out that, or strict."
-        )
+        raise cannot_honour(who, f"prompt_cache's {max(lacking)}", "Leave out that, or strict.")
     return hint
 
 

@@ -8,9 +8,8 @@ from threading import Thread
 from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar
 
 from thinkwell._errors import BatchError, SchemaError, SkillError, is_fatal, per_item, shorten
-from thinkwell._plans.plan import Plan
-from thinkwell._schema import Checked
-from thinkwell._turns.turn import Turn
+from thinkwell._plans.plan import Plan, is_in_session, prepare
+from thinkwell._plans.run import PlanRun
 from thinkwell._util.waiting import join_threads, start_thread
 from thinkwell._values.options import PlanOptions
 
@@ -37,13 +36,12 @@ class Results(list[T]):
 
 class _Job(NamedTuple):
     position: int
-    plan: Plan[Any]
-    turn: Turn
+    run: PlanRun
     context: contextvars.Context
 
 
 class Batch:
-    """The caller's thread reads items and makes plans. Workers only wait on turns."""
+    """One call of `map`. The caller's thread reads items and makes plans, and workers run them."""
 
     def __init__(
         self,
@@ -59,7 +57,7 @@ class Batch:
         self._tally = tally
         self._options = options
         self._results: Results[Any] = Results()
-        self._in_flight: dict[int, Turn] = {}
+        self._in_flight: dict[int, PlanRun] = {}
         self._has_planned = False
         self._threads: list[Thread] = []
         self._jobs: SimpleQueue[_Job | None] = SimpleQueue()
@@ -102,29 +100,27 @@ class Batch:
 
     def _start(self, index: int, plan: Plan[Any]) -> None:
         try:
-            turn = self._in_flight[index] = plan._new_turn(self._options, streams=False)
+            run = self._in_flight[index] = prepare(plan, self._options)
         except Exception as error:
             return self._fail(index, error)
-        if turn.outcome.done:
+        if run.turn.outcome.done:
             return self._settle(index, is_cached=True)
         self._tally.start()
         if len(self._threads) < len(self._in_flight):
             self._threads.append(start_thread("batch", self._work))
-        return self._submit(_Job(index, plan, turn, contextvars.copy_context()))
+        return self._submit(_Job(index, run, contextvars.copy_context()))
 
     def _submit(self, job: _Job) -> None:
-        """With a cache, equal plans share one answer, as they would in a later run."""
+        """Queue a job. With a cache it waits for an equal plan, and shares that one's answer."""
 
         def follow(outcome: object) -> None:
-            if isinstance(outcome, Checked):
-                with job.turn.failing():
-                    job.turn.outcome.resolve(job.plan._request.checker.check(outcome.data))
+            job.run.share(outcome)
             self._jobs.put(job)
 
-        key = job.turn.cache_key
-        first = key and next(turn for turn in self._in_flight.values() if turn.cache_key == key)
-        if first and first is not job.turn:
-            first.outcome.then(follow)
+        key = job.run.cache_key
+        first = key and next(run for run in self._in_flight.values() if run.cache_key == key)
+        if first and first is not job.run:
+            first.turn.outcome.then(follow)
         else:
             self._jobs.put(job)
 
@@ -132,9 +128,9 @@ class Batch:
         while job := self._jobs.get():
             interrupt = None
             try:
-                job.context.run(job.plan._scope.run, job.turn)
+                job.context.run(job.run.wait)
             except Exception as error:
-                job.turn.outcome.resolve(error)
+                job.run.turn.outcome.resolve(error)
             except BaseException as error:  # Such as `sys.exit()` in a tool.
                 interrupt = error
             self._finished.put((job.position, interrupt))
@@ -152,16 +148,16 @@ class Batch:
             self._settle(index)
 
     def _settle(self, index: int, *, is_cached: bool = False) -> None:
-        turn = self._in_flight[index]
+        turn = self._in_flight[index].turn
         self._record(index)
-        self._tally.spend(turn.meter.usage.cost)
+        self._tally.spend(turn.record.meter.usage.cost)
         if error := self._results.errors.get(index):
             self._fail(index, error)
         else:
             self._tally.count(is_cached=is_cached)
 
     def _record(self, index: int) -> None:
-        outcome = self._in_flight[index].outcome.value
+        outcome = self._in_flight[index].turn.outcome.value
         if isinstance(outcome, BaseException):
             self._results.errors[index] = outcome
         else:
@@ -186,8 +182,8 @@ class Batch:
         )
 
     def _stop(self) -> None:
-        for index, turn in self._in_flight.copy().items():
-            turn.cancel("The batch stopped, which ended this turn")
+        for index, run in self._in_flight.copy().items():
+            run.turn.cancel("The batch stopped, which ended this turn")
             self._record(index)
         for _ in range(len(self._threads) + 1):  # One more, if Ctrl-C came as one was starting.
             self._jobs.put(None)
@@ -218,6 +214,6 @@ def _checked(plan: object) -> Plan[Any]:
         raise TypeError(
             f"make_plan must return a plan, without running it. Got {shorten(repr(plan))}."
         )
-    if plan._scope.persistent:
+    if is_in_session(plan):
         raise ValueError("A session takes one turn at a time. Make the plans with agent.think().")
     return plan

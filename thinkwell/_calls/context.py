@@ -6,8 +6,8 @@ from typing import Any
 from thinkwell._backends.seam import Setup
 from thinkwell._turns.engine import Engine
 from thinkwell._turns.scopes import Persistent
+from thinkwell._turns.session_tools import SESSION_TOOLS
 from thinkwell._turns.turn import Turn
-from thinkwell._turns.wording import SESSION_TOOLS
 from thinkwell._values.items import Item
 from thinkwell._values.response import Response
 
@@ -43,9 +43,9 @@ class Context:
         self, input: Input, options: Mapping[str, Any], *, streams: bool
     ) -> tuple[Persistent, Turn]:
         scope, transcript = self._scope, self._transcript
-        turn = call_turn(scope, input, options, streams=streams)
-        if not self._engine.backend.is_model:
-            said = read_input(input)
+        said = read_input(input)
+        turn = call_turn(scope, said, options, streams=streams)
+        if not self._engine.capabilities.keeps_history:
 
             def record(outcome: object) -> None:
                 if isinstance(outcome, Response):

@@ -27,7 +27,7 @@ def respond(scope: ConversationScope, turn: Turn) -> Response:
 
 def _with_usage(response: Response, turn: Turn) -> Response:
     """The usage of a response is that of its whole turn, second chances included."""
-    usage = turn.meter.usage
+    usage = turn.record.meter.usage
     return response if response.usage == usage else dataclasses.replace(response, usage=usage)
 
 

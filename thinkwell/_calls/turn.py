@@ -1,6 +1,6 @@
 """Makes a call ready for a turn."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from thinkwell._backends.seam import AnswerForm, Prompt, ToolSpec
@@ -13,25 +13,23 @@ from thinkwell._turns.scopes import ConversationScope
 from thinkwell._turns.task import Task
 from thinkwell._turns.turn import Turn
 from thinkwell._util.checks import check_keys, check_seconds, check_text
-from thinkwell._util.json import dig
 from thinkwell._util.text import paragraphs
-from thinkwell._values.items import with_text
-from thinkwell._values.options import Options
+from thinkwell._values.items import Item, with_text
+from thinkwell._values.options import Options, chosen_tool
 
-from .input import Input, check_calls_are_answered, read_input
+from .input import check_calls_are_answered
 from .options import DirectOptions, RunOptions, merged, read_options
 from .responder import Responder
 
 
 def call_turn(
-    scope: ConversationScope, input: Input, given: Mapping[str, Any], *, streams: bool
+    scope: ConversationScope, items: Sequence[Item], given: Mapping[str, Any], *, streams: bool
 ) -> Turn:
-    """A call on a one-off scope is a direct one: it runs no tools, and has no second chance."""
+    """Make the turn of a call. A one-off call is direct: no tools run, and nothing is retried."""
     engine, is_direct = scope.engine, not scope.persistent
     check_keys("This call", given, DirectOptions if is_direct else RunOptions)
     check_seconds("timeout", given.get("timeout"))
     options = merged(engine.options, read_options(given))
-    items = read_input(input)
     if not items and "continuation_token" not in options:
         raise ValueError("The input is empty. Give the model something to answer.")
     if items and {"continuation_token", "previous_response_id"} <= options.keys():
@@ -42,24 +40,25 @@ def call_turn(
     if instructions is not None:
         check_text("instructions", instructions)
 
-    backend, checker = engine.backend, _checker(options)
+    can, checker, record = engine.capabilities, _checker(options), engine.new_record()
     tools = () if is_direct else engine.tools
     # A model API takes tools and a format as options. A coding agent has to be told of them.
-    briefing = brief(backend, not is_direct, tools, (), None if backend.is_model else checker)
-    if not backend.is_model:
-        items = with_text(items, paragraphs(briefing.tools_text, briefing.answer_text))
+    briefing = brief(can, not is_direct, tools, (), None if can.takes_format else checker)
+    tools_text = "" if can.changes_tools else briefing.tools_text
+    items = with_text(items, paragraphs(tools_text, briefing.answer_text))
     offered = _offered(scope, given, options) if is_direct else []
     judge = None
     if checker:
         form = briefing.answer or AnswerForm(checker.schema)
-        judge = Judge(checker, form, 0 if is_direct else 2)
+        judge = Judge(checker, form, 0 if is_direct else 2, record)
     prompt = Prompt(
         items, [*briefing.listed, *offered], options, briefing.answer, streams, is_direct
     )
     task = Task(
         prompt,
         briefing.tools,
-        Responder(prompt, judge, is_from_events=not backend.is_model),
+        Responder(prompt, judge, is_from_events=not can.keeps_history),
+        record,
         given.get("timeout"),
         instructions=engine.instructions if instructions is None else instructions,
     )
@@ -85,12 +84,12 @@ def _offered(
         raise ValueError(f"Two tools have the same name, among {', '.join(names)}. Rename one.")
     if choice == "required" and not specs and not options.get("native_tools"):
         raise ValueError("tool_choice needs a tool. Pass tools= or include_tools=True.")
-    if (chosen := dig(choice, "function", "name")) and chosen not in names:
+    if (chosen := chosen_tool(options)) and chosen not in names:
         raise ValueError(
             f"tool_choice names {chosen!r}, which is not among the tools of this call. Pass it in "
             "tools=, or pass include_tools=True."
         )
-    if specs and not scope.engine.backend.returns_calls:
+    if specs and not scope.engine.capabilities.returns_calls:
         raise UnsupportedError(
             "A coding agent cannot hand its tool calls back to you. Use run() or a plan, which run "
             "the tools themselves."

@@ -51,8 +51,8 @@ def _list_agents() -> int:
 def _examine(name: str) -> None:
     name, model = split_name(name)
     print(f"Starting {name}...")
-    engine = connect(Config(name, model_options(model, None), policy=Policy("none")))
-    with Agent(engine) as agent:
+    engine, _ = connect(Config(name, model_options(model, None), policy=Policy("none")))
+    with Agent(engine, None) as agent:
         conversation = engine.open(Setup(), Deadline(None))
         for label, fact in conversation.describe().items():
             print(f"{label:10}{fact}")

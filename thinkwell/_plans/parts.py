@@ -9,14 +9,14 @@ from thinkwell._tools.tool import Tool
 from thinkwell._util.text import join_parts
 from thinkwell._values.items import Image
 
-#: The parts of a prompt, last first. Branches share their past, so adding one is cheap, and the
-#: garbage collector soon stops visiting plain tuples of text.
+#: A linked list of the prompt's pieces, last first: (text, is_block, the rest). Adding a piece
+#: copies nothing, and plain tuples of text cost the garbage collector little.
 Chain: TypeAlias = tuple[str, bool, "Chain | None"]
 
 
 class PlanParts(NamedTuple):
     checker: Checker
-    parts: Chain | None = None
+    chain: Chain | None = None
     images: tuple[Image, ...] = ()
     tools: tuple[Tool, ...] = ()
     skills: tuple[LoadedSkill, ...] = ()
@@ -28,4 +28,4 @@ class PlanParts(NamedTuple):
                 text, is_block, link = link
                 yield text, is_block
 
-        return join_parts(reversed(list(backwards(self.parts))))
+        return join_parts(reversed(list(backwards(self.chain))))

@@ -3,28 +3,27 @@
 import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Generic, TypeAlias, TypeVar, cast, overload
+from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar, cast, overload
 
 from typing_extensions import TypeForm, Unpack
 
-from thinkwell._backends.seam import Prompt
 from thinkwell._errors import SkillError, UnsupportedError
 from thinkwell._schema import Schema, SchemaProvider
 from thinkwell._skills import SkillSource, load_skill
 from thinkwell._tools.tool import make_tool, with_tool
-from thinkwell._turns.briefing import Briefing, brief
-from thinkwell._turns.judge import Judge
 from thinkwell._turns.scopes import ConversationScope
-from thinkwell._turns.task import Task
-from thinkwell._turns.turn import Turn
 from thinkwell._util.checks import check_text
 from thinkwell._util.text import Part, code_block, paragraphs, quote_block
-from thinkwell._values.items import load_image, user_says
-from thinkwell._values.options import PlanOptions, check_plan_options, model_options
+from thinkwell._values.items import load_image
+from thinkwell._values.options import PlanOptions
 
 from .display import plan_html
 from .parts import PlanParts
+from .run import PlanRun, briefing_for, render
 from .stream import ThoughtStream
+
+if TYPE_CHECKING:
+    from thinkwell._cache import Cache
 
 T = TypeVar("T", covariant=True)
 Input = TypeVar("Input")
@@ -38,9 +37,10 @@ class Plan(Generic[T]):
     Each method returns a new plan, so a plan can be branched, shared and run again.
     """
 
-    def __init__(self, scope: ConversationScope, request: PlanParts) -> None:
+    def __init__(self, scope: ConversationScope, cache: "Cache | None", parts: PlanParts) -> None:
         self._scope = scope
-        self._request = request
+        self._cache = cache
+        self._parts = parts
 
     def text(self, content: str) -> "Plan[T]":
         """Add literal text. Nothing is put between calls."""
@@ -60,7 +60,7 @@ class Plan(Generic[T]):
 
     def image(self, source: str | os.PathLike[str] | bytes) -> "Plan[T]":
         """Add a PNG, JPEG, GIF or WebP image, from a file's path or its bytes."""
-        return self._with(images=(*self._request.images, load_image(source)))
+        return self._with(images=(*self._parts.images, load_image(source)))
 
     @overload
     def tool(self, function: Handler, /) -> "Plan[T]": ...
@@ -107,19 +107,19 @@ class Plan(Generic[T]):
         - `tool(name, description, Input, function)` passes it one checked `Input`.
         - `tool(name, description, Input, Output, function)` also checks what it returns.
         """
-        return self._with(tools=with_tool(self._request.tools, make_tool(form)))
+        return self._with(tools=with_tool(self._parts.tools, make_tool(form)))
 
     def define_tool(self, *form: Any) -> "Plan[T]":
         """Like `tool`, in the same forms, but left out of the prompt's list of tools."""
         tool = make_tool(form)._replace(advertised=False)
-        return self._with(tools=with_tool(self._request.tools, tool))
+        return self._with(tools=with_tool(self._parts.tools, tool))
 
     def skill(self, skill: SkillSource, /) -> "Plan[T]":
         """Offer a skill: a folder or its `SKILL.md`, read at once, or a `Skill` or its dict."""
         loaded = load_skill(skill)
-        if any(loaded.name == other.name for other in self._request.skills):
+        if any(loaded.name == other.name for other in self._parts.skills):
             raise SkillError(f"This plan already has a skill named {loaded.name!r}. Rename one.")
-        return self._with(skills=(*self._request.skills, loaded))
+        return self._with(skills=(*self._parts.skills, loaded))
 
     def cwd(self, path: str | os.PathLike[str]) -> "Plan[T]":
         """Set the agent's working directory for this one-off plan."""
@@ -131,7 +131,7 @@ class Plan(Generic[T]):
 
     def render(self) -> str:
         """Return the text that would be sent."""
-        return self._render(self._briefing())
+        return render(self._parts, briefing_for(self._scope, self._parts))
 
     def run(self, **options: Unpack[PlanOptions]) -> T:
         """Block until the agent has given a valid answer, and return it.
@@ -139,60 +139,32 @@ class Plan(Generic[T]):
         Options, each for this turn only: `timeout` in seconds (no limit by default), `retries`
         (2), `model`, `thinking`, and `tool_errors` ("report" to the agent, or "raise").
         """
-        return cast(T, self._scope.run(self._new_turn(options, streams=False)).value)
+        return cast(T, prepare(self, options).wait())
 
     def stream(self, **options: Unpack[PlanOptions]) -> ThoughtStream[T]:
         """Send the prompt, and return a stream of the agent's work. The options are `run`'s."""
-        return ThoughtStream(self._scope, self._new_turn(options, streams=True))
+        return ThoughtStream(self._scope, prepare(self, options, streams=True).turn)
 
     def __repr__(self) -> str:
         return f"<Plan>\n{self.render()}"
 
     def _repr_html_(self) -> str:
-        prompt = paragraphs(self._request.text(), self._briefing().tools_text)
-        return plan_html(prompt, self._request.checker.schema)
+        tools_text = briefing_for(self._scope, self._parts).tools_text
+        return plan_html(paragraphs(self._parts.text(), tools_text), self._parts.checker.schema)
 
     def _with(self, **changes: Any) -> "Plan[T]":
-        return Plan(self._scope, self._request._replace(**changes))
+        return Plan(self._scope, self._cache, self._parts._replace(**changes))
 
     def _add(self, part: Part) -> "Plan[T]":
-        return self._with(parts=(*part, self._request.parts))
+        return self._with(chain=(*part, self._parts.chain))
 
-    def _briefing(self) -> Briefing:
-        request, engine = self._request, self._scope.engine
-        tools = list({tool.spec.name: tool for tool in (*engine.tools, *request.tools)}.values())
-        return brief(engine.backend, self._scope.persistent, tools, request.skills, request.checker)
 
-    def _render(self, briefing: Briefing) -> str:
-        return paragraphs(self._request.text(), briefing.tools_text, briefing.answer_text)
+def prepare(plan: Plan[Any], options: PlanOptions, *, streams: bool = False) -> PlanRun:
+    return PlanRun(plan._scope, plan._cache, plan._parts, options, streams=streams)
 
-    def _new_turn(self, options: PlanOptions, *, streams: bool) -> Turn:
-        """A turn that has not begun. With an answer from the cache, it is already over."""
-        turn, engine = (
-            self._scope.new_turn(self._task(options, streams=streams)),
-            self._scope.engine,
-        )
-        if engine.cache and not self._scope.persistent:
-            with turn.failing():
-                engine.cache.serve(turn, self._request, engine.backend.redact)
-        return turn
 
-    def _task(self, options: PlanOptions, *, streams: bool) -> Task:
-        check_plan_options(options)
-        request, briefing, engine = self._request, self._briefing(), self._scope.engine
-        assert briefing.answer
-        chosen = engine.options | model_options(options.get("model"), options.get("thinking"))
-        chosen.pop("response_format", None)  # The plan's type takes its place.
-        message = user_says(self._render(briefing), *request.images)
-        return Task(
-            Prompt([message], briefing.listed, chosen, briefing.answer, streams),
-            briefing.tools,
-            Judge(request.checker, briefing.answer, options.get("retries", 2)),
-            options.get("timeout"),
-            options.get("tool_errors", "report"),
-            request.cwd,
-            engine.instructions,
-        )
+def is_in_session(plan: Plan[Any]) -> bool:
+    return plan._scope.persistent
 
 
 def folder(path: str | os.PathLike[str]) -> str:

@@ -1,23 +1,23 @@
 """The three tools through which an agent uses a plan's skills."""
 
-import os
-from collections.abc import Iterator, Sequence
+import functools
+from collections.abc import Callable, Sequence
 from itertools import islice
-from pathlib import Path
 from typing import Annotated, Any
 
 from thinkwell._errors import shorten
-from thinkwell._tools.tool import BadCall, Tool, make_tool
-from thinkwell._util.json import to_text
+from thinkwell._tools.tool import SKILL_TOOLS, BadCall, Tool, make_tool
+from thinkwell._util.json import Json, to_text
 from thinkwell._util.text import paragraphs, quote_block
 
-from .skill import LoadedSkill, Unreadable, read_text
+from .files import Unreadable, inside, list_files, read_text
+from .skill import LoadedSkill
 
 _MOST_FILES = 200
 
 
 class SkillShelf:
-    """The docstrings of the three tools are what the agent reads."""
+    """Serves a plan's skills. The docstrings of its three tools are what the agent reads."""
 
     def __init__(self, skills: Sequence[LoadedSkill]) -> None:
         self._skills = {skill.name: skill for skill in skills}
@@ -31,13 +31,15 @@ class SkillShelf:
         return opening + "".join(quote_block(entry, "skill").text for entry in entries)
 
     def tools(self) -> list[Tool]:
-        methods = (self.activate_skill, self.read_skill_file, self.call_skill_tool)
-        return [make_tool([method])._replace(advertised=False) for method in methods]
+        return [
+            _template(name)._replace(handler=_by_keywords(getattr(self, name)))
+            for name in SKILL_TOOLS
+        ]
 
     def activate_skill(self, skill_name: str) -> str:
         """Load a skill's instructions, with a list of its files and tools."""
         skill = self._find(skill_name)
-        files = list(islice(skill_files(skill), _MOST_FILES + 1))
+        files = list(islice(list_files(skill.folder), _MOST_FILES + 1)) if skill.folder else []
         if len(files) > _MOST_FILES:
             files[-1] = "(and more)"
         tools = [
@@ -58,7 +60,7 @@ class SkillShelf:
         try:
             if folder is None:
                 raise Unreadable("this skill has no files")
-            if "\0" in path or not (file := _inside(folder, path)):
+            if "\0" in path or not (file := inside(folder, path)):
                 raise Unreadable("it is outside the skill's folder")
             return read_text(file)
         except Unreadable as reason:
@@ -81,25 +83,14 @@ class SkillShelf:
         return self._skills[name]
 
 
-def skill_files(skill: LoadedSkill) -> Iterator[str]:
-    """The relative paths of a skill's files, without hidden ones."""
-    if skill.folder is None:
-        return
-    for parent, folders, files in os.walk(skill.folder):
-        folders[:] = sorted(name for name in folders if name[0] != "." and name != "__pycache__")
-        for name in sorted(files):
-            path = Path(parent, name).relative_to(skill.folder).as_posix()
-            if name[0] != "." and path != "SKILL.md" and _inside(skill.folder, path):
-                yield path
+@functools.cache
+def _template(name: str) -> Tool:
+    """One of the three tools, made once, since its schema is the same for every shelf."""
+    return make_tool([getattr(SkillShelf(()), name)])._replace(advertised=False)
 
 
-def _inside(folder: Path, path: str) -> Path | None:
-    try:
-        file = (folder / path).resolve(strict=True)
-    except (OSError, RuntimeError):  # Missing, or a loop of links.
-        file = Path(os.path.normpath(folder / path))
-        return file if file.is_relative_to(folder) and not os.path.exists(file) else None
-    return file if file.is_relative_to(folder) else None
+def _by_keywords(method: Callable[..., str]) -> Callable[[Json], str]:
+    return lambda arguments: method(**arguments)
 
 
 def _bullets(heading: str, items: Sequence[str]) -> str:

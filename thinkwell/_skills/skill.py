@@ -11,11 +11,11 @@ from typing import Any, NamedTuple, TypeAlias
 from thinkwell._errors import SkillError, shorten
 from thinkwell._tools.tool import Tool, ToolSource, tools_from
 
+from .files import Unreadable, read_text
 from .front_matter import read_front_matter
 
 log = logging.getLogger("thinkwell")
 
-FILE_LIMIT = 2**20
 _NAME_LIMIT = 64
 _DESCRIPTION_LIMIT = 1024
 
@@ -55,10 +55,6 @@ class LoadedSkill(NamedTuple):
     folder: Path | None = None
 
 
-class Unreadable(Exception):
-    """A file of a skill cannot be given to an agent. The message says why."""
-
-
 def load_skill(source: SkillSource) -> LoadedSkill:
     if isinstance(source, str | os.PathLike):
         return _load_stored(Path(os.path.expanduser(source)).absolute())
@@ -76,22 +72,6 @@ def load_skill(source: SkillSource) -> LoadedSkill:
     except (TypeError, ValueError) as error:
         raise SkillError(f"The skill {source.name!r} is invalid. {error}") from None
     return LoadedSkill(source.name, source.description, source.body, tools)
-
-
-def read_text(path: Path) -> str:
-    try:
-        if not path.is_file():  # Opening a named pipe would hang.
-            raise Unreadable("there is no such file")
-        if path.stat().st_size > FILE_LIMIT:
-            raise Unreadable(f"it is larger than {FILE_LIMIT >> 20} MiB")
-        text = path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError:
-        raise Unreadable("it is binary, or text that is not saved as UTF-8") from None
-    except OSError as error:
-        raise Unreadable(error.strerror) from None
-    if "\0" in text:
-        raise Unreadable("it is binary, or text that is not saved as UTF-8")
-    return text
 
 
 def _load_stored(path: Path) -> LoadedSkill:

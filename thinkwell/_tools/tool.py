@@ -14,7 +14,8 @@ from thinkwell._util.json import as_text
 
 RETURN_RESULT = "return_result"
 CALL_TOOL = "call_tool"
-_RESERVED = (RETURN_RESULT, CALL_TOOL, "activate_skill", "read_skill_file", "call_skill_tool")
+SKILL_TOOLS = ("activate_skill", "read_skill_file", "call_skill_tool")
+_RESERVED = (RETURN_RESULT, CALL_TOOL, *SKILL_TOOLS)
 _INPUT_KEY = "input"
 
 ToolSource: TypeAlias = Callable[..., object] | Mapping[str, Any]

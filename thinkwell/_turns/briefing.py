@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from thinkwell._backends.seam import AnswerForm, Backend, ToolSpec
+from thinkwell._backends.seam import AnswerForm, Capabilities, ToolSpec
 from thinkwell._schema import Checker
 from thinkwell._schema.references import wrap
 from thinkwell._skills import LoadedSkill, SkillShelf
@@ -11,41 +11,45 @@ from thinkwell._tools.tool import RETURN_RESULT, Tool
 from thinkwell._util.text import paragraphs
 
 from . import wording
+from .session_tools import SESSION_TOOLS
 
 
 class Briefing(NamedTuple):
-    #: What the prompt says of skills and tools, and then of the answer.
+    #: What the prompt says of skills and tools.
     tools_text: str
+    #: What it says of the answer.
     answer_text: str
+    #: The tools that can be run, by name.
     tools: Mapping[str, Tool]
+    #: The tools that the agent is shown.
     listed: Sequence[ToolSpec]
     answer: AnswerForm | None
 
 
 def brief(
-    backend: Backend,
+    can: Capabilities,
     in_session: bool,
     tools: Sequence[Tool],
     skills: Sequence[LoadedSkill],
     checker: Checker | None,
 ) -> Briefing:
-    is_fixed, tools_text = in_session and not backend.is_model, ""
+    has_fixed_tools, tools_text = in_session and not can.changes_tools, ""
     if skills:
         shelf = SkillShelf(skills)
         tools, tools_text = [*tools, *shelf.tools()], shelf.catalogue()
     if tools:
-        how = wording.explain_call_tool(tools) if is_fixed else ""
+        how = wording.explain_call_tool(tools) if has_fixed_tools else ""
         tools_text = paragraphs(tools_text, wording.list_tools(tools), how)
     listed, answer_text, answer = [tool.spec for tool in tools], "", None
     if checker:
-        key = wording.RESULT_KEY if is_fixed or not checker.is_plain_object else None
+        key = wording.RESULT_KEY if has_fixed_tools or not checker.is_plain_object else None
         schema = wrap(checker.schema, key) if key else checker.schema
-        by_tool = bool(tools) or not backend.is_model
+        by_tool = bool(tools) or not can.takes_format
         answer = AnswerForm(schema, key, RETURN_RESULT if by_tool else None)
         # Some agents strip constraints from a tool's schema, so the prompt has it too.
-        answer_text = wording.ask_for_answer(answer, in_brief=backend.is_misled_by_schemas)
+        answer_text = wording.ask_for_answer(answer, in_brief=can.is_misled_by_schemas)
         listed += [wording.return_tool(schema)] if by_tool else []
     by_name = {tool.spec.name: tool for tool in tools}
     return Briefing(
-        tools_text, answer_text, by_name, wording.SESSION_TOOLS if is_fixed else listed, answer
+        tools_text, answer_text, by_name, SESSION_TOOLS if has_fixed_tools else listed, answer
     )

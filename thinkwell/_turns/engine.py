@@ -1,50 +1,69 @@
 """A backend, with the settings and the totals of the agent that it serves."""
 
 import weakref
-from typing import TYPE_CHECKING, NoReturn
+from collections.abc import Sequence
+from typing import NoReturn
 
 from thinkwell._backends.seam import Backend, Conversation, Setup
 from thinkwell._backends.support import check_consent
-from thinkwell._config import Config
 from thinkwell._errors import AgentError, agent_closed
+from thinkwell._tools.tool import Tool
 from thinkwell._util import forking
 from thinkwell._util.waiting import Deadline
+from thinkwell._values.options import Options
+from thinkwell._values.permissions import Policy
 from thinkwell._values.usage import Meter
 
+from .record import Record
 from .task import Task
-from .turn import Turn
+from .turn import Rules, Turn
 
-if TYPE_CHECKING:
-    from thinkwell._cache import Cache
+_LINGER_SECONDS = 0.5
 
 
 class Engine:
     """What an agent's plans and sessions share. The backend closes when the last one is gone."""
 
-    def __init__(self, backend: Backend, config: Config, cache: "Cache | None") -> None:
-        self.name = config.name or "custom"
-        self.backend = backend
-        self.cache = cache
-        self.options = config.options
-        self.tools = config.tools
-        self.instructions = config.instructions
+    def __init__(
+        self,
+        backend: Backend,
+        *,
+        name: str,
+        options: Options,
+        tools: Sequence[Tool],
+        instructions: str | None,
+        policy: Policy,
+        stop_at_result: bool,
+    ) -> None:
+        self.name = name
+        self.capabilities = backend.capabilities
+        self.options = options
+        self.tools = tools
+        self.instructions = instructions
         self.meter = Meter()
         self.closed = False
-        self._policy = config.policy
-        self._stop_at_result = config.stop_at_result
+        self._backend = backend
         self._turns: set[Turn] = set()
-        weakref.finalize(self, backend.close)  # Also at interpreter exit.
+        # A session has to remember its turn, so that is neither cut off nor left before it ends.
+        self._session_rules = Rules(
+            policy, stop_at_result and self.capabilities.stops_cleanly, None
+        )
+        self._one_off_rules = Rules(policy, stop_at_result, _LINGER_SECONDS)
+        weakref.finalize(self, _shut_down, self._turns, backend)  # Also at interpreter exit.
         forking.watch(self)
+
+    def new_record(self) -> Record:
+        return Record(self.meter, self._backend.redact)
 
     def new_turn(self, task: Task, *, one_off: bool) -> Turn:
         self._check_open()
-        self.backend.check(task.prompt.options)
+        if task.prompt.options != self.options:  # Those were checked when the agent opened.
+            self._backend.check(task.prompt.options)
         check_consent(task.prompt.options)
-        stops = one_off and self._stop_at_result
-        return Turn(task, self._policy, self.backend.redact, Meter(self.meter), stops)
+        return Turn(task, self._one_off_rules if one_off else self._session_rules)
 
     def admit(self, turn: Turn) -> None:
-        """From now on, closing the agent cancels this turn."""
+        """Track a turn, so that closing the agent cancels it."""
         turn.outcome.then(lambda _: self._turns.discard(turn))
         self._turns.add(turn)
         if turn.outcome.done:
@@ -54,7 +73,7 @@ class Engine:
     def open(self, setup: Setup, deadline: Deadline) -> Conversation:
         self._check_open()
         try:
-            return self.backend.open(setup, deadline)
+            return self._backend.open(setup, deadline)
         except AgentError:
             if self.closed:
                 raise agent_closed() from None
@@ -62,9 +81,7 @@ class Engine:
 
     def close(self) -> None:
         self.closed = True
-        for turn in list(self._turns):
-            turn.cancel("The agent was closed, which ended this turn")
-        self.backend.close()
+        _shut_down(self._turns, self._backend)
 
     def __reduce__(self) -> NoReturn:
         raise TypeError(
@@ -79,3 +96,9 @@ class Engine:
     def _check_open(self) -> None:
         if self.closed:
             raise agent_closed()
+
+
+def _shut_down(turns: set[Turn], backend: Backend) -> None:
+    for turn in list(turns):
+        turn.cancel("The agent was closed, which ended this turn")
+    backend.close()

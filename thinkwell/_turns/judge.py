@@ -3,12 +3,13 @@
 from io import StringIO
 from typing import Any
 
-from thinkwell._backends.seam import AnswerForm, Ended, Event, ToolReply
+from thinkwell._backends.seam import ACCEPTED, AnswerForm, Ended, Event, ToolReply
 from thinkwell._errors import ResultError, shorten
 from thinkwell._schema import Checked, Checker, Invalid
 from thinkwell._values.events import Message, ToolStart
 
 from .prose import json_values
+from .record import Record, Rejection
 from .task import Goal
 from .wording import ask_again
 
@@ -21,12 +22,12 @@ _ADVICE: dict[str | None, str] = {
 
 
 class Judge(Goal):
-    def __init__(self, checker: Checker, form: AnswerForm, retries: int) -> None:
+    def __init__(self, checker: Checker, form: AnswerForm, retries: int, record: Record) -> None:
+        self._record = record
         self._checker = checker
         self._form = form
         self._attempts = retries + 1
         self._retries = retries
-        self._rejected: Invalid | None = None
         self._message = StringIO()
         self._message_is_over = False
         self._room = MESSAGE_LIMIT
@@ -47,10 +48,10 @@ class Judge(Goal):
         try:
             self._accept(self._check_arguments(arguments))
         except Invalid as invalid:
-            self._rejected = invalid
+            self._record.note(Rejection(invalid.value, invalid.problems))
             self._spend_retry(self._message.getvalue(), stop_reason=None)
             return ToolReply(ask_again(invalid.problems, by_tool=True), is_error=True)
-        return ToolReply("The answer is accepted. Stop here.", final=True)
+        return ACCEPTED
 
     def conclude(self, ended: Ended) -> str | None:
         if self.is_reached:
@@ -67,10 +68,12 @@ class Judge(Goal):
                 self._accept(answer)
                 return None
         except Invalid as invalid:
-            self._rejected, problems = invalid, invalid.problems
+            problems = invalid.problems
+            self._record.note(Rejection(invalid.value, problems))
         self._spend_retry(text, ended.stop_reason, ended.tools_unseen)
         self._message, self._message_is_over = StringIO(), True
-        return ask_again(problems, by_tool=bool(self._form.tool and not ended.tools_unseen))
+        has_tools = not (ended.tools_unseen or ended.is_out_of_rounds)
+        return ask_again(problems, by_tool=bool(self._form.tool) and has_tools)
 
     def result(self) -> Checked:
         return self._accepted
@@ -117,8 +120,12 @@ class Judge(Goal):
         )
 
     def _no_result(self, summary: str, stop_reason: str | None, text: str) -> ResultError:
-        rejected = self._rejected
-        faults = f"\nIts last answer had these problems:\n{rejected}" if rejected else ""
+        rejected = self._record.rejected[-1] if self._record.rejected else None
+        faults = (
+            "\n- ".join(["\nIts last answer had these problems:", *rejected.problems])
+            if rejected
+            else ""
+        )
         said = f"\nIts last message: {shorten(text)}" if text else ""
         return ResultError(
             summary + faults + said,

@@ -17,11 +17,13 @@ from .turn import Turn
 
 
 class ConversationScope(ABC):
+    """Gives each turn the conversation that it runs in, and cleans up after it."""
+
     engine: Engine
     persistent: bool
 
     def new_turn(self, task: Task) -> Turn:
-        """It holds nothing until it begins, so an interrupt before then leaves nothing behind."""
+        """Make a turn without beginning it, so that an interrupt leaves nothing to clean up."""
         return self.engine.new_turn(task, one_off=not self.persistent)
 
     def begin(self, turn: Turn) -> None:
@@ -119,6 +121,6 @@ class Persistent(ConversationScope):
 
 
 def _in_this_process(action: Callable[[], None]) -> Callable[[], None]:
-    """A forked child must leave its parent's conversations alone."""
+    """Make an action do nothing in a forked child, which must leave its parent's work alone."""
     pid = os.getpid()
     return lambda: action() if os.getpid() == pid else None

@@ -37,7 +37,7 @@ class Stream(ABC, Generic[T]):
     @property
     def usage(self) -> Usage:
         """What the agent has reported for this turn so far."""
-        return self._turn.meter.usage
+        return self._turn.record.meter.usage
 
     def __iter__(self) -> Self:
         return self

@@ -8,6 +8,8 @@ from thinkwell._backends.seam import Ended, Event, Prompt, ToolReply
 from thinkwell._tools.tool import Tool
 from thinkwell._values.options import ToolErrors
 
+from .record import Record
+
 
 class Goal(ABC):
     """What a turn is for. It watches the turn, and says when there is a result."""
@@ -16,7 +18,7 @@ class Goal(ABC):
 
     @abstractmethod
     def observe(self, event: Event) -> None:
-        """See each event, perhaps on the backend's thread."""
+        """See each event, on the backend's thread."""
 
     @abstractmethod
     def intercept(self, tool: str, arguments: Any) -> ToolReply | None:
@@ -35,6 +37,7 @@ class Task(NamedTuple):
     prompt: Prompt
     tools: Mapping[str, Tool]
     goal: Goal
+    record: Record
     timeout: float | None
     tool_errors: ToolErrors = "report"
     cwd: str | None = None

@@ -1,26 +1,19 @@
-"""Runs one task: serves its tool calls, keeps the deadline, and asks until the goal is reached.
-
-A turn has no thread. It advances on whichever thread asks for its next event or its result.
-"""
+"""Runs one task: serves its tool calls, keeps the deadline, and asks until the goal is reached."""
 
 import logging
 import threading
-from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from queue import Empty, SimpleQueue
-from typing import Any
+from typing import Any, NamedTuple
 
 from thinkwell._backends.seam import (
     TURN_OVER,
     Conversation,
     Ended,
     Event,
-    Inbox,
     PermissionCall,
     Post,
     Prompt,
-    ToolCall,
     ToolReply,
 )
 from thinkwell._errors import (
@@ -31,47 +24,60 @@ from thinkwell._errors import (
     fatal,
     shorten,
 )
-from thinkwell._tools.tool import CALL_TOOL, BadCall
-from thinkwell._util.json import dig
+from thinkwell._tools.tool import BadCall
 from thinkwell._util.waiting import Deadline, Promise
-from thinkwell._values.items import parse_arguments, user_says
+from thinkwell._values.events import ToolStart
+from thinkwell._values.items import user_says
 from thinkwell._values.permissions import Policy
-from thinkwell._values.usage import Meter
+from thinkwell._values.usage import Usage
 
-from .task import Goal, Task
+from .mailbox import DEMANDS, Demand, Mailbox
+from .record import Denial, ToolRun
+from .session_tools import unpacked_call, unpacked_event
+from .task import Task
 
 log = logging.getLogger("thinkwell")
 
-# After an early result, the time that the agent gets to send its last events and its usage.
-_LINGER = 0.5
-_DEMANDS = (ToolCall, PermissionCall, Ended, BaseException)
+
+class Rules(NamedTuple):
+    """What the agent's settings decide for a turn."""
+
+    policy: Policy
+    #: Whether the backend is told to end the turn at the first valid answer.
+    stops_at_result: bool
+    #: The seconds that it then gets to send its last events and its usage, or None for no limit.
+    linger: float | None
 
 
 class Turn:
-    def __init__(
-        self,
-        task: Task,
-        policy: Policy,
-        redact: Callable[[str], str],
-        meter: Meter,
-        stops_at_result: bool,
-    ) -> None:
+    """One request, from its prompt to its outcome, with every second chance in between.
+
+    A turn is *new* until `begin` sends the prompt, *running* until `outcome` is resolved, and then
+    *over*. The first outcome stands, be it the goal's result or an exception, and all cleaning up
+    hangs on that promise. So any thread can end a turn, at any time and more than once.
+
+    A turn has no thread of its own:
+
+    - The backend's threads call `_receive`, which notes each post and answers what needs none of
+      the user's code. The rest goes into the mailbox.
+    - A thread that asks for an event or the result is a reader. Readers work through the mailbox,
+      and so run the user's tools, checks and permissions function. One reader does that at a time.
+      Meanwhile the others still get events, and wake when the turn is over.
+    """
+
+    def __init__(self, task: Task, rules: Rules) -> None:
         self.task = task
-        self.meter = meter
+        self.record = task.record
         #: The goal's result, or an exception.
         self.outcome: Promise[Any] = Promise()
         self.deadline = Deadline(task.timeout, self.outcome)
-        self.cache_key: str | None = None
         self._goal = task.goal
-        self._policy = policy
-        self._redact = redact
-        self._stops_at_result = stops_at_result
-        self._posts: SimpleQueue[Post | None] = SimpleQueue()  # None means that time is up.
-        self._events: deque[Event] = deque()
-        self._reading = threading.Lock()
-        self._reader: int | None = None
+        self._rules = rules
+        self._mailbox = mailbox = Mailbox()
+        self._serving = threading.Lock()
+        self._server: int | None = None  # The thread that holds `_serving`.
         self._overdue = False
-        self.outcome.then(lambda _: self._posts.put(None))
+        self.outcome.then(lambda _: mailbox.wake())
 
     def begin(self, conversation: Conversation) -> None:
         self._conversation = conversation
@@ -79,24 +85,27 @@ class Turn:
 
     def cancel(self, reason: str = "The turn was cancelled") -> None:
         if self.outcome.done:
-            self.outcome.notify()
+            self.outcome.notify()  # Finish any cleaning up that Ctrl-C cut short.
         else:
             self._fail(CancelledError(f"{reason} before it had a result. Run it again for one."))
 
     @contextmanager
     def failing(self) -> Iterator[None]:
-        """Make an exception the turn's outcome, unless it has one. An interrupt also goes on."""
+        """Make an exception the turn's outcome, unless it has one. An interrupt is also raised."""
         try:
             yield
         except BaseException as error:
             self._abort(error)
 
     def next_event(self) -> Event | None:
-        self._advance(until_event=True)
-        try:
-            return self._events.popleft()
-        except IndexError:
-            return None
+        """Block until there is an event. After the last one, return None."""
+        while True:
+            self._advance(until_event=True)
+            try:
+                return self._mailbox.events.popleft()
+            except IndexError:  # Unless the turn is over, another reader was quicker.
+                if self.outcome.done:
+                    return None
 
     def result(self) -> Any:
         self._advance(until_event=False)
@@ -106,8 +115,8 @@ class Turn:
 
     def _send(self, prompt: Prompt) -> None:
         if not self.outcome.done:
-            post = self._posts.put if prompt.streams else _sifting(self._goal, self._posts.put)
-            self._conversation.prompt(prompt, Inbox(post, self.meter), self.deadline)
+            self.record.note(prompt)
+            self._conversation.prompt(prompt, self._receive, self.deadline)
 
     def _fail(self, error: BaseException) -> None:
         # Once there is a valid answer, a later mishap does not take it away.
@@ -118,72 +127,101 @@ class Turn:
             self.cancel("The turn was interrupted")
             raise error
         if isinstance(error, ResultError):
-            error.args = (self._redact(str(error)),)
+            error.args = (self.record.redact(str(error)),)
         self._fail(error)
 
+    # On the backend's threads.
+
+    def _receive(self, post: Post) -> None:
+        if isinstance(post, DEMANDS):
+            if isinstance(post, PermissionCall) and not self._rules.policy.callback:
+                self._decide(post)  # At once, so that the agent works on while nobody reads.
+            else:
+                self._mailbox.put(post)
+        elif isinstance(post, Usage):
+            self.record.note(post)
+        else:
+            event = unpacked_event(post) if isinstance(post, ToolStart) else post
+            self.record.note(event)
+            self._goal.observe(event)
+            if self.task.prompt.streams:
+                self._mailbox.put(event)
+
+    # On the readers' threads.
+
     def _advance(self, *, until_event: bool) -> None:
-        if self._reader is not None and self._reader == threading.get_ident():
+        if self._server is not None and self._server == threading.get_ident():
             raise ValueError("A tool cannot read the stream that called it. Return from it first.")
+        mailbox = self._mailbox
         try:
-            while not (self.outcome.done or (until_event and self._events and not self._overdue)):
-                with self._reading:
-                    if self.outcome.done:
-                        return
-                    post = self._take()
-                    if post is None or isinstance(post, _DEMANDS):
-                        self._handle(post)
-                    else:
-                        self._goal.observe(post)
-                        self._events.append(post)
+            while True:
+                seen = mailbox.version
+                if self.outcome.done or (until_event and mailbox.events and not self._overdue):
+                    return
+                if self.deadline.seconds is not None:
+                    self._watch_deadline()
+                if (mailbox.demands and self._serve_one()) or mailbox.sort_one():
+                    continue
+                if until_event and mailbox.events:  # Overdue, but another reader is in a tool.
+                    return
+                mailbox.wait(seen, None if self._overdue else self.deadline.remaining())
         except BaseException as error:
             self._abort(error)
 
-    def _take(self) -> Post | None:
-        if self.deadline.seconds is None:
-            return self._posts.get()
-        remaining = self.deadline.remaining()
-        if remaining == 0 and not self._overdue:
-            # What is queued may hold an answer that came in time, so the mark goes behind it.
+    def _watch_deadline(self) -> None:
+        if not self._overdue and self.deadline.passed():
+            # Queue the timeout behind what has already arrived, so a punctual answer still wins.
             self._overdue = True
-            self._posts.put(None)
-        try:
-            return self._posts.get(timeout=remaining)
-        except Empty:
-            return None
+            self._mailbox.put(self._time_is_up())
 
-    def _handle(self, post: ToolCall | PermissionCall | Ended | BaseException | None) -> None:
-        if post is None:
-            self._fail(self._time_is_up())
-        elif isinstance(post, Ended):
-            self._conclude(post)
-        elif isinstance(post, BaseException):
-            self._fail(post)
-        else:
-            self._serve(post)
-
-    def _serve(self, call: ToolCall | PermissionCall) -> None:
-        if call.reply.done:
-            return
-        self._reader = threading.get_ident()
+    def _serve_one(self) -> bool:
+        """Act on the oldest demand, unless another reader is busy with one."""
+        if not self._serving.acquire(blocking=False):
+            return False
         try:
-            if isinstance(call, PermissionCall):
-                self._check_time()
-                is_due = not self._goal.is_reached
-                call.reply.resolve(is_due and self._policy.allows(call.request, self._redact))
-            else:
-                call.reply.resolve(self._reply_to(*_unpacked(call)))
+            self._server = threading.get_ident()
+            if self._mailbox.demands and not self.outcome.done:
+                with self.failing():  # The turn fails before another reader can go on.
+                    self._serve(self._mailbox.demands.popleft())
         finally:
-            self._reader = None
+            self._server = None
+            self._serving.release()
+            self._mailbox.wake()
+        return True
+
+    def _serve(self, demand: Demand) -> None:
+        if isinstance(demand, BaseException):
+            self._fail(demand)
+        elif isinstance(demand, Ended):
+            self._conclude(demand)
+        elif demand.reply.done:
+            pass  # It was withdrawn.
+        elif isinstance(demand, PermissionCall):
+            self._check_time()
+            self._decide(demand)
+        else:
+            demand.reply.resolve(self._reply_to(*unpacked_call(demand.name, demand.arguments)))
+
+    def _decide(self, call: PermissionCall) -> None:
+        """Answer a request for permission. The answer ends the work, so none is given after it."""
+        policy, is_late = self._rules.policy, self._goal.is_reached
+        allowed = not is_late and policy.allows(call.request)
+        if not allowed:
+            self.record.note(Denial(call.request, None if is_late else policy.setting))
+        call.reply.resolve(allowed)
 
     def _reply_to(self, name: str, arguments: Any) -> ToolReply:
         if self._goal.is_reached:
             return TURN_OVER
         if reply := self._goal.intercept(name, arguments):
-            if reply.final and self._stops_at_result:
-                self.deadline = self.deadline.within(_LINGER)
+            if self._goal.is_reached and self._rules.stops_at_result:
+                self.deadline = self.deadline.within(self._rules.linger)
+                return reply._replace(ends_turn=True)
             return reply
         self._check_time()
-        return self._run_tool(name, arguments)
+        reply = self._run_tool(name, arguments)
+        self.record.note(ToolRun(name, arguments, reply))
+        return reply
 
     def _run_tool(self, name: str, arguments: Any) -> ToolReply:
         tools = self.task.tools
@@ -197,9 +235,8 @@ class Turn:
             if self.task.tool_errors == "raise" and not is_bad_call:
                 raise
             log.warning("The tool %r failed, and the agent was told.", shorten(name), exc_info=True)
-            return ToolReply(
-                str(error) if is_bad_call else f"{type(error).__name__}: {error}", True
-            )
+            text = str(error) if is_bad_call else f"{type(error).__name__}: {error}"
+            return ToolReply(text, is_error=True)
 
     def _conclude(self, ended: Ended) -> None:
         if ended.tools_unseen and self.task.tools:
@@ -220,18 +257,3 @@ class Turn:
             f"The agent had no answer after {self.task.timeout} s, so the turn was cancelled. "
             "Raise timeout=, or ask for less."
         )
-
-
-def _sifting(goal: Goal, put: Callable[[Post], None]) -> Callable[[Post], None]:
-    """Where nobody will read the events, they are not queued."""
-    return lambda post: put(post) if isinstance(post, _DEMANDS) else goal.observe(post)
-
-
-def _unpacked(call: ToolCall) -> tuple[str, Any]:
-    """The name and the arguments, also of a tool that a session reaches through `call_tool`."""
-    if call.name != CALL_TOOL:
-        return call.name, call.arguments
-    arguments = dig(call.arguments, "arguments") or {}
-    if isinstance(arguments, str):
-        arguments = parse_arguments(arguments)
-    return str(dig(call.arguments, "name")), arguments

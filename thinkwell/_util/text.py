@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from .json import Json, to_text
+
 
 class Part(NamedTuple):
     text: str
@@ -43,6 +45,14 @@ def paragraphs(*texts: str) -> str:
     """Set texts apart with blank lines, changing none of them."""
     *leading, last = [text for text in texts if text] or [""]
     return "".join(_whole_lines(text) + "\n" for text in leading) + last
+
+
+def ask_for_json(schema: Json | None) -> str:
+    return (
+        f"Answer as JSON that fits this JSON Schema:\n{to_text(schema)}"
+        if schema
+        else "Answer as JSON."
+    )
 
 
 def _whole_lines(text: str) -> str:

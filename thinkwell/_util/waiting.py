@@ -19,7 +19,7 @@ T = TypeVar("T")
 
 
 class Deadline:
-    """The moment `seconds` from now, or never. Once `cancelled` is done, nobody is waiting."""
+    """The moment `seconds` from now, or never. `cancelled` is done once nobody wants the work."""
 
     def __init__(self, seconds: float | None, cancelled: "Promise[Any] | None" = None) -> None:
         self.seconds = seconds
@@ -42,7 +42,7 @@ class Deadline:
         return Deadline(seconds, self.cancelled)
 
     def wait_for(self, promise: "Promise[Any]") -> bool:
-        """Say whether it was done in time."""
+        """Wait for a promise, and say whether it was done in time."""
         if not promise.done:
             either: Promise[object] = Promise()
             promise.then(either.resolve)

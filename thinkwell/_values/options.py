@@ -8,6 +8,7 @@ from typing_extensions import NotRequired, TypedDict
 from thinkwell._util.checks import check_choice, check_count, check_keys, check_seconds
 
 Effort: TypeAlias = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
+CacheMode: TypeAlias = Literal["use", "refresh", "replay"]
 ToolErrors: TypeAlias = Literal["report", "raise"]
 ToolChoice: TypeAlias = Literal["auto", "required"] | Mapping[str, Any]
 Capability: TypeAlias = Literal[
@@ -91,6 +92,12 @@ def check_plan_options(options: PlanOptions) -> None:
     check_count("retries", options.get("retries", 0), 0)
     check_choice("tool_errors", options.get("tool_errors", "report"), get_args(ToolErrors))
     model_options(options.get("model"), options.get("thinking"))
+
+
+def chosen_tool(options: Options) -> str | None:
+    """The name of the one tool that `tool_choice` demands, if it does."""
+    choice = options.get("tool_choice", "auto")
+    return None if isinstance(choice, str) else str(choice["function"]["name"])
 
 
 def model_options(model: str | None, thinking: Effort | Thinking | None) -> Options:

@@ -1,13 +1,8 @@
-"""Answers an agent that asks to use one of its own tools."""
+"""An agent's requests to use its own tools, and the setting that allows them."""
 
-import logging
 from collections.abc import Callable, Collection, Sequence, Set
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
-
-from thinkwell._errors import shorten
-
-log = logging.getLogger("thinkwell")
 
 READING = frozenset({"read", "search", "think"})
 EDITING = frozenset({"edit", "delete", "move"})
@@ -40,22 +35,14 @@ class Policy:
         #: The kinds that may be allowed: with a callback, any.
         self.kinds = KINDS if callable(permissions) else _kinds(permissions)
         self.allows_all = not self.callback and self.kinds == KINDS
-        self._setting = "your permissions function" if self.callback else f"{permissions=}"
+        #: How messages refer to it.
+        self.setting = "your permissions function" if self.callback else f"{permissions=}"
 
-    def allows(self, request: PermissionRequest, redact: Callable[[str], str]) -> bool:
+    def allows(self, request: PermissionRequest) -> bool:
         allowed = self.callback(request) if self.callback else request.kind in self.kinds
         if not isinstance(allowed, bool | None) and not hasattr(allowed, "__bool__"):
             # A coroutine or a string such as "no" is true, and would allow everything.
             raise TypeError(f"The permissions function must return a bool, not {allowed!r}.")
-        if not allowed:
-            log.warning(
-                "Denied the agent's %s request %r because of %s. To allow it, pass open() "
-                "permissions= that include %r.",
-                request.kind,
-                shorten(redact(request.title)),
-                self._setting,
-                request.kind,
-            )
         return bool(allowed)
 
 

@@ -1,19 +1,9 @@
 """Agents that speak the Agent Client Protocol, each in a subprocess."""
 
-from thinkwell._backends.seam import Backend
-from thinkwell._config import Config
-from thinkwell._errors import UnsupportedError
+from thinkwell._backends.seam import Capabilities
 
 from .profiles import AGENTS
 
-__all__ = ["AGENTS", "start_agent"]
+__all__ = ["AGENTS", "CAPABILITIES"]
 
-
-def start_agent(config: Config) -> Backend:
-    from .backend import AcpBackend  # Its sockets and servers are slow to import.
-    from .launch import Launch
-
-    for name in ("api_key", "base_url", "context_window", "max_iterations"):
-        if getattr(config, name) != getattr(Config, name):
-            raise UnsupportedError(f"A coding agent has settings of its own. Leave out {name}=.")
-    return AcpBackend(Launch.of(config))
+CAPABILITIES = Capabilities(starts_slowly=True)

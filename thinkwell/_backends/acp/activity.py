@@ -63,9 +63,12 @@ class ToolActivity:
 
     def _announce(self, id: str, call: Json) -> None:
         self._unannounced.discard(id)
-        title = self.our_tool(call) or str(call.get("title") or "")
-        kind = "other" if self.our_tool(call) else kind_of(call)
-        self._post(ToolStart(id, title, kind, call.get("rawInput")))
+        if name := self.our_tool(call):
+            self._post(ToolStart(id, name, "other", self._profile.our_input(call)))
+        else:
+            self._post(
+                ToolStart(id, str(call.get("title") or ""), kind_of(call), call.get("rawInput"))
+            )
 
 
 def _merged(call: Json, news: Json) -> Json:

@@ -2,7 +2,7 @@
 
 import threading
 
-from thinkwell._backends.seam import Backend, Conversation, Setup
+from thinkwell._backends.seam import Backend, Capabilities, Conversation, Setup
 from thinkwell._backends.support import cache_hint, refuse_others
 from thinkwell._errors import AgentError, UnsupportedError, agent_closed, is_fatal
 from thinkwell._util import forking
@@ -10,6 +10,7 @@ from thinkwell._util.json import dig
 from thinkwell._util.waiting import Deadline, Promise, start_thread
 from thinkwell._values.options import Options
 
+from . import CAPABILITIES
 from .client import Client
 from .conversation import AcpConversation
 from .launch import Launch
@@ -30,6 +31,10 @@ class AcpBackend(Backend):
         except BaseException:
             self.close()
             raise
+
+    @property
+    def capabilities(self) -> Capabilities:
+        return CAPABILITIES._replace(stops_cleanly=bool(self._launch.profile.end_turn_meta))
 
     def wait_until_ready(self) -> None:
         first = self._clients[0]

@@ -70,18 +70,18 @@ class AcpConversation(Conversation):
         if mode := self._profile.mode(policy):
             self._settings.enter_mode(mode, deadline)
 
-    def prompt(self, prompt: Prompt, inbox: Inbox, deadline: Deadline) -> None:
+    def prompt(self, prompt: Prompt, post: Inbox, deadline: Deadline) -> None:
         takes_images = self._client.can("promptCapabilities", "image")
         blocks = content_blocks(prompt.input, self._instructions, takes_images)
         self._finish_last_exchange(deadline)
         self._settings.apply(prompt.options, deadline)
-        exchange = Exchange(self._client, inbox, self._schemas, prompt.streams)
+        exchange = Exchange(self._client, post, self._schemas, prompt.streams)
         exchange.response.then(lambda reply: self._on_response(exchange, reply))
 
         def send() -> None:
             with self._lock:
                 if self.closed.done or deadline.cancelled.done:
-                    inbox.post(CancelledError("The turn was cancelled before it was sent."))
+                    post(CancelledError("The turn was cancelled before it was sent."))
                     return
                 self._exchange = exchange
                 params = {"sessionId": self.id, "prompt": blocks}
@@ -121,7 +121,7 @@ class AcpConversation(Conversation):
             so_far = total(update["cost"]["amount"])
             # A cancelled turn's zero is no report.
             if so_far or (so_far == 0 and not exchange.interrupted):
-                exchange.inbox.meter.add(Usage(cost=max(0.0, so_far - self._cost)))
+                exchange.post(Usage(cost=max(0.0, so_far - self._cost)))
                 self._cost = so_far
         elif exchange and exchange.is_open:
             exchange.on_update(update)
@@ -168,13 +168,14 @@ class AcpConversation(Conversation):
         self, exchange: Exchange, name: str, reply: ToolReply, result: Promise[Json]
     ) -> None:
         content, profile = self._tool_result(name, reply), self._profile
-        if reply.final and self._client.launch.stop_at_result:
+        if reply.ends_turn:
             if profile.end_turn_meta:
                 content["_meta"] = profile.end_turn_meta
-            elif not self._setup.persistent:
+            else:
                 exchange.activity.succeeded = name
                 self._interrupt(exchange)
-                exchange.end_if_nothing_follows()
+                if profile.is_slow_to_cancel:
+                    exchange.end_without_response()
                 if profile.cancels_during_tool:
                     exchange.response.then(lambda _: result.resolve(content))
                     return self.closed.then(lambda _: result.resolve(content))

@@ -16,15 +16,13 @@ from .updates import CHUNKS, permission_request, plan_event, text_of
 class Exchange:
     """Posts what the agent sends to the inbox, until the agent responds or we withdraw."""
 
-    def __init__(
-        self, client: Client, inbox: Inbox, listed: Collection[str], streams: bool
-    ) -> None:
+    def __init__(self, client: Client, post: Inbox, listed: Collection[str], streams: bool) -> None:
         self._streams = streams
-        self.inbox = inbox
+        self.post = post
         self.response: Promise[Reply] = Promise()
         self.is_open = True
         self.interrupted = False
-        self.activity = ToolActivity(client.launch.profile, listed, inbox.post)
+        self.activity = ToolActivity(client.launch.profile, listed, post)
         self._client = client
         self._profile = client.launch.profile
         self._unanswered: set[ToolCall | PermissionCall] = set()
@@ -43,14 +41,14 @@ class Exchange:
         self._unanswered.add(call)
         call.reply.then(lambda _: self._unanswered.discard(call))
         if self.is_open:
-            self.inbox.post(call)
+            self.post(call)
         else:
             self.withdraw()
 
-    def end_if_nothing_follows(self) -> None:
-        """After the answer: a slow response that will tell nothing is not waited for."""
-        if self._profile.is_slow_to_cancel and not self._streams and self.activity.started == 1:
-            self.inbox.post(Ended("cancelled"))
+    def end_without_response(self) -> None:
+        """End a cancelled turn now, if its response can bring neither events nor usage."""
+        if not self._streams and self.activity.started == 1:
+            self.post(Ended("cancelled"))
 
     def on_update(self, update: Json) -> None:
         kind = update["sessionUpdate"]
@@ -59,11 +57,11 @@ class Exchange:
             if self._failure is not None:
                 self._failure += text
             self._denial_was_last = False
-            self.inbox.post(chunk(text))
+            self.post(chunk(text))
         elif kind in ("tool_call", "tool_call_update"):
             self.activity.on_update(update)
         elif kind == "plan":
-            self.inbox.post(plan_event(update))
+            self.post(plan_event(update))
         elif self._profile.reports_failure(update):
             self._failure = self._failure or ""
 
@@ -76,25 +74,22 @@ class Exchange:
             self._denial_was_last = not allowed
             answer(allowed if self.is_open else None)
 
-        request, policy = permission_request(call), self._client.launch.policy
-        if policy.callback is None:
-            return decide(policy.allows(request, self._client.process.redact))
-        question = PermissionCall(request)
+        question = PermissionCall(permission_request(call))
         question.reply.then(decide)
         return self.ask(question)
 
     def on_response(self, reply: Reply, *, tools_seen: bool) -> None:
         self.withdraw()
         if not isinstance(reply, dict):
-            return self.inbox.post(self._client.error(reply, "answer"))
+            return self.post(self._client.error(reply, "answer"))
         # A cancelled turn may report zeros, which is no report.
         if isinstance(usage := reply.get("usage"), dict) and any(usage.values()):
-            self.inbox.meter.add(self._profile.usage(usage))
+            self.post(self._profile.usage(usage))
         if self._failure is not None:
             detail = shorten(self._client.process.redact(self._failure.strip()), 2000)
-            return self.inbox.post(AgentError(f"The agent's model failed: {detail}"))
+            return self.post(AgentError(f"The agent's model failed: {detail}"))
         stop_reason = str(dig(reply, "stopReason"))
         if self._denial_was_last and stop_reason != "max_tokens":
             stop_reason = "denied"
         unseen = None if tools_seen else self._profile.why_tools_unseen
-        return self.inbox.post(Ended(stop_reason, unseen))
+        return self.post(Ended(stop_reason, unseen))

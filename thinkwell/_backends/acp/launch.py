@@ -4,9 +4,8 @@ import os
 import shutil
 from typing import NamedTuple
 
-from thinkwell._config import Config
 from thinkwell._errors import AgentError, fatal
-from thinkwell._util.command import split_command
+from thinkwell._util.command import Command, split_command
 from thinkwell._values.permissions import Policy
 
 from .profiles import AGENTS, Profile, profile_for_command
@@ -20,18 +19,23 @@ class Launch(NamedTuple):
     inherited: dict[str, str]
     cwd: str
     timeout: float | None
+    #: Only to set the agent up so that it asks. Its requests are decided above the seam.
     policy: Policy
-    stop_at_result: bool
 
     @classmethod
-    def of(cls, config: Config) -> "Launch":
-        inherited = config.environment()
-        path = inherited.get("PATH", os.defpath)
-        words = [] if config.cmd is None else split_command(config.cmd)
-        profile = AGENTS[config.name] if config.name else profile_for_command(words)
+    def of(
+        cls,
+        name: str | None,
+        cmd: Command | None,
+        env: dict[str, str],
+        timeout: float | None,
+        policy: Policy,
+    ) -> "Launch":
+        path = env.get("PATH", os.defpath)
+        words = [] if cmd is None else split_command(cmd)
+        profile = AGENTS[name] if name else profile_for_command(words)
         command = _locate(words, path) if words else usual_command(profile, path)
-        settings = config.timeout, config.policy, config.stop_at_result
-        return cls(profile, command, inherited, os.getcwd(), *settings)
+        return cls(profile, command, env, os.getcwd(), timeout, policy)
 
     def environment(self) -> dict[str, str]:
         env = dict(self.inherited)
@@ -50,7 +54,7 @@ def usual_command(profile: Profile, path: str) -> list[str]:
     program, *arguments = profile.command
     if found := shutil.which(program, path=path):
         return [os.path.abspath(found), *arguments]
-    if profile.runs_by_npx and (npx := shutil.which("npx", path=path)):
+    if profile.package and profile.runs_by_npx and (npx := shutil.which("npx", path=path)):
         return [os.path.abspath(npx), "-y", profile.package, *arguments]
     missing = f"neither `{program}` nor `npx` is" if profile.runs_by_npx else f"`{program}` is not"
     raise fatal(AgentError(f"Cannot start {profile.name}: {missing} on PATH. {profile.install}"))

@@ -16,7 +16,7 @@ SERVER = "thinkwell"
 class Profile:
     name = "the agent"
     command: tuple[str, ...] = ()
-    package = ""
+    package: str | None = None
     runs_by_npx = False
     #: The values of `agentInfo.name` that it has been seen to report.
     reported_names: tuple[str, ...] = ()
@@ -63,6 +63,10 @@ class Profile:
         name = re.sub(f"^(mcp__{SERVER}__|{SERVER}[_/.])", "", str(call.get("title")))
         return name if name in listed else None
 
+    def our_input(self, call: Json) -> object:
+        """The arguments in the report of a call of one of our tools, if it gives them."""
+        return call.get("rawInput")
+
     def tool_arguments(self, arguments: Json, schema: Json) -> Json:
         return arguments
 
@@ -88,7 +92,7 @@ class Claude(Profile):
     command = ("claude-agent-acp",)
     package = "@agentclientprotocol/claude-agent-acp"
     runs_by_npx = True
-    reported_names = (package,)
+    reported_names = ("@agentclientprotocol/claude-agent-acp",)
     sign_in = "Run `claude` and sign in with /login, or set ANTHROPIC_API_KEY."
     tool_result_limit = 500_000
     tool_meta: ClassVar = {
@@ -134,7 +138,7 @@ class Codex(Profile):
     command = ("codex-acp",)
     package = "@agentclientprotocol/codex-acp"
     runs_by_npx = True
-    reported_names = (package, "codex-acp")
+    reported_names = ("@agentclientprotocol/codex-acp", "codex-acp")
     sign_in = "Run `codex login`. OPENAI_API_KEY alone does not sign it in."
     tool_result_limit = 40_000
     cancels_during_tool = True
@@ -161,6 +165,9 @@ class Codex(Profile):
         # The older adapter.
         is_ours = call.get("kind") in (None, "other") and dig(given, "server_name") == SERVER
         return str(call.get("title")) if is_ours else None
+
+    def our_input(self, call: Json) -> object:
+        return dig(call, "rawInput", "arguments")
 
     def reports_failure(self, update: Json) -> bool:
         return bool(dig(update, "_meta", "codex", "threadStatus", "type") == "systemError")
@@ -262,7 +269,7 @@ def profile_for_command(words: Sequence[str]) -> Profile:
     """A guess, which the agent's own report can correct."""
     program = os.path.splitext(os.path.basename(words[0]))[0]
     packages = {re.sub(r"(?<=.)@.*", "", word) for word in words[1:]}
-    known = (p for p in AGENTS.values() if program == p.command[0] or (p.package or 0) in packages)
+    known = (p for p in AGENTS.values() if program == p.command[0] or p.package in packages)
     return next(known, GENERIC)
 
 

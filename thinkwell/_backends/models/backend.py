@@ -3,34 +3,33 @@
 import itertools
 from collections.abc import Callable, Sequence
 
-from thinkwell._backends.seam import Backend, Conversation, Inbox, Prompt, Setup
-from thinkwell._config import Config
+from thinkwell._backends.seam import Backend, Capabilities, Conversation, Inbox, Prompt, Setup
 from thinkwell._errors import AgentError, ThinkwellError, UnsupportedError, agent_closed
 from thinkwell._util import forking
-from thinkwell._util.waiting import Deadline, Promise
+from thinkwell._util.waiting import Deadline
 from thinkwell._util.workers import Workers
 from thinkwell._values.items import Item
 from thinkwell._values.options import Options
 
 from .history import History
 from .loop import Limits, Loop
-from .provider import Abandoned, Control, ModelRequest, Provider
+from .provider import Abandoned, ModelRequest, Provider
 
 _numbers = itertools.count(1)
 
 
 class ModelBackend(Backend):
-    is_model = True
-    returns_calls = True
-
-    def __init__(self, provider: Provider, config: Config) -> None:
-        self.is_misled_by_schemas = provider.is_small
+    def __init__(self, provider: Provider, capabilities: Capabilities, limits: Limits) -> None:
         self.provider = provider
-        self.limits = Limits(config.context_window, config.max_iterations, config.stop_at_result)
+        self.limits = limits
+        self._capabilities = capabilities
         self._workers = Workers("model")
-        self._running: set[Promise[None]] = set()
         self._closed = False
         forking.watch(self)
+
+    @property
+    def capabilities(self) -> Capabilities:
+        return self._capabilities
 
     def wait_until_ready(self) -> None:
         self.provider.wait_until_ready()
@@ -50,22 +49,18 @@ class ModelBackend(Backend):
             )
         return ModelConversation(self, setup)
 
-    def submit(self, work: Callable[[], None], cancelled: Promise[None]) -> None:
-        self._running.add(cancelled)
-        cancelled.then(lambda _: self._running.discard(cancelled))  # Every turn ends so.
+    def submit(self, work: Callable[[], None]) -> None:
         if self._closed:
             raise agent_closed()
         self._workers.submit(work)
 
     def close(self) -> None:
         self._closed = True
-        for cancelled in self._running.copy():
-            cancelled.resolve(None)
         self._workers.close(0.5)
         self.provider.close()
 
     def after_fork(self) -> None:
-        self._workers, self._running = Workers("model"), set()
+        self._workers = Workers("model")
         self.provider.after_fork()
 
 
@@ -75,45 +70,42 @@ class ModelConversation(Conversation):
         self._backend = backend
         self._setup = setup
         self._history = History()
-        self._draft: Promise[History] = Promise()
-        self._cancelled: Promise[None] = Promise()
+        self._loop: Loop | None = None
 
-    def prompt(self, prompt: Prompt, inbox: Inbox, deadline: Deadline) -> None:
-        self.cancel()
-        cancelled = self._cancelled = Promise[None]()
-        deadline.cancelled.then(lambda _: cancelled.resolve(None))
-        backend, control = self._backend, Control(inbox.post, cancelled, deadline)
+    def prompt(self, prompt: Prompt, post: Inbox, deadline: Deadline) -> None:
+        backend, last, self._loop = self._backend, self._loop, None
         # The loop works on a copy, so a failure leaves the history as it was.
-        history = (self._draft.value if prompt.is_retry else self._history).copy()
-        draft = self._draft = Promise[History]()
-        loop = Loop(backend.provider, backend.limits, self._setup, history, prompt, inbox, control)
+        if prompt.is_retry and last and last.to_keep:
+            history, rounds = last.to_keep.copy(), last.rounds
+        else:
+            history, rounds = self._history.copy(), 0
+        loop = self._loop = Loop(
+            backend.provider, backend.limits, self._setup, history, rounds, prompt, post, deadline
+        )
 
         def work() -> None:
             try:
-                ended = loop.run()
-                if ended.stop_reason != "refusal":
-                    draft.resolve(history)
-                inbox.post(ended)
+                post(loop.run())
             except Abandoned:
                 pass
             except ThinkwellError as error:
-                inbox.post(error)
+                post(error)
             except BaseException as error:  # Whatever it is, someone is waiting to hear.
                 failure = AgentError(f"The request failed: {backend.redact(repr(error))}")
                 failure.__cause__ = error
-                inbox.post(failure)
+                post(failure)
 
-        backend.submit(work, cancelled)
+        backend.submit(work)
 
     def cancel(self) -> None:
-        self._cancelled.resolve(None)
+        self._loop = None  # It stops by itself, since it watches its deadline.
 
     def close(self) -> None:
         self.cancel()
 
     def keep(self) -> None:
-        if self._draft.done:
-            self._history = self._draft.value
+        if (loop := self._loop) and loop.to_keep:
+            self._history = loop.to_keep
 
     def history(self) -> Sequence[Item]:
         return self._history.items()

@@ -3,13 +3,26 @@
 import importlib
 import re
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from thinkwell._config import Config
+from thinkwell._backends.seam import Capabilities
 from thinkwell._errors import AuthenticationError
 
 if TYPE_CHECKING:
     from .provider import Provider
+
+
+@dataclass(frozen=True, repr=False)  # It holds keys.
+class Access:
+    """Which model to reach, and how."""
+
+    model: str | None
+    env: Mapping[str, str]
+    api_key: str | None = None
+    base_url: str | None = None
+    #: The seconds allowed for loading a local model.
+    timeout: float | None = None
 
 
 class Connector:
@@ -22,14 +35,20 @@ class Connector:
     key_variables: tuple[str, ...] = ()
     needs_key = True
     example = "MODEL"
+    capabilities = Capabilities(
+        changes_tools=True,
+        takes_format=True,
+        keeps_history=True,
+        returns_calls=True,
+        stops_cleanly=True,
+    )
 
-    def start(self, config: Config) -> "Provider":
+    def start(self, access: Access) -> "Provider":
         from .web import WebProvider
 
-        if "model" not in config.options:
+        if access.model is None:
             raise ValueError(f'Say which model to use, as in open("{self.name}:{self.example}").')
-        env = config.environment()
-        url, key = self.address(config, env), self.key(config, env).strip()
+        env, url, key = access.env, self.address(access), self.key(access).strip()
         advice = f"Set {self.key_variables[0]} or pass api_key= to Agent.create()."
         if self.needs_key and not key:
             raise AuthenticationError(f"There is no key for {self.name}. {advice}")
@@ -39,16 +58,16 @@ class Connector:
         api = getattr(importlib.import_module(f".apis.{module}", __package__), name)(env)
         return WebProvider(self.name, api, url, key, advice, env)
 
-    def address(self, config: Config, env: Mapping[str, str]) -> str:
-        if url := config.base_url or env.get(self.url_variable) or self.url:
+    def address(self, access: Access) -> str:
+        if url := access.base_url or access.env.get(self.url_variable) or self.url:
             return url.strip()
         raise ValueError(
             f"{self.name} needs the server's address, such as http://localhost:8080/v1. Pass "
             f"base_url= to Agent.create(), or set {self.url_variable}."
         )
 
-    def key(self, config: Config, env: Mapping[str, str]) -> str:
-        return config.api_key or next(filter(None, map(env.get, self.key_variables)), "")
+    def key(self, access: Access) -> str:
+        return access.api_key or next(filter(None, map(access.env.get, self.key_variables)), "")
 
     def status(self, env: Mapping[str, str]) -> str:
         needed = self.key_variables if self.needs_key else (self.url_variable,)
@@ -90,10 +109,10 @@ class Compatible(Connector):
     key_variables = ("OPENAI_API_KEY",)
     needs_key = False
 
-    def key(self, config: Config, env: Mapping[str, str]) -> str:
+    def key(self, access: Access) -> str:
         # The variable's key goes only to the variable's address. It may well be OpenAI's own.
-        is_paired = config.base_url in (None, env.get(self.url_variable))
-        return super().key(config, env if is_paired else {})
+        is_paired = access.base_url in (None, access.env.get(self.url_variable))
+        return super().key(access) if is_paired else access.api_key or ""
 
 
 class Ollama(Connector):
@@ -105,24 +124,25 @@ class Ollama(Connector):
     needs_key = False
     example = "llama3.2"
 
-    def address(self, config: Config, env: Mapping[str, str]) -> str:
-        url = super().address(config, env).rstrip("/")
+    def address(self, access: Access) -> str:
+        url = super().address(access).rstrip("/")
         if "://" not in url:
             url = f"http://{url}" if re.search(r":\d+$", url) else f"http://{url}:11434"
         return url if url.endswith("/v1") else f"{url}/v1"
 
     def status(self, env: Mapping[str, str]) -> str:
-        return f"looks for its server at {self.address(Config(self.name, {}), env)}"
+        return f"looks for its server at {self.address(Access(None, env))}"
 
 
 class Local(Connector):
     name = "local"
     install = 'In a clone of Thinkwell, run: pip install ".[local]"'
+    capabilities = Connector.capabilities._replace(is_misled_by_schemas=True)
 
-    def start(self, config: Config) -> "Provider":
+    def start(self, access: Access) -> "Provider":
         from .local import LocalProvider
 
-        return LocalProvider(config, self.install)
+        return LocalProvider(access, self.install)
 
     def status(self, env: Mapping[str, str]) -> str:
         from importlib.util import find_spec

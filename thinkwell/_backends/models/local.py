@@ -5,7 +5,6 @@ import os
 from typing import Any
 
 from thinkwell._backends.support import cache_hint, refuse_others
-from thinkwell._config import Config
 from thinkwell._errors import AgentError, AgentTimeoutError, UnsupportedError, fatal, shorten
 from thinkwell._util.json import Json, to_text
 from thinkwell._util.waiting import Promise, start_thread
@@ -13,6 +12,7 @@ from thinkwell._values.events import Message, Thought
 from thinkwell._values.items import Item, Reasoning
 from thinkwell._values.usage import tokens
 
+from .connectors import Access
 from .plain_chat import PlainChat
 from .provider import Abandoned, Control, Job, ModelRequest, Provider, Reply
 
@@ -29,10 +29,9 @@ _orphans: list[Any] = []
 
 class LocalProvider(Provider):
     model: str
-    is_small = True
 
-    def __init__(self, config: Config, install: str) -> None:
-        if config.api_key or config.base_url:
+    def __init__(self, access: Access, install: str) -> None:
+        if access.api_key or access.base_url:
             raise UnsupportedError(f"{_WHO} has no server. Leave out api_key= and base_url=.")
         is_set = "RUST_LOG" in os.environ
         os.environ.setdefault("RUST_LOG", "error")  # The engine reads it once, on import.
@@ -46,9 +45,9 @@ class LocalProvider(Provider):
                 os.environ.pop("RUST_LOG", None)
         self._hub: Any = huggingface_hub
         self._engine: Any = mistralrs
-        self._timeout = config.timeout
+        self._timeout = access.timeout
         self._runner: Any = None
-        self.model = config.options.get("model", DEFAULT_MODEL)
+        self.model = access.model or DEFAULT_MODEL
 
     def wait_until_ready(self) -> None:
         folder = self._folder()
@@ -142,7 +141,7 @@ class LocalProvider(Provider):
             advice = f"It takes {self._window:,} tokens. Send less, or simplify the schema."
             raise AgentError(f"The local model refused the request: {error}\n{advice}") from None
         for chunk in chunks:
-            if control.cancelled.done:
+            if control.deadline.cancelled.done:
                 raise Abandoned
             delta = chunk.choices[0].delta
             for text, pieces, event in (

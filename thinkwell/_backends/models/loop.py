@@ -5,6 +5,8 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from thinkwell._backends.seam import (
+    ACCEPTED,
+    TURN_OVER,
     Ended,
     Event,
     Inbox,
@@ -13,9 +15,12 @@ from thinkwell._backends.seam import (
     ToolCall,
     ToolReply,
     ToolSpec,
+    post_tool_end,
+    post_tool_start,
 )
 from thinkwell._util.json import to_text
-from thinkwell._values.events import Message, Thought, ToolDone, ToolStart, ToolUpdate
+from thinkwell._util.waiting import Deadline
+from thinkwell._values.events import Message, Thought
 from thinkwell._values.items import (
     FunctionCall,
     FunctionCallOutput,
@@ -34,6 +39,7 @@ from thinkwell._values.response import (
     Response,
     status_of,
 )
+from thinkwell._values.usage import Usage
 
 from .history import History, check_fits
 from .memory import MEMORY_TOOLS
@@ -45,11 +51,13 @@ log = logging.getLogger("thinkwell")
 class Limits(NamedTuple):
     context_window: int | None
     max_iterations: int
-    stop_at_result: bool
 
 
 class Loop:
-    """The first request is prepared at once, so what is wrong with it raises in the caller."""
+    """Asks the model, has its tool calls run, and asks again, until it replies without one.
+
+    The first request is prepared at once, so that what is wrong with it raises in the caller.
+    """
 
     def __init__(
         self,
@@ -57,17 +65,24 @@ class Loop:
         limits: Limits,
         setup: Setup,
         history: History,
+        rounds: int,
         prompt: Prompt,
-        inbox: Inbox,
-        control: Control,
+        post: Inbox,
+        deadline: Deadline,
     ) -> None:
+        #: The rounds of tool calls that the whole turn has had, earlier prompts included.
+        self.rounds = rounds
+        #: The history that the conversation goes on from, if the turn has a result.
+        self.to_keep: History | None = None
         self._provider = provider
         self._limits = limits
         self._setup = setup
         self._history = history
         self._prompt = prompt
-        self._inbox = inbox
-        self._control = control if prompt.answer is None else control._replace(emit=self._emit)
+        self._post = post
+        self._control = Control(post if prompt.answer is None else self._emit, deadline)
+        self._usage: Usage | None = None
+        self._is_answered = False
         self._options = prompt.options.copy()
         if prompt.is_retry:
             self._options.pop("continuation_token", None)
@@ -78,26 +93,30 @@ class Loop:
     def run(self) -> Ended:
         if self._prompt.is_retry:
             self._control.emit(Created())
-        rounds = 0
         while True:
             reply = self._request()
             calls = [item for item in reply.output if isinstance(item, FunctionCall)]
             is_paused = reply.stop_reason == "paused"
             goes_on = is_paused or (calls and reply.stop_reason == "end_turn")
-            if self._prompt.is_direct or not goes_on or rounds == self._limits.max_iterations:
+            if self._prompt.is_direct or not goes_on or self._is_out_of_rounds():
                 return self._end(reply, is_broken_off=bool(goes_on) and not self._prompt.is_direct)
             self._history.add(reply.output)
-            finals = [self._call(call) for call in calls]
-            if any(finals) and self._limits.stop_at_result:
+            replies = [self._call(call, calls[index + 1 :]) for index, call in enumerate(calls)]
+            if any(reply.ends_turn for reply in replies):
                 return Ended("end_turn")
-            rounds += 1
-            if is_last := rounds == self._limits.max_iterations:
-                log.warning("The model used its %d max_iterations, and must now answer.", rounds)
-            self._job = self._prepare(with_tools=not is_last)
+            self.rounds += 1
+            if self._is_out_of_rounds():
+                log.warning(
+                    "The model used its %d max_iterations, and must now answer.", self.rounds
+                )
+            self._job = self._prepare()
+
+    def _is_out_of_rounds(self) -> bool:
+        return self.rounds == self._limits.max_iterations
 
     def _begin(self) -> Job:
         prompt, history, items = self._prompt, self._history, self._prompt.input
-        if not items and not prompt.is_direct:  # So the request before the last reply goes on.
+        if not items and not prompt.is_direct:  # It resumes a reply that was cut short.
             self._asked = history.resumed(self._options)._replace(streams=prompt.streams)
             return self._provider.prepare(self._asked)
         if prompt.answer is None and "response_format" in self._options and not prompt.is_retry:
@@ -107,10 +126,10 @@ class Loop:
             # In the caller's own tool loop, an earlier request had the hint in another place.
             history.is_edited |= prompt.is_direct and bool(hint)
         history.begin_turn(items, is_retry=prompt.is_retry)
-        return self._prepare(with_tools=True)
+        return self._prepare()
 
-    def _prepare(self, *, with_tools: bool) -> Job:
-        prompt, history = self._prompt, self._history
+    def _prepare(self) -> Job:
+        prompt, history, with_tools = self._prompt, self._history, not self._is_out_of_rounds()
         window = self._limits.context_window or self._provider.context_window(self._model)
         if prompt.answer and not (prompt.answer.tool and with_tools):
             form = prompt.answer.schema
@@ -141,11 +160,12 @@ class Loop:
         return [*tools, *(tool for tool in MEMORY_TOOLS if tool.name not in taken)]
 
     def _request(self) -> Reply:
-        if self._control.cancelled.done:
+        if self._control.deadline.cancelled.done:
             raise Abandoned
         reply = self._job(self._control)
         self._options.pop("continuation_token", None)
-        self._inbox.meter.add(reply.usage)
+        self._usage = self._usage + reply.usage if self._usage else reply.usage
+        self._post(reply.usage)
         if not self._prompt.is_direct:
             self._history.calibrate(self._asked, reply.usage.input_tokens)
         self._output += reply.output
@@ -155,26 +175,35 @@ class Loop:
 
     def _emit(self, event: Event) -> None:
         if not isinstance(event, CallEvent):
-            self._inbox.post(event)
+            self._post(event)
 
-    def _call(self, call: FunctionCall) -> bool:
-        """Add the tool's result to the history, and say whether it was the answer."""
-        post = self._inbox.post
-        post(ToolStart(call.call_id, call.name, "other", call.arguments))
+    def _call(self, call: FunctionCall, later: Sequence[FunctionCall]) -> ToolReply:
+        """Have a tool run, and add its result to the history."""
+        request, answer = ToolCall(call.name, call.arguments), self._prompt.answer
+        may_answer = answer is not None and call.name == answer.tool and not self._is_answered
+        if may_answer:
+            # Once an answer is accepted the turn can end at any moment, so be ready beforehand.
+            as_accepted = self._history.copy()
+            as_accepted.add(
+                [_output(call, ACCEPTED), *(_output(each, TURN_OVER) for each in later)]
+            )
+            self.to_keep = as_accepted
+        post_tool_start(self._post, call.call_id, request)
         is_callers = any(tool.name == call.name for tool in self._prompt.tools)
         reply = None if is_callers else self._history.memory.serve(call.name, call.arguments)
-        reply = reply or self._ask(ToolCall(call.name, call.arguments))
-        post(ToolUpdate(call.call_id, "failed" if reply.is_error else "completed", reply.text))
-        post(ToolDone(call.call_id, "failed" if reply.is_error else "completed"))
-        output = FunctionCallOutput(call.call_id, reply.text, reply.is_error)
-        self._history.add([output])
+        reply = reply or self._ask(request)
+        if may_answer:
+            self._is_answered = not reply.is_error
+            self.to_keep = self.to_keep if self._is_answered else None
+        post_tool_end(self._post, call.call_id, reply)
+        self._history.add([output := _output(call, reply)])
         self._output.append(output)
-        return reply.final
+        return reply
 
     def _ask(self, call: ToolCall) -> ToolReply:
-        cancelled = self._control.cancelled
-        cancelled.then(lambda _: call.reply.resolve(ToolReply("")))
-        self._inbox.post(call)
+        cancelled = self._control.deadline.cancelled
+        cancelled.then(lambda _: call.reply.resolve(TURN_OVER))
+        self._post(call)
         call.reply.wait(None)
         if cancelled.done:
             raise Abandoned
@@ -195,14 +224,20 @@ class Loop:
             reply.model or self._model,
             status_of(stop_reason),
             tuple(self._output),
-            self._inbox.meter.usage,
+            self._usage or reply.usage,
             continuation_token=reply.continuation_token,
         )
-        return Ended(stop_reason, response=response)
+        if stop_reason != "refusal":
+            self.to_keep = self._history
+        return Ended(stop_reason, response=response, is_out_of_rounds=self._is_out_of_rounds())
+
+
+def _output(call: FunctionCall, reply: ToolReply) -> FunctionCallOutput:
+    return FunctionCallOutput(call.call_id, reply.text, reply.is_error)
 
 
 def _events(reply: Reply) -> Iterator[Event]:
-    """What a stream has not told of the reply."""
+    """The events of a reply that have not been streamed already."""
     for item in reply.output:
         if isinstance(item, FunctionCall):
             if not reply.was_streamed:

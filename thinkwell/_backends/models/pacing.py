@@ -89,5 +89,5 @@ def _check_wait(wait: float, error: ThinkwellError, control: Control) -> None:
 
 
 def _sleep(seconds: float, control: Control) -> None:
-    if control.cancelled.wait(seconds):
+    if control.deadline.cancelled.wait(seconds):
         raise Abandoned

@@ -9,7 +9,7 @@ from typing import Any
 
 from thinkwell._errors import UnsupportedError, per_item
 from thinkwell._schema.references import as_definition, object_schema
-from thinkwell._util.json import Json, dig, parse, to_text
+from thinkwell._util.json import Json, parse, to_text
 from thinkwell._values.items import (
     FunctionCall,
     FunctionCallOutput,
@@ -18,10 +18,9 @@ from thinkwell._values.items import (
     MessageItem,
     model_says,
 )
+from thinkwell._values.options import chosen_tool
 
-from .provider import ModelRequest
-
-_numbers = itertools.count(1)
+from .provider import ModelRequest, new_call_id
 
 
 class PlainChat:
@@ -44,7 +43,7 @@ class PlainChat:
     def read(self, text: str) -> Item:
         match parse(text) if self.has_tools else None:
             case {"call": name, "arguments": arguments}:
-                return FunctionCall(f"call_{next(_numbers)}", name, arguments)
+                return FunctionCall(new_call_id(), name, arguments)
             case {"reply": reply}:
                 return model_says(reply if self._format is None else to_text(reply))
         return model_says(text)
@@ -60,7 +59,7 @@ class PlainChat:
         choices = [
             {"call": {"const": name}, "arguments": embedded(f"tool-{name}", schema)}
             for name, _, schema in request.tools
-            if dig(choice, "function", "name") in (None, name)
+            if chosen_tool(request.options) in (None, name)
         ]
         if choice == "auto" and not request.answer_tool:
             choices.append({"reply": embedded("reply", self._format or {"type": "string"})})

@@ -7,6 +7,7 @@ import ssl
 import weakref
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from typing import Any
 from urllib.parse import SplitResult, unquote, urlsplit
 
 from thinkwell._util.forking import drop_sockets
@@ -35,7 +36,7 @@ class Pool:
 
     @contextmanager
     def post(
-        self, target: str, headers: dict[str, str], body: bytes, cancelled: Promise[None]
+        self, target: str, headers: dict[str, str], body: bytes, cancelled: Promise[Any]
     ) -> Iterator[http.client.HTTPResponse]:
         """The connection is used again if the response was read to its end."""
         if self.proxy and not self._tls:

@@ -1,11 +1,12 @@
 """A provider answers one request at a time, and remembers nothing."""
 
+import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeAlias
 
 from thinkwell._backends.seam import Event, ToolSpec
-from thinkwell._util.waiting import Deadline, Promise
+from thinkwell._util.waiting import Deadline
 from thinkwell._values.items import Item
 from thinkwell._values.options import Options
 from thinkwell._values.usage import Usage
@@ -44,7 +45,6 @@ class Control(NamedTuple):
     """How a request in flight reports, and is stopped."""
 
     emit: Emit
-    cancelled: Promise[None]
     deadline: Deadline
 
 
@@ -55,12 +55,19 @@ class Abandoned(Exception):
 Job: TypeAlias = Callable[[Control], Reply]
 
 
+_call_numbers = itertools.count(1)
+
+
+def new_call_id() -> str:
+    """An id for a tool call that came without one."""
+    return f"call_{next(_call_numbers)}"
+
+
 class Provider(ABC):
     #: For a plan that names none.
     model: str | None = None
     #: Whether every model behind it can call tools.
     always_takes_tools = False
-    is_small = False
 
     def wait_until_ready(self) -> None:  # noqa: B027
         """Finish starting up."""

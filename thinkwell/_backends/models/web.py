@@ -87,12 +87,12 @@ class WebProvider(Provider):
                 if log.isEnabledFor(logging.DEBUG):
                     shown = without_authorizations(self._redact(body.decode()))
                     log.debug("-> %s %s", target.partition("?")[0], shown)
-                with self._pool.post(target, headers, body, control.cancelled) as response:
+                with self._pool.post(target, headers, body, control.deadline.cancelled) as response:
                     if response.status < 300:
                         return self._receive(api, response, control)
                     target = self._redirect_or_raise(response, target)
         except (OSError, http.client.HTTPException) as error:
-            if control.cancelled.done:
+            if control.deadline.cancelled.done:
                 raise Abandoned from None
             raise self._connection_error(error) from error
         except LineTooLong:
@@ -156,9 +156,9 @@ class WebProvider(Provider):
         problem = f"answered {status}: {self._detail(text)}"
         # Once the key has worked, a 403 is about the one request.
         is_barred = status == 403 and not self._pace.successes
-        if status == 401 or is_barred or self._api.bad_key_mark in text:
+        if status == 401 or is_barred or _is_marked(text, self._api.bad_key_mark):
             raise AuthenticationError(f"{self._who} {problem}\n{self._key_advice}")
-        if status in (402, 404, 405, 407) or self._api.no_credit_mark in text:
+        if status in (402, 404, 405, 407) or _is_marked(text, self._api.no_credit_mark):
             raise fatal(self._error(problem, "Check the model, the base URL and your account."))
         verdict = response.headers.get("x-should-retry")
         if verdict == "false" or not (
@@ -194,3 +194,7 @@ class WebProvider(Provider):
         report = dig(report, "error") or report
         report = dig(report, "message") or report
         return shorten(self._redact(as_text(report)), 1000)
+
+
+def _is_marked(text: str, mark: str | None) -> bool:
+    return mark is not None and mark in text

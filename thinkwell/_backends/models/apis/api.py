@@ -6,8 +6,10 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import Any, NamedTuple
 
+from thinkwell._backends.support import cannot_honour
 from thinkwell._errors import UnsupportedError
-from thinkwell._util.json import Json, to_text
+from thinkwell._util.json import Json
+from thinkwell._util.text import ask_for_json
 from thinkwell._values.items import FunctionCall, Item, Original
 from thinkwell._values.options import NativeTool, Options, ResponseFormat
 
@@ -36,8 +38,8 @@ class Api(ABC):
     #: Patterns for the start of a model's name, with its context window. The first match holds.
     windows: Sequence[tuple[str, int]]
     #: What an error's body holds when its status does not tell.
-    bad_key_mark = "\0"
-    no_credit_mark = "\0"
+    bad_key_mark: str | None = None
+    no_credit_mark: str | None = None
 
     def __init__(self, env: Mapping[str, str]) -> None:
         self.env = env
@@ -80,7 +82,7 @@ class Api(ABC):
         return original.payload if original and original.api == self.name else None
 
     def unsupported(self, what: str, cure: str = "Leave it out.") -> UnsupportedError:
-        return UnsupportedError(f"{self.name} cannot honour {what}. {cure}")
+        return cannot_honour(self.name, what, cure)
 
     def native_tool(self, tool: NativeTool, known: Mapping[str, Json]) -> Json:
         if tool["capability"] not in known:
@@ -103,13 +105,8 @@ def present(**fields: Any) -> Json:
     return {name: value for name, value in fields.items() if value not in (None, {}, [])}
 
 
-def ask_for_json(options: Options) -> str:
-    schema = options["response_format"].get("schema")
-    return (
-        f"Answer as JSON that fits this JSON Schema:\n{to_text(schema)}"
-        if schema
-        else "Answer as JSON."
-    )
+def ask_for_format(options: Options) -> str:
+    return ask_for_json(options["response_format"].get("schema"))
 
 
 def described(form: ResponseFormat) -> Json:

@@ -21,8 +21,8 @@ from thinkwell._values.options import Options
 from thinkwell._values.response import ArgumentsDelta, CallStart
 from thinkwell._values.usage import tokens
 
-from ..provider import Emit, ModelRequest, Reply
-from .api import Failed, Post, Unfinished, ask_for_json, finished, present, text
+from ..provider import Emit, ModelRequest, Reply, new_call_id
+from .api import Failed, Post, Unfinished, ask_for_format, finished, present, text
 from .openai import OpenAIStyle, function, output_text
 
 _LACKING = {"continuation_token", "previous_response_id", "native_tools"}
@@ -30,8 +30,6 @@ _STOP_REASONS = {"length": "max_tokens", "model_length": "max_tokens", "content_
 _FAILURES = ("error", "abort", "aborted", "cancelled", "insufficient_system_resource")
 # Servers differ in what they call it.
 _THOUGHTS = ("reasoning_content", "reasoning")
-
-_numbers = itertools.count(1)
 
 
 class ChatCompletions(OpenAIStyle):
@@ -43,7 +41,7 @@ class ChatCompletions(OpenAIStyle):
     def json_hint(self, request: ModelRequest) -> str:
         # These servers hold the model to a schema without showing it to the model.
         has_schema = "schema" in request.options["response_format"]
-        return ask_for_json(request.options) if has_schema else super().json_hint(request)
+        return ask_for_format(request.options) if has_schema else super().json_hint(request)
 
     def takes_schema(self, schema: Json) -> bool:
         return True
@@ -82,7 +80,7 @@ class ChatCompletions(OpenAIStyle):
         if said := message.get("content") or message.get("refusal"):
             output.append(model_says(text(said), self.keep(message)))
         for call in message.get("tool_calls") or ():
-            call = {**call, "id": text(call.get("id") or f"call_{next(_numbers)}")}
+            call = {**call, "id": text(call.get("id") or new_call_id())}
             name, arguments = text(call["function"]["name"]), call["function"].get("arguments", "")
             output.append(function_call(call["id"], name, arguments, self.keep(call)))
         reason = _STOP_REASONS.get(choice.get("finish_reason"), "end_turn")
@@ -182,7 +180,7 @@ def _add_to_call(calls: dict[object, Json], piece: Json, emit: Emit) -> None:
     if index in calls and piece.get("id") not in (None, "", calls[index]["id"]):
         calls[object()] = calls.pop(index)  # Some servers give every call the same index.
     if index not in calls:
-        id = piece.get("id") or f"call_{next(_numbers)}"
+        id = piece.get("id") or new_call_id()
         calls[index] = {**piece, "id": id, "function": {"name": function["name"], "arguments": []}}
         emit(CallStart(id, function["name"]))
     if arguments := function.get("arguments"):

@@ -2,7 +2,7 @@
 
 import re
 
-from thinkwell._errors import UnsupportedError
+from thinkwell._backends.support import cannot_honour
 from thinkwell._util.json import Json
 from thinkwell._values.options import Options
 
@@ -29,29 +29,33 @@ class Claude:
         if effort == "none" or budget == 0:
             return self._no_thinking(), None
         if effort == "minimal":
-            raise self._unsupported('the effort "minimal"', 'Use "low".')
+            raise cannot_honour(self._name, 'the effort "minimal"', 'Use "low".')
         if effort and self._version < (4, 6) and "opus-4-5" not in self._name:
-            raise self._unsupported("an effort", "Give thinking a budget_tokens instead.")
+            raise cannot_honour(self._name, "an effort", "Give thinking a budget_tokens instead.")
         if budget is None and self._version >= (4, 6):
             return {"type": "adaptive", "display": "summarized"}, effort
         if self._is_known and self._version > (4, 6):
-            raise self._unsupported("a thinking budget", 'Give an effort, as in thinking="high".')
+            raise cannot_honour(
+                self._name, "a thinking budget", 'Give an effort, as in thinking="high".'
+            )
         budget = budget or _DEFAULT_BUDGET
         if not _LEAST_BUDGET <= budget < options.get("max_output_tokens", budget + 1):
             cure = f"Give one of at least {_LEAST_BUDGET}, and below max_output_tokens."
-            raise self._unsupported(f"a thinking budget of {budget}", cure)
+            raise cannot_honour(self._name, f"a thinking budget of {budget}", cure)
         return {"type": "enabled", "budget_tokens": budget, "display": "summarized"}, effort
 
     def check(self, options: Options, thinking_type: str | None) -> None:
         if "temperature" in options:
             if self._is_known and self._version > (4, 6):
-                raise self._unsupported("temperature", "Leave it out.")
+                raise cannot_honour(self._name, "temperature")
             if thinking_type in ("adaptive", "enabled") or options["temperature"] > 1:
-                raise self._unsupported("a temperature above 1, or with thinking", "Leave it out.")
+                raise cannot_honour(self._name, "a temperature above 1, or with thinking")
         if options.get("tool_choice", "auto") != "auto":
             is_refused = self.binds_thinking and "haiku" not in self._name
             if is_refused or thinking_type == "enabled":
-                raise self._unsupported("a forced tool_choice", "Ask for the tool in the prompt.")
+                raise cannot_honour(
+                    self._name, "a forced tool_choice", "Ask for the tool in the prompt."
+                )
 
     def native_tools(self) -> dict[str, Json]:
         versions = {"web_search": "20260318", "web_fetch": "20260318", "code_execution": "20260521"}
@@ -65,8 +69,5 @@ class Claude:
 
     def _no_thinking(self) -> Json:
         if self._always_thinks:
-            raise self._unsupported('the effort "none"', 'It always thinks. Use "low".')
+            raise cannot_honour(self._name, 'the effort "none"', 'It always thinks. Use "low".')
         return {"type": "between_tools" if "sonnet-5-5" in self._name else "disabled"}
-
-    def _unsupported(self, what: str, cure: str) -> UnsupportedError:
-        return UnsupportedError(f"{self._name} cannot honour {what}. {cure}")

@@ -20,11 +20,11 @@ from thinkwell._values.items import (
     function_call,
     model_says,
 )
-from thinkwell._values.options import NativeTool, Options
+from thinkwell._values.options import NativeTool, Options, chosen_tool
 from thinkwell._values.response import ArgumentsDelta, CallStart
 from thinkwell._values.usage import tokens, total
 
-from ..provider import Emit, ModelRequest, Reply
+from ..provider import Emit, ModelRequest, Reply, new_call_id
 from .api import (
     Failed,
     Post,
@@ -50,8 +50,6 @@ _STOP_REASONS = {
     **dict.fromkeys(REFUSALS, "refusal"),
     "MALFORMED_FUNCTION_CALL": "malformed",
 }
-
-_numbers = itertools.count(1)
 
 
 class GenerateContent(GoogleStyle):
@@ -176,7 +174,7 @@ class GenerateContent(GoogleStyle):
 
 
 def _with_id(call: Json) -> Json:
-    call.setdefault("id", f"call_{next(_numbers)}")
+    call.setdefault("id", new_call_id())
     return call
 
 
@@ -205,6 +203,6 @@ def _joined(parts: list[Json]) -> Iterator[Json]:
 
 def _tool_choice(options: Options) -> Json | None:
     choice = options.get("tool_choice")
-    if name := dig(choice, "function", "name"):
+    if name := chosen_tool(options):
         return {"mode": "ANY", "allowedFunctionNames": [name]}
     return {"mode": "ANY" if choice == "required" else "AUTO"} if choice else None

@@ -17,7 +17,7 @@ from thinkwell._values.items import (
     model_says,
     parse_arguments,
 )
-from thinkwell._values.options import NativeTool, Options
+from thinkwell._values.options import NativeTool, Options, chosen_tool
 from thinkwell._values.response import ArgumentsDelta, CallStart
 from thinkwell._values.usage import tokens, total
 
@@ -237,6 +237,6 @@ def _format(options: Options) -> Json | None:
 
 def _tool_choice(options: Options) -> Json | str | None:
     choice = options.get("tool_choice")
-    if name := dig(choice, "function", "name"):
+    if name := chosen_tool(options):
         return {"allowed_tools": {"mode": "any", "tools": [name]}}
     return ("any" if choice == "required" else "auto") if choice else None

@@ -20,7 +20,7 @@ from thinkwell._values.items import (
     model_says,
     parse_arguments,
 )
-from thinkwell._values.options import NativeTool, Options
+from thinkwell._values.options import NativeTool, Options, chosen_tool
 from thinkwell._values.response import ArgumentsDelta, CallStart
 from thinkwell._values.usage import tokens, total
 
@@ -30,7 +30,7 @@ from .api import (
     Post,
     Unfinished,
     arguments_object,
-    ask_for_json,
+    ask_for_format,
     by_role,
     described,
     finished,
@@ -67,7 +67,7 @@ class Messages(Api):
     no_credit_mark = "credit balance is too low"
 
     def json_hint(self, request: ModelRequest) -> str:
-        return "" if self._format(request.options) else ask_for_json(request.options)
+        return "" if self._format(request.options) else ask_for_format(request.options)
 
     def build(self, request: ModelRequest) -> Post:
         options, model = request.options, Claude(request.model)
@@ -239,7 +239,7 @@ def _function(tool: ToolSpec, is_answer: bool) -> Json:
 
 def _tool_choice(options: Options) -> Json | None:
     choice = options.get("tool_choice")
-    if name := dig(choice, "function", "name"):
+    if name := chosen_tool(options):
         return {"type": "tool", "name": name}
     return {"type": "any" if choice == "required" else "auto"} if choice else None
 

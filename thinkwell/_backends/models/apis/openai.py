@@ -9,7 +9,7 @@ from thinkwell._values.items import FunctionCallOutput, MessageItem
 from thinkwell._values.options import Options, ResponseFormat
 
 from ..provider import ModelRequest
-from .api import Api, ask_for_json, present
+from .api import Api, ask_for_format, present
 from .strict import for_openai
 
 
@@ -19,10 +19,12 @@ class OpenAIStyle(Api):
     def json_hint(self, request: ModelRequest) -> str:
         form = request.options["response_format"]
         if "schema" in form:
-            return "" if self.takes_schema(form["schema"]) else ask_for_json(request.options)
+            return "" if self.takes_schema(form["schema"]) else ask_for_format(request.options)
         # JSON mode is refused unless a message asks for JSON.
         said = (item.text for item in request.items if isinstance(item, MessageItem))
-        return "" if any("json" in text.lower() for text in said) else ask_for_json(request.options)
+        return (
+            "" if any("json" in text.lower() for text in said) else ask_for_format(request.options)
+        )
 
     def takes_schema(self, schema: Json) -> bool:
         return schema.get("type") == "object"

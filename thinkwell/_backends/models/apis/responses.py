@@ -18,7 +18,7 @@ from thinkwell._values.items import (
     function_call,
     model_says,
 )
-from thinkwell._values.options import NativeTool, Options
+from thinkwell._values.options import NativeTool, Options, chosen_tool
 from thinkwell._values.response import ArgumentsDelta, CallStart
 from thinkwell._values.usage import tokens
 
@@ -52,7 +52,7 @@ class Responses(OpenAIStyle):
             raise self.unsupported("temperature while it reasons", "Leave out one of the two.")
         tools = [{"type": "function", **function(tool)} for tool in request.tools]
         tools += map(self._native_tool, options.get("native_tools", ()))
-        if name := dig(choice, "function", "name"):
+        if name := chosen_tool(options):
             choice = {"type": "function", "name": name}
         body = {
             "model": request.model,

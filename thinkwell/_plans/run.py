@@ -1,0 +1,83 @@
+"""Makes a plan ready for a turn."""
+
+from typing import TYPE_CHECKING, Any
+
+from thinkwell._backends.seam import Prompt
+from thinkwell._schema import Checked
+from thinkwell._turns.briefing import Briefing, brief
+from thinkwell._turns.judge import Judge
+from thinkwell._turns.scopes import ConversationScope
+from thinkwell._turns.task import Task
+from thinkwell._util.text import paragraphs
+from thinkwell._values.items import user_says
+from thinkwell._values.options import PlanOptions, check_plan_options, model_options
+
+from .fingerprint import fingerprint
+from .parts import PlanParts
+
+if TYPE_CHECKING:
+    from thinkwell._cache import Cache
+
+
+class PlanRun:
+    """One run of a plan. Its turn has not begun, or is already over if the cache had the answer."""
+
+    def __init__(
+        self,
+        scope: ConversationScope,
+        cache: "Cache | None",
+        parts: PlanParts,
+        options: PlanOptions,
+        *,
+        streams: bool,
+    ) -> None:
+        self._scope = scope
+        self._checker = parts.checker
+        self.turn = scope.new_turn(_task(scope, parts, options, streams=streams))
+        #: Runs with the same key would get the same answer from the cache.
+        self.cache_key: str | None = None
+        if cache:
+            with self.turn.failing():
+                self.cache_key = cache.key(self.turn.task, fingerprint(parts, scope.engine.tools))
+                cache.serve(self.turn, self.cache_key, parts.checker, parts.text())
+
+    def wait(self) -> Any:
+        """Run the turn on this thread, and return its value."""
+        return self._scope.run(self.turn).value
+
+    def share(self, outcome: object) -> None:
+        """Take the outcome of a run with the same key, if it is an answer."""
+        if isinstance(outcome, Checked):
+            with self.turn.failing():
+                self.turn.outcome.resolve(self._checker.check(outcome.data))
+
+
+def briefing_for(scope: ConversationScope, parts: PlanParts) -> Briefing:
+    engine = scope.engine
+    tools = list({tool.spec.name: tool for tool in (*engine.tools, *parts.tools)}.values())
+    return brief(engine.capabilities, scope.persistent, tools, parts.skills, parts.checker)
+
+
+def render(parts: PlanParts, briefing: Briefing) -> str:
+    return paragraphs(parts.text(), briefing.tools_text, briefing.answer_text)
+
+
+def _task(
+    scope: ConversationScope, parts: PlanParts, options: PlanOptions, *, streams: bool
+) -> Task:
+    check_plan_options(options)
+    engine, briefing = scope.engine, briefing_for(scope, parts)
+    assert briefing.answer
+    chosen = engine.options | model_options(options.get("model"), options.get("thinking"))
+    chosen.pop("response_format", None)  # The plan's type takes its place.
+    message, record = user_says(render(parts, briefing), *parts.images), engine.new_record()
+    return Task(
+        Prompt([message], briefing.listed, chosen, briefing.answer, streams),
+        briefing.tools,
+        Judge(parts.checker, briefing.answer, options.get("retries", 2), record),
+        record,
+        options.get("timeout"),
+        options.get("tool_errors", "report"),
+        parts.cwd,
+        engine.instructions,
+    )

@@ -1,0 +1,90 @@
+"""The one place that sees all that happens in a turn."""
+
+import logging
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeAlias
+
+from thinkwell._backends.seam import Event, Prompt, ToolReply
+from thinkwell._errors import shorten
+from thinkwell._util.json import to_text
+from thinkwell._values.items import MessageItem
+from thinkwell._values.permissions import PermissionRequest
+from thinkwell._values.usage import Meter, Usage
+
+log = logging.getLogger("thinkwell")
+
+
+class ToolRun(NamedTuple):
+    """A call of one of the user's tools, and what the agent was told."""
+
+    name: str
+    arguments: Any
+    reply: ToolReply
+
+
+class Rejection(NamedTuple):
+    """A wrong answer."""
+
+    value: Any
+    problems: list[str]
+
+
+class Denial(NamedTuple):
+    """A refused request. `setting` names what refused it, unless it just came after the answer."""
+
+    request: PermissionRequest
+    setting: str | None
+
+
+Happening: TypeAlias = Prompt | Event | ToolRun | Rejection | Denial | Usage
+#: It is called on any thread, the backend's included, so it must be quick and must not raise.
+Observer: TypeAlias = Callable[[Happening], None]
+
+
+class Record:
+    """Keeps a turn's usage, rejections and denials, and tells its observers of everything."""
+
+    def __init__(self, agents_meter: Meter, redact: Callable[[str], str]) -> None:
+        self.meter = Meter(agents_meter)
+        self.rejected: list[Rejection] = []
+        self.denied: list[Denial] = []
+        self.observers: list[Observer] = []
+        self.redact = redact
+        if log.isEnabledFor(logging.DEBUG):
+            self.observers.append(lambda happening: log.debug("%s", _line(happening, redact)))
+
+    def note(self, happening: Happening) -> None:
+        if isinstance(happening, _KEPT):
+            self._keep(happening)
+        for observer in self.observers:
+            observer(happening)
+
+    def _keep(self, happening: Usage | Rejection | Denial) -> None:
+        if isinstance(happening, Usage):
+            self.meter.add(happening)
+        elif isinstance(happening, Rejection):
+            self.rejected.append(happening)
+        else:
+            self.denied.append(happening)
+            log.warning("Denied %s", self.explain(happening))
+
+    def explain(self, denial: Denial) -> str:
+        """What was denied and why, and the cure."""
+        kind, title = denial.request.kind, shorten(self.redact(denial.request.title))
+        what = f"the agent's {kind} request {title!r}"
+        if denial.setting is None:
+            return f"{what} because it came after the answer. Ask for the work to be done first."
+        return (
+            f"{what} because of {denial.setting}. To allow it, pass open() permissions= that "
+            f"include {kind!r}."
+        )
+
+
+_KEPT = (Usage, Rejection, Denial)
+
+
+def _line(happening: Happening, redact: Callable[[str], str]) -> str:
+    if isinstance(happening, Prompt):  # Its options may hold keys.
+        said = [item.text for item in happening.input if isinstance(item, MessageItem)]
+        return f"turn: Prompt({shorten(redact(to_text(said)))})"
+    return f"turn: {shorten(redact(repr(happening)))}"
