@@ -121,7 +121,10 @@ def test_a_session_changes_type_and_tools_and_remembers(name, model):
     with thinkwell.open(name) as agent, agent.create_session(system_prompt="Be Zeno.") as session:
         assert session.think(Count).text("First question").run() == {"count": 1}
         plan = session.think(list[str]).text("Second question")
-        assert plan.tool("colour", "A colour", lambda thing: f"{thing} is azure").run() == ["blue"]
+        stream = plan.tool("colour", "A colour", lambda thing: f"{thing} is azure").stream()
+        started = [(event.title, event.input) for event in stream if event.type == "tool_start"]
+        assert started == [("colour", {"thing": "sky"}), ("return_result", {"result": ["blue"]})]
+        assert stream.result() == ["blue"]
         assert agent.usage.output_tokens >= 20 and agent.usage.cached_input_tokens % 40 == 0
         assert agent.usage.input_tokens == agent.usage.cached_input_tokens * 2.5
     last = [seen for seen in model.requests if seen.results][-1]

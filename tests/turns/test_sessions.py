@@ -135,3 +135,26 @@ def test_closing_a_session_releases_a_caller_who_is_choosing_a_model(open_script
     ).start()
     with pytest.raises(thinkwell.CancelledError, match="session was closed"):
         session.think(int).run(model="small")
+
+
+@pytest.mark.parametrize(
+    ("name", "report"),
+    [
+        ("scripted", "title='thinkwell_call_tool', rawInput=whole"),
+        ("OpenCode", "title='thinkwell_call_tool', rawInput={'name': 'double'}"),
+        (
+            "gemini-cli",
+            "_meta={'gemini-cli': {'mcp': {'server_name': 'thinkwell', 'tool_name': 'call_tool'}}}",
+        ),
+    ],
+)
+def test_a_tool_starts_under_its_own_name_with_all_its_input(open_scripted, name, report):
+    source = f"""
+        whole = {{'name': 'double', 'arguments': {{'n': 2}}}}
+        update('tool_call', toolCallId='call', {report})
+        ask('other', 'thinkwell_call_tool')
+        call('double', n=2); answer(1)
+    """
+    plan = open_scripted({"name": name}).create_session().think(int).text(script(source))
+    [start] = plan.tool("double", "", lambda n: 2 * n).stream()
+    assert (start.title, start.input) == ("double", {"n": 2})

@@ -46,7 +46,7 @@ def unpacked_call(name: str, arguments: Any) -> tuple[str, Any]:
 
 def unpacked_event(event: ToolStart) -> ToolStart:
     """The event as it would be if the tool had been called directly."""
-    if not isinstance(dig(event.input, "name"), str):
+    if event.title != CALL_TOOL or not isinstance(dig(event.input, "name"), str):
         return event
     title, given = unpacked_call(event.title, event.input)
     return dataclasses.replace(event, title=title, input=given)

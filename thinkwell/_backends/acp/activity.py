@@ -1,6 +1,7 @@
 """Follows an agent's reports of its tool calls, and tells them as events."""
 
 from collections.abc import Callable, Collection
+from contextlib import suppress
 
 from thinkwell._util.json import Json
 from thinkwell._values.events import ThoughtEvent, ToolDone, ToolStart, ToolUpdate
@@ -39,7 +40,7 @@ class ToolActivity:
             self.started += 1
             self._unannounced.add(id)
         if id in self._unannounced:
-            if self._profile.sends_input_late and status == "pending" and not call.get("rawInput"):
+            if status == "pending" and self._awaits_input(call):
                 return
             self._announce(id, call)
         if content or not (starts or ends):
@@ -53,22 +54,44 @@ class ToolActivity:
         asked = params["toolCall"] if isinstance(params.get("toolCall"), dict) else {}
         id = str(asked.get("toolCallId"))
         call = _merged(_merged(self._calls.get(id, {}), {"_meta": params.get("_meta")}), asked)
-        if id in self._unannounced and (call.get("rawInput") or "rawInput" not in call):
-            self._announce(id, self._learn(id, call))
+        if id in self._unannounced:
+            self._learn(id, call)
+            if not self.our_tool(call) and (call.get("rawInput") or "rawInput" not in call):
+                self._announce(id, call)
         return call
+
+    def on_our_call(self, name: str, arguments: Json) -> None:
+        """Announce the report that was waiting for these arguments, if there is one."""
+        waiting = {
+            id: call
+            for id, call in self._calls.copy().items()
+            if id in self._unannounced and self.our_tool(call) == name
+        }
+        same = [id for id, call in waiting.items() if self._profile.our_input(call) == arguments]
+        for id in (same or list(waiting))[:1]:
+            self._post_start(ToolStart(id, name, "other", arguments))
+
+    def _awaits_input(self, call: Json) -> bool:
+        # A report may give only part of the input. For our own tools, the call itself has it all.
+        return self._profile.sends_input_late and bool(
+            self.our_tool(call) or not call.get("rawInput")
+        )
 
     def _learn(self, id: str, news: Json) -> Json:
         call = self._calls[id] = _merged(self._calls.get(id, {}), news)
         return call
 
     def _announce(self, id: str, call: Json) -> None:
-        self._unannounced.discard(id)
         if name := self.our_tool(call):
-            self._post(ToolStart(id, name, "other", self._profile.our_input(call)))
+            start = ToolStart(id, name, "other", self._profile.our_input(call))
         else:
-            self._post(
-                ToolStart(id, str(call.get("title") or ""), kind_of(call), call.get("rawInput"))
-            )
+            start = ToolStart(id, str(call.get("title") or ""), kind_of(call), call.get("rawInput"))
+        self._post_start(start)
+
+    def _post_start(self, start: ToolStart) -> None:
+        with suppress(KeyError):  # The reader's thread and the tool server's may both try.
+            self._unannounced.remove(start.id)
+            self._post(start)
 
 
 def _merged(call: Json, news: Json) -> Json:

@@ -159,6 +159,7 @@ class AcpConversation(Conversation):
         call = ToolCall(name, self._profile.tool_arguments(arguments, self._schemas.get(name, {})))
         if exchange := self._exchange:
             call.reply.then(lambda reply: self._deliver(exchange, name, reply, result))
+            exchange.activity.on_our_call(name, call.arguments)
             exchange.ask(call)
         else:
             result.resolve(self._tool_result(name, TURN_OVER))
