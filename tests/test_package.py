@@ -1,15 +1,19 @@
 """The public names, their types, and the built package."""
 
+import itertools
 import pickle
+import re
 import shutil
 import subprocess
 import sys
+import typing
 import zipfile
 
 import pytest
 from support.host import ROOT, run_python
 
 import thinkwell
+import thinkwell.testing
 
 ERRORS = [name for name in thinkwell.__all__ if name.endswith("Error")]
 
@@ -47,6 +51,42 @@ def test_the_exported_names():
     ]
 
 
+@pytest.mark.parametrize("module", [thinkwell, thinkwell.types, thinkwell.testing])
+def test_a_public_class_reports_a_public_module(module):
+    classes = [each for name in module.__all__ if isinstance(each := getattr(module, name), type)]
+    assert {each.__module__ for each in classes} == {module.__name__}
+
+
+def test_a_pickle_does_not_show_the_layout():
+    with thinkwell.testing.fake("Hi", RuntimeError), thinkwell.open("claude") as agent:
+        response = agent.run("Hello")
+        results = agent.map(agent.think(int).text, ["a"], errors="keep")
+        stored = pickle.dumps([response, agent.context.get_conversation(), results, agent.usage])
+    assert b"thinkwell.types" in stored and b"thinkwell._" not in stored
+
+
+def test_every_event_and_item_has_its_class_in_types():
+    unions = thinkwell.ThoughtEvent, thinkwell.ResponseEvent, thinkwell.types.Item
+    for member in itertools.chain(*map(typing.get_args, unions)):
+        assert getattr(thinkwell.types, member.__name__) is member
+
+
+def test_the_manual_lists_the_names_in_types():
+    table = (ROOT / "thinkwell/docs/types.md").read_text().partition("|---|")[2]
+    assert sorted(re.findall(r"`([A-Z]\w+)`", table)) == thinkwell.types.__all__
+
+
+def test_a_patch_of_open_holds():
+    probe = """
+import thinkwell
+from unittest import mock
+with mock.patch("thinkwell.open") as patched:
+    from thinkwell import testing
+    print(thinkwell.open is patched, thinkwell.Agent and thinkwell.open is patched)
+"""
+    assert run_python("-c", probe).stdout == "True True\n"
+
+
 @pytest.mark.parametrize("name", ERRORS)
 def test_an_error_survives_pickling(name):
     error = getattr(thinkwell, name)("Why.")
@@ -61,6 +101,7 @@ def test_importing_starts_nothing_and_loads_little():
 import logging, sys, threading, thinkwell
 thinkwell.open
 slow = {"jsonschema", "asyncio", "http.client", "sqlite3"} & sys.modules.keys()
+slow |= {"thinkwell._backends.acp", "thinkwell._backends.models"} & sys.modules.keys()
 print(slow or None, threading.active_count(), logging.getLogger("thinkwell").handlers)
 """
     assert run_python("-c", probe).stdout == "None 1 []\n"

@@ -160,6 +160,18 @@ def test_replay_in_another_checkout_starts_no_agent(journal, tmp_path, monkeypat
     assert len(journal.pids()) == 1
 
 
+def test_replay_renders_a_plan_as_the_live_model_does(create, api):
+    live, replay = create(api, cache=CACHE), create(api, cache=CACHE, cache_mode="replay")
+    assert live.think(int).render() == replay.think(int).render()
+    assert "return_result" not in replay.think(int).render()
+
+
+def test_replay_renders_for_the_local_model_without_loading_it(open_scripted):
+    open_scripted(cache=CACHE)
+    with thinkwell.open("local", cache=CACHE, cache_mode="replay") as agent:
+        assert agent.think(int).text("Count.").render() == "Count.\n\nAnswer as JSON."
+
+
 def test_what_replay_refuses(open_scripted):
     with pytest.raises(CacheError, match="does not exist"):
         open_scripted(cache=CACHE, cache_mode="replay")

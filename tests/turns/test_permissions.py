@@ -86,3 +86,12 @@ def test_a_bad_setting(open_scripted, permissions):
 def test_a_dict_of_switches_is_refused(open_scripted):
     with pytest.raises(ValueError, match="set of these tool kinds"):
         open_scripted(permissions={"read": True, "execute": False})
+
+
+@pytest.mark.parametrize("permissions", ["all", lambda request: True])
+def test_nothing_is_allowed_after_the_answer(open_scripted, journal, caplog, permissions):
+    session = open_scripted(permissions=permissions).create_session()
+    source = "note(early=ask('edit')); answer(1); note(late=ask('edit', 'Edit a'))"
+    assert session.think(int).text(script(source)).run() == 1
+    assert (journal.values("early"), journal.values("late")) == (["allow_once"], ["reject_once"])
+    assert "edit request 'Edit a' because it came after the answer" in caplog.text

@@ -6,6 +6,8 @@ import os
 import signal
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 from support.host import agent_command, eventually, is_running, script
@@ -143,3 +145,43 @@ def test_a_failed_stream_does_not_keep_its_agent(journal):
 
     fail()
     eventually(lambda: gc.collect() is None or not is_running(journal.pids()[0]))
+
+
+def test_a_second_reader_is_not_held_up_by_a_slow_tool(agent):
+    entered, release = threading.Event(), threading.Event()
+
+    def slow():
+        entered.set()
+        release.wait()
+
+    source = """
+        threading.Thread(target=call, args=['slow']).start()
+        while not os.path.exists('entered'): sleep(0.01)
+        say('Meanwhile')
+        hang()
+    """
+    stream = agent.think(int).tool(slow).text(script(source)).stream()
+    with ThreadPoolExecutor() as pool:
+        first = pool.submit(stream.result)
+        try:
+            assert entered.wait(10)
+            Path("entered").touch()
+            assert pool.submit(next, stream).result(10).text == "Meanwhile"
+            second = pool.submit(next, stream)
+            agent.close()
+            assert isinstance(second.exception(10), thinkwell.CancelledError)
+            assert not first.done()
+        finally:
+            release.set()
+    assert isinstance(first.exception(), thinkwell.CancelledError)
+
+
+def test_the_debug_log_tells_the_whole_turn(agent, caplog):
+    caplog.set_level("DEBUG", "thinkwell")
+    source = """
+        say('Hm'); ask('execute', 'make'); call('one'); answer('x'); answer(1)
+        end(usage={'inputTokens': 7, 'outputTokens': 3})
+    """
+    agent.create_session().think(int).tool("one", "", lambda: 1).text(script(source)).run()
+    told = [line[6:].partition("(")[0] for line in caplog.messages if line.startswith("turn: ")]
+    assert told == ["Prompt", "Message", "Denial", "ToolRun", "Rejection", "Usage"]

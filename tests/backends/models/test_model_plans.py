@@ -9,7 +9,7 @@ from typing import Annotated, TypedDict
 import pytest
 from support.dialects import Call, Say, Stop, Think
 from support.host import PNG, library_threads, run_python
-from support.model_server import KEY
+from support.model_server import KEY, Status
 
 import thinkwell
 from thinkwell import Field
@@ -199,3 +199,35 @@ agent.run_direct("Parent")
     assert ran.returncode == 0, ran.stderr
     before, child, after = (seen.port for seen in server.requests)
     assert before == after != child
+
+
+def test_a_session_remembers_a_turn_that_was_left_at_its_answer(create, api, server):
+    server.play([Call("return_result", {"result": 41}), Call("one", {})], '{"result": 2}')
+    session = create(api).create_session()
+    with session.think(int).text("First question").tool("one", "", lambda: 1).stream() as stream:
+        next(event for event in stream if event.type == "tool_done")
+    assert (stream.result(), session.think(int).run()) == (41, 2)
+    last = server.requests[-1]
+    assert "First question" in last.text and len(last.results) == 2
+
+
+def test_a_session_remembers_a_turn_whose_trailing_request_failed(server):
+    server.play([Call("return_result", {"result": 41})], Status(400), '{"result": 2}')
+    env = {"OPENAI_BASE_URL": f"{server.url}/v1", "OPENAI_API_KEY": KEY}
+    with thinkwell.open("openai:gpt-5.5", env=env, stop_at_result=False) as agent:
+        session = agent.create_session()
+        assert session.think(int).text("First question").tool("one", "", lambda: 1).run() == 41
+        assert session.think(int).run() == 2
+    last = server.requests[2]
+    assert "First question" in last.text and len(last.results) == 1
+
+
+def test_max_iterations_holds_for_the_whole_turn(create, server):
+    rounds = []
+    server.otherwise = lambda seen: [seen.call("again")] if seen.tools else "No idea."
+    plan = create(max_iterations=2).think(int).tool("again", "", lambda: rounds.append(1))
+    with pytest.raises(thinkwell.ResultError):
+        plan.run(retries=2)
+    assert len(rounds) == 2
+    assert [bool(seen.tools) for seen in server.requests] == [True, True, False, False, False]
+    assert "Reply with only a valid answer" in server.requests[-1].text
