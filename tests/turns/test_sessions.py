@@ -158,3 +158,14 @@ def test_a_tool_starts_under_its_own_name_with_all_its_input(open_scripted, name
     plan = open_scripted({"name": name}).create_session().think(int).text(script(source))
     [start] = plan.tool("double", "", lambda n: 2 * n).stream()
     assert (start.title, start.input) == ("double", {"n": 2})
+
+
+def test_a_tool_starts_although_its_call_overtook_its_report(open_scripted):
+    source = """
+        call('double', n=2)
+        update('tool_call', toolCallId='call', title='thinkwell_call_tool')
+        answer(1)
+    """
+    plan = open_scripted({"name": "OpenCode"}).create_session().think(int).text(script(source))
+    [start] = plan.tool("double", "", lambda n: 2 * n).stream()
+    assert (start.title, start.input) == ("double", {"n": 2})

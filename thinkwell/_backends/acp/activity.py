@@ -1,7 +1,7 @@
 """Follows an agent's reports of its tool calls, and tells them as events."""
 
+import threading
 from collections.abc import Callable, Collection
-from contextlib import suppress
 
 from thinkwell._util.json import Json
 from thinkwell._values.events import ThoughtEvent, ToolDone, ToolStart, ToolUpdate
@@ -11,6 +11,12 @@ from .updates import kind_of, text_of
 
 
 class ToolActivity:
+    """Announces each call once its input is known.
+
+    Some agents report an input late, in pieces or never. For one of our own tools the call itself
+    has all of it, so the report waits for the call. They come by different routes, in either order.
+    """
+
     def __init__(
         self, profile: Profile, listed: Collection[str], post: Callable[[ThoughtEvent], None]
     ) -> None:
@@ -22,76 +28,81 @@ class ToolActivity:
         self._post = post
         # Each report gives only what has changed, so these are the calls as known so far.
         self._calls: dict[str, Json] = {}
-        self._unannounced: set[str] = set()
+        self._unannounced: list[str] = []
+        #: The name and the arguments of each call of ours that has come before its report.
+        self._unreported: list[tuple[str, Json]] = []
+        self._lock = threading.Lock()
 
     def our_tool(self, call: Json) -> str | None:
         return self._profile.our_tool(call, self._listed)
 
     def on_update(self, update: Json) -> None:
         id, starts = str(update["toolCallId"]), update["sessionUpdate"] == "tool_call"
-        call = self._learn(id, update)
-        status = str(call.get("status", "pending" if starts else "in_progress"))
         content = "\n".join(map(text_of, update.get("content") or ()))
-        if status == "failed" and self.succeeded and self.succeeded == self.our_tool(call):
-            status, content = "completed", ""
-        ends = status in ("completed", "failed")
+        with self._lock:
+            call = self._learn(id, update)
+            status = str(call.get("status", "pending" if starts else "in_progress"))
+            if status == "failed" and self.succeeded and self.succeeded == self.our_tool(call):
+                status, content = "completed", ""
+            ends = status in ("completed", "failed")
 
-        if starts:
-            self.started += 1
-            self._unannounced.add(id)
-        if id in self._unannounced:
-            if status == "pending" and self._awaits_input(call):
-                return
-            self._announce(id, call)
-        if content or not (starts or ends):
-            self._post(ToolUpdate(id, status, content))
-        if ends:
-            del self._calls[id]
-            self._post(ToolDone(id, "failed" if status == "failed" else "completed"))
+            if starts and id not in self._unannounced:
+                self.started += 1
+                self._unannounced.append(id)
+            self._pair_calls_with_reports()
+            if id in self._unannounced:
+                if not ends and self._awaits_input(call, status):
+                    return
+                self._announce(id, call)
+            if content or not (starts or ends):
+                self._post(ToolUpdate(id, status, content))
+            if ends:
+                del self._calls[id]
+                self._post(ToolDone(id, "failed" if status == "failed" else "completed"))
 
     def on_permission(self, params: Json) -> Json:
         """Return all that is known of the call that the request is for."""
         asked = params["toolCall"] if isinstance(params.get("toolCall"), dict) else {}
         id = str(asked.get("toolCallId"))
-        call = _merged(_merged(self._calls.get(id, {}), {"_meta": params.get("_meta")}), asked)
-        if id in self._unannounced:
-            self._learn(id, call)
-            if not self.our_tool(call) and (call.get("rawInput") or "rawInput" not in call):
-                self._announce(id, call)
+        with self._lock:
+            call = _merged(_merged(self._calls.get(id, {}), {"_meta": params.get("_meta")}), asked)
+            if id in self._unannounced:
+                self._learn(id, call)
+                if not self.our_tool(call) and (call.get("rawInput") or "rawInput" not in call):
+                    self._announce(id, call)
         return call
 
     def on_our_call(self, name: str, arguments: Json) -> None:
-        """Announce the report that was waiting for these arguments, if there is one."""
-        waiting = {
-            id: call
-            for id, call in self._calls.copy().items()
-            if id in self._unannounced and self.our_tool(call) == name
-        }
-        same = [id for id, call in waiting.items() if self._profile.our_input(call) == arguments]
-        for id in (same or list(waiting))[:1]:
-            self._post_start(ToolStart(id, name, "other", arguments))
+        if self._profile.sends_input_late:
+            with self._lock:
+                self._unreported.append((name, arguments))
+                self._pair_calls_with_reports()
 
-    def _awaits_input(self, call: Json) -> bool:
-        # A report may give only part of the input. For our own tools, the call itself has it all.
-        return self._profile.sends_input_late and bool(
-            self.our_tool(call) or not call.get("rawInput")
-        )
+    def _pair_calls_with_reports(self) -> None:
+        for name, arguments in self._unreported.copy():
+            ids = [id for id in self._unannounced if self.our_tool(self._calls[id]) == name]
+            same = [id for id in ids if self._profile.our_input(self._calls[id]) == arguments]
+            for id in (same or ids)[:1]:
+                self._unreported.remove((name, arguments))
+                self._unannounced.remove(id)
+                self._post(ToolStart(id, name, "other", arguments))
+
+    def _awaits_input(self, call: Json, status: str) -> bool:
+        has_none_yet = status == "pending" and not call.get("rawInput")
+        return self._profile.sends_input_late and bool(has_none_yet or self.our_tool(call))
 
     def _learn(self, id: str, news: Json) -> Json:
         call = self._calls[id] = _merged(self._calls.get(id, {}), news)
         return call
 
     def _announce(self, id: str, call: Json) -> None:
+        self._unannounced.remove(id)
         if name := self.our_tool(call):
-            start = ToolStart(id, name, "other", self._profile.our_input(call))
+            self._post(ToolStart(id, name, "other", self._profile.our_input(call)))
         else:
-            start = ToolStart(id, str(call.get("title") or ""), kind_of(call), call.get("rawInput"))
-        self._post_start(start)
-
-    def _post_start(self, start: ToolStart) -> None:
-        with suppress(KeyError):  # The reader's thread and the tool server's may both try.
-            self._unannounced.remove(start.id)
-            self._post(start)
+            self._post(
+                ToolStart(id, str(call.get("title") or ""), kind_of(call), call.get("rawInput"))
+            )
 
 
 def _merged(call: Json, news: Json) -> Json:

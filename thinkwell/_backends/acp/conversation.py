@@ -193,7 +193,7 @@ class AcpConversation(Conversation):
             log.debug("tools -> %s", self._client.process.redact(text))
         return {"content": [text_block(text)], "isError": reply.is_error}
 
-    # The rest is private.
+    # Ending an exchange, and the session.
 
     def _finish_last_exchange(self, deadline: Deadline) -> None:
         client, last = self._client, self._exchange
