@@ -51,7 +51,7 @@ def split_name(name: str, model: str | None = None) -> tuple[str, str | None]:
 
 
 def _find(config: Config) -> tuple[Capabilities, Callable[[Config], Backend]]:
-    """What the backend will be able to do, and how to start it. Only that imports its code."""
+    """What the backend will be able to do, and the function that imports and starts it."""
     from ._backends.acp import AGENTS, CAPABILITIES
     from ._backends.models import CONNECTORS
 

@@ -1,9 +1,10 @@
 """Answering the agent's requests to use its own tools."""
 
 import threading
+import time
 
 import pytest
-from support.host import script
+from support.host import eventually, script
 
 import thinkwell
 
@@ -95,3 +96,16 @@ def test_nothing_is_allowed_after_the_answer(open_scripted, journal, caplog, per
     assert session.think(int).text(script(source)).run() == 1
     assert (journal.values("early"), journal.values("late")) == (["allow_once"], ["reject_once"])
     assert "edit request 'Edit a' because it came after the answer" in caplog.text
+
+
+@pytest.mark.parametrize("permissions", ["all", lambda request: True])
+def test_nor_while_the_answer_waits_to_be_judged(open_scripted, journal, permissions):
+    source = """
+        threading.Thread(target=answer, args=[1]).start()
+        sleep(0.5); note(asking=True); note(late=ask('edit'))
+    """
+    session = open_scripted(permissions=permissions).create_session()
+    stream = session.think(int).text(script(source)).stream()
+    eventually(lambda: journal.values("asking"))
+    time.sleep(0.1)
+    assert (stream.result(), journal.values("late")) == (1, ["reject_once"])

@@ -184,4 +184,4 @@ def test_the_debug_log_tells_the_whole_turn(agent, caplog):
     """
     agent.create_session().think(int).tool("one", "", lambda: 1).text(script(source)).run()
     told = [line[6:].partition("(")[0] for line in caplog.messages if line.startswith("turn: ")]
-    assert told == ["Prompt", "Message", "Denial", "ToolRun", "Rejection", "Usage"]
+    assert told == ["Prompt", "Message", "Denial", "ToolRun", "Rejection", "Usage", "Outcome"]

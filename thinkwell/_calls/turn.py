@@ -40,11 +40,11 @@ def call_turn(
     if instructions is not None:
         check_text("instructions", instructions)
 
-    can, checker, record = engine.capabilities, _checker(options), engine.new_record()
+    backend, checker, record = engine.capabilities, _checker(options), engine.new_record()
     tools = () if is_direct else engine.tools
     # A model API takes tools and a format as options. A coding agent has to be told of them.
-    briefing = brief(can, not is_direct, tools, (), None if can.takes_format else checker)
-    tools_text = "" if can.changes_tools else briefing.tools_text
+    briefing = brief(backend, not is_direct, tools, (), None if backend.takes_format else checker)
+    tools_text = "" if backend.changes_tools else briefing.tools_text
     items = with_text(items, paragraphs(tools_text, briefing.answer_text))
     offered = _offered(scope, given, options) if is_direct else []
     judge = None
@@ -57,7 +57,7 @@ def call_turn(
     task = Task(
         prompt,
         briefing.tools,
-        Responder(prompt, judge, is_from_events=not can.keeps_history),
+        Responder(prompt, judge, is_from_events=not backend.keeps_history),
         record,
         given.get("timeout"),
         instructions=engine.instructions if instructions is None else instructions,

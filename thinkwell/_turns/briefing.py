@@ -27,13 +27,13 @@ class Briefing(NamedTuple):
 
 
 def brief(
-    can: Capabilities,
+    backend: Capabilities,
     in_session: bool,
     tools: Sequence[Tool],
     skills: Sequence[LoadedSkill],
     checker: Checker | None,
 ) -> Briefing:
-    has_fixed_tools, tools_text = in_session and not can.changes_tools, ""
+    has_fixed_tools, tools_text = in_session and not backend.changes_tools, ""
     if skills:
         shelf = SkillShelf(skills)
         tools, tools_text = [*tools, *shelf.tools()], shelf.catalogue()
@@ -44,10 +44,10 @@ def brief(
     if checker:
         key = wording.RESULT_KEY if has_fixed_tools or not checker.is_plain_object else None
         schema = wrap(checker.schema, key) if key else checker.schema
-        by_tool = bool(tools) or not can.takes_format
+        by_tool = bool(tools) or not backend.takes_format
         answer = AnswerForm(schema, key, RETURN_RESULT if by_tool else None)
         # Some agents strip constraints from a tool's schema, so the prompt has it too.
-        answer_text = wording.ask_for_answer(answer, in_brief=can.is_misled_by_schemas)
+        answer_text = wording.ask_for_answer(answer, in_brief=backend.is_misled_by_schemas)
         listed += [wording.return_tool(schema)] if by_tool else []
     by_name = {tool.spec.name: tool for tool in tools}
     return Briefing(

@@ -49,7 +49,7 @@ class Judge(Goal):
             self._accept(self._check_arguments(arguments))
         except Invalid as invalid:
             self._record.note(Rejection(invalid.value, invalid.problems))
-            self._spend_retry(self._message.getvalue(), stop_reason=None)
+            self._spend_retry(self._message.getvalue(), None)
             return ToolReply(ask_again(invalid.problems, by_tool=True), is_error=True)
         return ACCEPTED
 
@@ -70,7 +70,7 @@ class Judge(Goal):
         except Invalid as invalid:
             problems = invalid.problems
             self._record.note(Rejection(invalid.value, problems))
-        self._spend_retry(text, ended.stop_reason, ended.tools_unseen)
+        self._spend_retry(text, ended)
         self._message, self._message_is_over = StringIO(), True
         has_tools = not (ended.tools_unseen or ended.is_out_of_rounds)
         return ask_again(problems, by_tool=bool(self._form.tool) and has_tools)
@@ -102,14 +102,15 @@ class Judge(Goal):
             raise invalid[-1]
         return valid[0] if valid else None
 
-    def _spend_retry(
-        self, text: str, stop_reason: str | None, tools_unseen: str | None = None
-    ) -> None:
+    def _spend_retry(self, text: str, ended: Ended | None) -> None:
         if self._retries > 0:
             self._retries -= 1
             return
-        if tools_unseen:
-            advice = f"It never connected to the tool that takes the answer. {tools_unseen}"
+        stop_reason = ended.stop_reason if ended else None
+        if ended and ended.tools_unseen:
+            advice = f"It never connected to the tool that takes the answer. {ended.tools_unseen}"
+        elif ended and ended.is_out_of_rounds:
+            advice = "It used up its rounds of tool calls. Raise max_iterations=, or ask for less."
         else:
             advice = _ADVICE.get(
                 stop_reason, "Clarify the prompt or the type, or give a plan more retries=."

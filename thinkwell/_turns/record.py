@@ -8,7 +8,7 @@ from thinkwell._backends.seam import Event, Prompt, ToolReply
 from thinkwell._errors import shorten
 from thinkwell._util.json import to_text
 from thinkwell._values.items import MessageItem
-from thinkwell._values.permissions import PermissionRequest
+from thinkwell._values.permissions import PermissionRequest, Policy
 from thinkwell._values.usage import Meter, Usage
 
 log = logging.getLogger("thinkwell")
@@ -30,13 +30,19 @@ class Rejection(NamedTuple):
 
 
 class Denial(NamedTuple):
-    """A refused request. `setting` names what refused it, unless it just came after the answer."""
+    """A refused request. `policy` is None if it was refused for coming after the answer."""
 
     request: PermissionRequest
-    setting: str | None
+    policy: Policy | None
 
 
-Happening: TypeAlias = Prompt | Event | ToolRun | Rejection | Denial | Usage
+class Outcome(NamedTuple):
+    """How the turn ended: with its goal's result, be it from the cache, or with an exception."""
+
+    value: Any
+
+
+Happening: TypeAlias = Prompt | Event | ToolRun | Rejection | Denial | Usage | Outcome
 #: It is called on any thread, the backend's included, so it must be quick and must not raise.
 Observer: TypeAlias = Callable[[Happening], None]
 
@@ -59,6 +65,10 @@ class Record:
         for observer in self.observers:
             observer(happening)
 
+    def note_outcome(self, value: Any) -> None:
+        if self.observers:
+            self.note(Outcome(value))
+
     def _keep(self, happening: Usage | Rejection | Denial) -> None:
         if isinstance(happening, Usage):
             self.meter.add(happening)
@@ -72,10 +82,12 @@ class Record:
         """What was denied and why, and the cure."""
         kind, title = denial.request.kind, shorten(self.redact(denial.request.title))
         what = f"the agent's {kind} request {title!r}"
-        if denial.setting is None:
+        if denial.policy is None:
             return f"{what} because it came after the answer. Ask for the work to be done first."
+        if denial.policy.callback:
+            return f"{what} because of your permissions function, which did not return true for it."
         return (
-            f"{what} because of {denial.setting}. To allow it, pass open() permissions= that "
+            f"{what} because of {denial.policy!r}. To allow it, pass open() permissions= that "
             f"include {kind!r}."
         )
 

@@ -14,6 +14,7 @@ from thinkwell._backends.seam import (
     PermissionCall,
     Post,
     Prompt,
+    ToolCall,
     ToolReply,
 )
 from thinkwell._errors import (
@@ -24,7 +25,7 @@ from thinkwell._errors import (
     fatal,
     shorten,
 )
-from thinkwell._tools.tool import BadCall
+from thinkwell._tools.tool import RETURN_RESULT, BadCall
 from thinkwell._util.waiting import Deadline, Promise
 from thinkwell._values.events import ToolStart
 from thinkwell._values.items import user_says
@@ -75,9 +76,12 @@ class Turn:
         self._rules = rules
         self._mailbox = mailbox = Mailbox()
         self._serving = threading.Lock()
-        self._server: int | None = None  # The thread that holds `_serving`.
+        self._serving_thread: int | None = None
+        #: The reply to the latest answer, which is pending until a reader has judged that.
+        self._verdict: Promise[ToolReply] | None = None
         self._overdue = False
         self.outcome.then(lambda _: mailbox.wake())
+        self.outcome.then(self.record.note_outcome)
 
     def begin(self, conversation: Conversation) -> None:
         self._conversation = conversation
@@ -134,8 +138,10 @@ class Turn:
 
     def _receive(self, post: Post) -> None:
         if isinstance(post, DEMANDS):
-            if isinstance(post, PermissionCall) and not self._rules.policy.callback:
-                self._decide(post)  # At once, so that the agent works on while nobody reads.
+            if isinstance(post, ToolCall) and post.name == RETURN_RESULT:
+                self._verdict = post.reply
+            if isinstance(post, PermissionCall) and self._can_decide_at_once():
+                self._decide(post)  # So that the agent works on while nobody reads.
             else:
                 self._mailbox.put(post)
         elif isinstance(post, Usage):
@@ -147,10 +153,14 @@ class Turn:
             if self.task.prompt.streams:
                 self._mailbox.put(event)
 
+    def _can_decide_at_once(self) -> bool:
+        """A request waits for a reader if it needs the user's code, or has followed an answer."""
+        return not self._rules.policy.callback and (not self._verdict or self._verdict.done)
+
     # On the readers' threads.
 
     def _advance(self, *, until_event: bool) -> None:
-        if self._server is not None and self._server == threading.get_ident():
+        if self._serving_thread is not None and self._serving_thread == threading.get_ident():
             raise ValueError("A tool cannot read the stream that called it. Return from it first.")
         mailbox = self._mailbox
         try:
@@ -179,12 +189,12 @@ class Turn:
         if not self._serving.acquire(blocking=False):
             return False
         try:
-            self._server = threading.get_ident()
+            self._serving_thread = threading.get_ident()
             if self._mailbox.demands and not self.outcome.done:
                 with self.failing():  # The turn fails before another reader can go on.
                     self._serve(self._mailbox.demands.popleft())
         finally:
-            self._server = None
+            self._serving_thread = None
             self._serving.release()
             self._mailbox.wake()
         return True
@@ -203,11 +213,11 @@ class Turn:
             demand.reply.resolve(self._reply_to(*unpacked_call(demand.name, demand.arguments)))
 
     def _decide(self, call: PermissionCall) -> None:
-        """Answer a request for permission. The answer ends the work, so none is given after it."""
+        """Allow or deny a request. A valid answer ends the work, so nothing is allowed after it."""
         policy, is_late = self._rules.policy, self._goal.is_reached
         allowed = not is_late and policy.allows(call.request)
         if not allowed:
-            self.record.note(Denial(call.request, None if is_late else policy.setting))
+            self.record.note(Denial(call.request, None if is_late else policy))
         call.reply.resolve(allowed)
 
     def _reply_to(self, name: str, arguments: Any) -> ToolReply:

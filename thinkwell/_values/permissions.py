@@ -35,8 +35,10 @@ class Policy:
         #: The kinds that may be allowed: with a callback, any.
         self.kinds = KINDS if callable(permissions) else _kinds(permissions)
         self.allows_all = not self.callback and self.kinds == KINDS
-        #: How messages refer to it.
-        self.setting = "your permissions function" if self.callback else f"{permissions=}"
+        self._given = permissions
+
+    def __repr__(self) -> str:
+        return f"permissions={self._given!r}"
 
     def allows(self, request: PermissionRequest) -> bool:
         allowed = self.callback(request) if self.callback else request.kind in self.kinds

@@ -226,7 +226,7 @@ def test_max_iterations_holds_for_the_whole_turn(create, server):
     rounds = []
     server.otherwise = lambda seen: [seen.call("again")] if seen.tools else "No idea."
     plan = create(max_iterations=2).think(int).tool("again", "", lambda: rounds.append(1))
-    with pytest.raises(thinkwell.ResultError):
+    with pytest.raises(thinkwell.ResultError, match="Raise max_iterations="):
         plan.run(retries=2)
     assert len(rounds) == 2
     assert [bool(seen.tools) for seen in server.requests] == [True, True, False, False, False]
