@@ -27,6 +27,7 @@ def test_the_exported_names():
         "BatchError",
         "CacheError",
         "CancelledError",
+        "DeclinedError",
         "Field",
         "PermissionRequest",
         "Plan",

@@ -5,6 +5,7 @@ ThinkwellError
 ├── SkillError              a skill cannot be loaded
 ├── UnsupportedError        the agent cannot honour an option
 ├── ResultError             the agent gave no valid answer
+│   └── DeclinedError       it gave up, and said why
 ├── AgentTimeoutError       time ran out
 ├── CancelledError          the turn was cancelled
 ├── BatchError              an item of a batch failed
@@ -62,6 +63,14 @@ class ResultError(ThinkwellError):
         self.problems = list(problems)
         self.text = text
         self.stop_reason = stop_reason
+
+
+class DeclinedError(ResultError):
+    """The agent gave up rather than guess. `reason` is why, in its own words."""
+
+    def __init__(self, message: str, *, reason: str = "", **details: Any) -> None:
+        super().__init__(message, **details)
+        self.reason = reason
 
 
 class AgentTimeoutError(ThinkwellError, TimeoutError):

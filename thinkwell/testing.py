@@ -88,7 +88,7 @@ def fake(*answers: object, otherwise: Callable[[str], object] | None = None) -> 
 
 def call(tool: str, /, **arguments: object) -> object:
     """A step in which the agent calls one of your tools."""
-    return _Call(tool, to_data(arguments))
+    return _Call(tool, to_data(arguments, for_check=True))
 
 
 def say(text: str) -> object:

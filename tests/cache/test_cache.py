@@ -6,7 +6,7 @@ import sqlite3
 import subprocess
 import sys
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field, make_dataclass
 from datetime import date
 from pathlib import Path
 from typing import Any
@@ -125,6 +125,15 @@ def test_everything_that_shapes_an_answer_is_in_the_key(open_scripted, journal):
     for run in variants * 2:
         run()
     assert len(journal.prompts()) == len(variants)
+
+
+def test_so_is_all_that_the_model_is_told_of_a_field(open_scripted, journal):
+    agent = open_scripted(cache=CACHE)
+    notes = [{}, {"metadata": {"description": "Cents"}}, {"default": 1}, {"default": 2}]
+    for note in notes * 2:
+        price = make_dataclass("Price", [("amount", int, field(**note))])
+        agent.think(price).text(script("answer({'amount': 5})")).run()
+    assert len(journal.prompts()) == len(notes)
 
 
 def test_a_models_options_are_in_the_key_but_not_its_key_or_address(create, server):

@@ -158,6 +158,25 @@ def test_a_skill_is_activated_read_and_called(name, model, in_session):
     assert "42000" in doubled
 
 
+@pytest.mark.parametrize("in_session", [False, True])
+def test_a_check_sends_the_model_back_and_the_model_can_give_up(name, model, in_session):
+    def script(seen):
+        if "Count the unicorns" in seen.text:
+            return [seen.call("give_up", reason="There are none to count.")]
+        return steps(*(calling("return_result", result=n) for n in (1, 2)))(seen)
+
+    model.script = script
+    with thinkwell.open(name) as agent:
+        plan = (agent.create_session() if in_session else agent).think(int)
+        assert plan.text("Pick.").check(lambda n: n % 2 == 0, "Make it even.").run() == 2
+        assert any("Make it even." in "".join(seen.results) for seen in model.requests)
+        with pytest.raises(thinkwell.DeclinedError) as raised:
+            plan.text("Count the unicorns.").run()
+        assert raised.value.reason == "There are none to count."
+        model.script = lambda seen: "3"
+        assert plan.text("Go on.").run() == 3
+
+
 def test_doctor(name, model):
     def relay(seen):
         return seen.call("return_result", result=int(re.search(r"\d{6}", seen.results[0])[0]))

@@ -12,6 +12,8 @@ from support.stored import cached_plans, public_surface
 import thinkwell
 
 RELEASES = [path.parent for path in Path(__file__).parent.glob("*/surface.json")]
+#: The model was shown only numbers for these, so its answer was a guess.
+WRONGLY_ASKED = {"2576afb": ("numbered enum", "int enum")}
 
 
 @pytest.fixture(params=RELEASES, ids=lambda folder: folder.name)
@@ -39,7 +41,11 @@ def test_cached_plans_still_hit(release, create):
     cache = shutil.copy(release / "answers.db", "answers.db")
     agent = create(cache=cache, cache_mode="replay", instructions="Be exact.")
     for name, (plan, _, value) in cached_plans(agent).items():
-        assert plan.run() == value, name
+        if name in WRONGLY_ASKED.get(release.name, ()):
+            with pytest.raises(thinkwell.CacheError, match="has no answer"):
+                plan.run()
+        else:
+            assert plan.run() == value, name
 
 
 def test_a_pickle_loads_before_thinkwell_is_imported(release):

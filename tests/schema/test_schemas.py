@@ -89,7 +89,7 @@ def test_a_typed_dict():
         "description": "A summary.",
         "properties": {
             "title": {"type": "string", "description": "A title"},
-            "size": {"type": "integer", "enum": [1, 2], "description": "How big."},
+            "size": {"type": "string", "enum": ["SMALL", "LARGE"], "description": "How big."},
             "count": {
                 "anyOf": [{"type": "integer", "minimum": 0}, {"type": "null"}],
                 "description": "How many",
@@ -182,11 +182,16 @@ def test_every_constraint_is_checked(agent, result_type, data):
     [
         (Callable[[], int], "Callable has no JSON form"),
         (bytes, "bytes has no JSON form"),
-        (dict[int, str], "keys of a JSON object"),
+        (dict[float, str], "keys of a JSON object"),
         (set[list[int]], "unhashable"),
         (Literal[b"x"], "choices must be"),
         (Annotated[list[int], Field(min_length=1)], "min_items"),
-        (Annotated[int, pydantic.Field(gt=0)], "thinkwell.Field"),
+        (Annotated[int, pydantic.AfterValidator(abs)], "nothing would check.*plan.check"),
+        (Annotated[Decimal, pydantic.Field(max_digits=3)], "nothing would check"),
+        (Annotated[date, pydantic.Field(gt=DAY)], "must be a finite int or float"),
+        (Annotated[int, pydantic.Field(alias="n")], "alias in Annotated would be lost"),
+        (Annotated[int, lambda n: n > 0], "nothing would call <lambda>"),
+        (Annotated[int, Field], "nothing would call Field"),
         ("Missing", "'Missing' cannot be resolved.*top level"),
     ],
 )
@@ -282,7 +287,7 @@ def random_case(chance, depth):
                 (str, f"[{number}]", f"[{number}]"),
                 (bool, number > 0, number > 0),
                 (date, DAY_TEXT, DAY),
-                (Size, 1, Size.SMALL),
+                (Size, "SMALL", Size.SMALL),
                 (UUID, str(UUID(int=7)), UUID(int=7)),
                 (Any, [number], [number]),
             ]

@@ -55,7 +55,7 @@ def test_activating_reading_and_calling(agent, folder, in_session):
     read = "call('read_skill_file', skill_name='poems', path='forms/haiku.md')"
     assert relay(thinker, "poems", read) == "5, 7, 5"
     activated = relay(thinker, VIRTUAL, "call('activate_skill', skill_name='letters')")
-    assert "count: Count letters." in activated and '"times": {"type": "integer"}' in activated
+    assert "count: Count letters." in activated and '"times": {"type": "integer", ' in activated
     for tool, expected in [("count", "3"), ("shout", "ABC")]:
         call = f"call('call_skill_tool', skill_name='letters', tool_name={tool!r}, input=WORD)"
         assert relay(thinker, Skill(**VIRTUAL), call.replace("WORD", "{'word': 'abc'}")) == expected

@@ -41,6 +41,7 @@ def check(agent: thinkwell.Agent) -> None:
     for piece in agent.stream_direct("", thinking="low"):
         if piece.type == "response.output_text.delta":
             assert_type(piece.delta, str)
+    assert_type(agent.think(Dog).check(lambda dog: dog.name != "", "Name it.").run(), Dog)
     agent.think(int).tool("name", "", Dog, str, name_of)
     for event in agent.think(int).stream():
         if event.type == "message":

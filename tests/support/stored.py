@@ -87,6 +87,47 @@ class Page(Generic[T]):
     items: list[T]
 
 
+@dataclass
+class Add:
+    op: Literal["+"]
+    left: "Expr"
+    right: "Expr"
+
+
+@dataclass
+class Sub:
+    op: Literal["-"]
+    left: "Expr"
+    right: "Expr"
+
+
+@dataclass
+class Mul:
+    op: Literal["*"]
+    left: "Expr"
+    right: "Expr"
+
+
+Expr = Number | Add | Sub | Mul
+
+
+class Language(Enum):
+    """Its main one."""
+
+    ENGLISH = "en"
+
+
+@dataclass
+class Letter:
+    language: Annotated[Language, "Of the letter"]
+    pages: int = pydantic.Field(default=1, description="At most")
+
+
+class Author(pydantic.BaseModel):
+    name: Annotated[str, "In full", Field("As printed")]
+    language: Language
+
+
 class Cat(TypedDict):
     kind: Literal["cat"]
 
@@ -123,6 +164,8 @@ def cached_plans(agent):
     think, review = agent.think, {"line": 7, "mood": "sad"}
     leaf, invoice = {"name": "b", "children": []}, {"total": "1.50", "due": "2030-01-31"}
     terms = {"terms": [{"value": 1}, {"factors": [{"value": 2}]}]}
+    two, author = {"value": 2}, {"name": "A", "language": "en"}
+    product = {"op": "*", "left": two, "right": two}
     return {
         "text": (think(str).text("Greet.").quote("é").code("x = 1", "python"), "Hej", "Hej"),
         "nothing": (think(int | None), None, None),
@@ -142,6 +185,11 @@ def cached_plans(agent):
         "skill": (think(str).skill(SKILL), "HI", "HI"),
         "numbered enum": (think(Label), 1, Label.SPAM),
         "int enum": (think(list[Rank]), [2], [Rank.HIGH]),
+        "expression": (think(Expr), product, Mul("*", Number(2), Number(2))),
+        "two classes": (think(Tree | Number), two, Number(2)),
+        "notes": (think(Letter), {"language": "en", "pages": 2}, Letter(Language.ENGLISH, 2)),
+        "pydantic notes": (think(Author), author, Author(**author)),
+        "nested schema": (think(list[thinkwell.schema_of(Invoice)]), [], []),
     }
 
 

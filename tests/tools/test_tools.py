@@ -49,7 +49,7 @@ def test_a_function_gives_its_name_description_and_input(agent, journal):
 
     plan = relay(agent, "note(tools=self.tools) or call('move', start={'x': 1}, colour='red')")
     assert plan.tool(move).run() == "(Point(x=1, y=0), <Colour.RED: 'red'>, 1)"
-    [[tool, _]] = journal.values("tools")
+    [[tool, *_]] = journal.values("tools")
     assert (tool["name"], tool["description"]) == ("move", "Draw a line.")
     assert tool["inputSchema"]["required"] == ["start", "colour"]
     assert tool["inputSchema"]["properties"]["colour"]["description"] == "Ink"

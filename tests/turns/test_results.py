@@ -111,42 +111,6 @@ def test_an_empty_answer_is_an_answer(agent, value):
     assert run(agent, Any, f"answer({value!r})") == value
 
 
-@pytest.mark.parametrize(
-    "message",
-    [
-        '{"count": 1}',
-        'As [1] says {roughly}:\n```json\n{"count": 1}\n```\nDone.',
-        '{"result": {"count": 1}}',
-        'The answer: {"count": 1}.',
-    ],
-)
-def test_one_value_in_the_last_message_is_taken(agent, message):
-    earlier = """say('{"count": 9}'); update('tool_call', toolCallId='a', title='Look')"""
-    assert run(agent, Count, f"{earlier}; say({message!r})", retries=0) == {"count": 1}
-
-
-@pytest.mark.parametrize(
-    "message",
-    [
-        '{"count": 1} or {"count": 2}',
-        '[{"count": 1}, {"cou',
-        "[" * 100_000,
-        "one",
-        '{"count": "x"}',
-    ],
-    ids=["two", "cut off", "brackets", "prose", "invalid"],
-)
-def test_any_other_message_is_asked_again(agent, message):
-    assert run(agent, Count, f"say({message!r}); next_prompt(); answer({{'count': 3}})") == {
-        "count": 3
-    }
-
-
-@pytest.mark.parametrize("message", ["- [ ] Read it", "It is a string[]", "[1] says so."])
-def test_brackets_in_a_sentence_are_no_answer(agent, message):
-    assert run(agent, list[int], f"say({message!r}); next_prompt(); answer([3])") == [3]
-
-
 def test_a_message_that_was_cut_off_is_no_answer(agent):
     with pytest.raises(ResultError, match="token limit"):
         run(agent, int, "ask('execute'); say('12'); end('max_tokens')", retries=0)
@@ -165,6 +129,14 @@ def test_a_refusal_gets_no_second_chance(agent, journal):
     with pytest.raises(ResultError, match="refused") as raised:
         run(agent, int, "say('No.'); end('refusal')")
     assert raised.value.stop_reason == "refusal" and len(journal.prompts()) == 1
+
+
+@pytest.mark.parametrize("stop_reason", ["refusal", "max_turn_requests"])
+def test_the_agents_own_cause_is_shown(agent, stop_reason):
+    source = f"end({stop_reason!r}, _meta={{'error': 'Your quota is used up'}})"
+    with pytest.raises(ResultError, match="quota is used up") as raised:
+        run(agent, int, source, retries=0)
+    assert "Reword" not in str(raised.value)
 
 
 def test_a_turn_that_ended_on_a_denial_gets_one(agent):
@@ -194,7 +166,7 @@ def test_a_root_that_is_no_plain_object_is_wrapped(agent, journal, result_type, 
     import jsonschema
 
     assert run(agent, result_type, f"note(tools=self.tools); answer({value})") == value
-    [[tool]] = journal.values("tools")
+    [[tool, _]] = journal.values("tools")
     assert tool["inputSchema"]["required"] == ["result"]
     jsonschema.validate({"result": value}, tool["inputSchema"])
     assert "$schema" not in str(tool) and "outputSchema" not in tool

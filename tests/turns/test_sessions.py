@@ -17,7 +17,8 @@ def test_each_turn_has_its_own_type_and_tools(agent, journal, tmp_path):
         assert first.tool("a", "The first.", lambda: 1).run() == 1
         second = session.think(date).text(script("call('a'); answer(call('b', year=2030))"))
         assert second.define_tool("b", "", lambda year: date(year, 1, 1)).run() == date(2030, 1, 1)
-    assert [tool["name"] for tool in journal.values("tools")[0]] == ["return_result", "call_tool"]
+    listed = [tool["name"] for tool in journal.values("tools")[0]]
+    assert listed == ["return_result", "give_up", "call_tool"]
     assert "no tool 'a'" in journal.tool_results()[2]
     assert '"format": "date"' in journal.prompts()[1] and '["year"]' in journal.prompts()[1]
     assert [params["cwd"] for params in journal.params("session/new")] == [str(tmp_path / "home")]

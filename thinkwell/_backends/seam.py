@@ -3,7 +3,7 @@
 A `Backend` says what it can do in its `Capabilities`, and opens conversations. A `Conversation`
 takes one `Prompt` at a time, returns at once, and posts what happens next to an `Inbox`:
 
-- events, and `Usage`, which need no reply;
+- events, `NewMessage` and `Usage`, which need no reply;
 - a `ToolCall` or a `PermissionCall`, each of which waits for its `reply` to be resolved;
 - last, an `Ended` or an exception. Only usage may come after that.
 
@@ -71,6 +71,8 @@ class AnswerForm(NamedTuple):
     key: str | None = None
     #: The tool that takes the answer. Without one, the reply itself is the answer.
     tool: str | None = None
+    #: The tool with which to give up instead. There is one wherever there is a `tool`.
+    give_up_tool: str | None = None
 
 
 class Prompt(NamedTuple):
@@ -124,11 +126,19 @@ class Ended(NamedTuple):
     response: Response | None = None
     #: Whether the model has used up its rounds of tool calls, and so can only reply in text.
     is_out_of_rounds: bool = False
+    #: With a `response`, the text of the message that ended it.
+    last_message: str = ""
+    #: What the other side says of why it stopped, beyond the reason's name.
+    cause: str | None = None
+
+
+class NewMessage:
+    """The text that follows is another message than the text before."""
 
 
 #: A `CallEvent` is posted only for a prompt that has no `answer`.
 Event: TypeAlias = ThoughtEvent | CallEvent
-Post: TypeAlias = Event | Usage | ToolCall | PermissionCall | Ended | BaseException
+Post: TypeAlias = Event | NewMessage | Usage | ToolCall | PermissionCall | Ended | BaseException
 #: Where a conversation reports, from any thread. It never blocks.
 Inbox: TypeAlias = Callable[[Post], None]
 

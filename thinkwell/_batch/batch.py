@@ -104,7 +104,7 @@ class Batch:
         except Exception as error:
             return self._fail(index, error)
         if run.turn.outcome.done:
-            return self._settle(index, is_cached=True)
+            return self._settle(index)
         self._tally.start()
         if len(self._threads) < len(self._in_flight):
             self._threads.append(start_thread("batch", self._work))
@@ -147,14 +147,14 @@ class Batch:
                 raise interrupt
             self._settle(index)
 
-    def _settle(self, index: int, *, is_cached: bool = False) -> None:
-        turn = self._in_flight[index].turn
+    def _settle(self, index: int) -> None:
+        run = self._in_flight[index]
         self._record(index)
-        self._tally.spend(turn.record.meter.usage.cost)
+        self._tally.spend(run.turn.record.meter.usage.cost)
         if error := self._results.errors.get(index):
             self._fail(index, error)
         else:
-            self._tally.count(is_cached=is_cached)
+            self._tally.count(is_cached=run.is_cached)
 
     def _record(self, index: int) -> None:
         outcome = self._in_flight[index].turn.outcome.value

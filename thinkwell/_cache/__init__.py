@@ -1,7 +1,7 @@
 """Keeps the checked answers of one-off plans in a file."""
 
-from .cache import Cache
+from .cache import Cache, Entry
 from .key import Identity
 from .replay import NoAgent
 
-__all__ = ["Cache", "Identity", "NoAgent"]
+__all__ = ["Cache", "Entry", "Identity", "NoAgent"]

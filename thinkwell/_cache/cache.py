@@ -3,10 +3,10 @@
 import logging
 import os
 from collections.abc import Callable
+from typing import Any
 
 from thinkwell._errors import CacheError, shorten
-from thinkwell._schema import Checked, Checker, Invalid
-from thinkwell._turns.task import Task
+from thinkwell._schema import Checked, Invalid
 from thinkwell._turns.turn import Turn
 from thinkwell._util.json import Json, to_text
 from thinkwell._values.options import CacheMode
@@ -23,31 +23,60 @@ class Cache:
         self._store = Store(path, writes=mode != "replay")
         self._keys = Keys(agent, self._store.path.parent)
 
-    def key(self, task: Task, fingerprint: Json) -> str:
-        return self._keys.of(task, fingerprint)
+    def look_up(
+        self, turn: Turn, fingerprint: Json, former_fingerprint: Callable[[], Json]
+    ) -> "Entry":
+        """The entry of a turn that has not begun. From now on, its answer will be kept."""
+        store, key, known = self._store, self._keys.of(turn.task, fingerprint), None
+        if self._mode != "refresh":
+            known = store.get(key, turn.deadline)
+            if not known and store.has_former_answers:
+                former_key = self._keys.of(turn.task, former_fingerprint())
+                known = store.get(former_key, turn.deadline, is_former=True)
+        return Entry(store, key, known, turn, must_hit=self._mode == "replay")
 
-    def serve(self, turn: Turn, key: str, checker: Checker, text: str) -> None:
-        """End a turn that has not begun with its known answer, or else see that it is kept."""
-        redact = turn.record.redact
-        known = None if self._mode == "refresh" else self._store.get(key, turn.deadline)
+
+class Entry:
+    """One turn's place in the cache."""
+
+    def __init__(
+        self, store: Store, key: str, known: tuple[Any] | None, turn: Turn, *, must_hit: bool
+    ) -> None:
+        self.key = key
+        #: An answer that has yet to be checked, in a tuple, since None is an answer too.
+        self.known = known
+        self._store = store
+        self._outcome = turn.outcome
+        self._redact = turn.record.redact
+        self._must_hit = must_hit
+        self._is_hit = False
+        turn.outcome.then(self._keep)
+
+    def serve(self, check: Callable[[Any], Checked], prompt: str) -> bool:
+        """End the turn with the known answer if that passes, and say whether it did."""
+        known, self.known = self.known, None
         problem = "has no answer to this plan, or to one with this agent and these options"
         if known:
             try:
-                return turn.outcome.resolve(checker.check(known[0]))
+                answer = check(known[0])
             except Invalid as invalid:
-                problem = f"has an answer that this plan's type now rejects ({invalid.problems[0]})"
-        if self._mode == "replay":
-            prompt = redact(shorten(text))
-            raise CacheError(f"{self._store.path} {problem}. {RECORD_IT}\nThe prompt: {prompt}")
-        return turn.outcome.then(lambda outcome: self._keep(key, outcome, redact))
+                problem = f"has an answer that this plan now rejects ({invalid.problems[0]})"
+            else:
+                self._is_hit = True
+                self._outcome.resolve(answer)
+                return True
+        if self._must_hit:
+            message = f"{self._store.path} {problem}. {RECORD_IT}\nThe prompt: {shorten(prompt)}"
+            raise CacheError(self._redact(message))
+        return False
 
-    def _keep(self, key: str, outcome: object, redact: Callable[[str], str]) -> None:
-        if not isinstance(outcome, Checked):
+    def _keep(self, outcome: object) -> None:
+        if self._is_hit or not isinstance(outcome, Checked):
             return
-        if redact(text := to_text(outcome.data)) != text:
+        if self._redact(text := to_text(outcome.data)) != text:
             log.warning("An answer was not cached, because it holds a key or a token.")
             return
         try:
-            self._store.put(key, outcome.data)
+            self._store.put(self.key, outcome.data)
         except CacheError as error:  # The answer has been paid for, so the caller still gets it.
             log.warning("An answer was not cached. %s", error)

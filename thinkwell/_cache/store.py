@@ -23,12 +23,15 @@ FORMAT_VERSION = 1
 LOCKED_SECONDS = 30
 RECORD_IT = 'Record it by running with cache_mode="use".'
 _TABLE = "CREATE TABLE answers (key TEXT PRIMARY KEY, answer TEXT NOT NULL, saved TEXT NOT NULL)"
+#: Only the first release wrote the time without a fraction of a second.
+_FORMER = "saved NOT LIKE '%.%'"
 _ELSEWHERE = "It was left as it is. Pass another path as cache=."
 
 
 class Store:
     def __init__(self, path: str | os.PathLike[str], *, writes: bool) -> None:
         self.path = Path(path).expanduser().resolve()
+        self.has_former_answers = False
         if not self.path.is_file() and (self.path.exists() or not self.path.parent.is_dir()):
             raise self._error("is not a file in a folder that exists. Check the path.")
         if not writes and not self.path.exists():
@@ -42,9 +45,11 @@ class Store:
             self._prepare if writes else self._verify, Deadline(None), "rwc" if writes else "rw"
         )
 
-    def get(self, key: str, deadline: Deadline) -> tuple[Any] | None:
-        """The answer, in a tuple since it may be None."""
-        query = "SELECT answer FROM answers WHERE key = ?"
+    def get(self, key: str, deadline: Deadline, *, is_former: bool = False) -> tuple[Any] | None:
+        """The answer, in a tuple since it may be None. A former one is the first release's."""
+        query = "SELECT answer FROM answers WHERE key = ?" + (
+            f" AND {_FORMER}" if is_former else ""
+        )
         row = self._run(lambda database: database.execute(query, [key]).fetchone(), deadline)
         try:
             return (parse(row[0]),) if row else None
@@ -52,7 +57,7 @@ class Store:
             raise self._error(f"is damaged: an answer in it is not JSON. {_ELSEWHERE}") from None
 
     def put(self, key: str, answer: Any) -> None:
-        statement = "INSERT OR REPLACE INTO answers VALUES (?, ?, datetime('now'))"
+        statement = "INSERT OR REPLACE INTO answers VALUES (?, ?, strftime('%Y-%m-%d %H:%M:%f'))"
         row = key, to_bytes(answer).decode()
         self._run(lambda database: database.execute(statement, row).close(), Deadline(None))
 
@@ -75,7 +80,8 @@ class Store:
             raise self._error(f"is empty. {RECORD_IT}")
         if (verdict := _pragma(database, "quick_check(1)")) != "ok":
             raise sqlite3.DatabaseError(" ".join(verdict.split()))
-        database.execute("SELECT key, answer, saved FROM answers LIMIT 0").close()
+        query = f"SELECT key, answer FROM answers WHERE {_FORMER} LIMIT 1"
+        self.has_former_answers = bool(database.execute(query).fetchall())
 
     def _is_ours(self, database: sqlite3.Connection) -> bool:
         """False for an empty file. Any other that is not ours raises."""

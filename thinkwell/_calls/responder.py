@@ -2,11 +2,11 @@
 
 import dataclasses
 import itertools
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
-from thinkwell._backends.seam import Ended, Event, Prompt, ToolReply
-from thinkwell._tools.tool import RETURN_RESULT
+from thinkwell._backends.seam import Ended, Event, NewMessage, Prompt, ToolReply
+from thinkwell._tools.tool import GIVE_UP, RETURN_RESULT
 from thinkwell._turns.judge import Judge
 from thinkwell._turns.task import Goal
 from thinkwell._util.json import to_text
@@ -36,20 +36,23 @@ class Responder(Goal):
         self._earlier: list[Item] = []
         self._seen: list[Event] = []
 
-    def observe(self, event: Event) -> None:
-        if self._is_from_events:
+    def observe(self, event: Event | NewMessage) -> None:
+        if self._is_from_events and not isinstance(event, NewMessage):
             self._seen.append(event)
         if self._judge:
             self._judge.observe(event)
 
-    def intercept(self, tool: str, arguments: Any) -> ToolReply | None:
+    def intercept(self, tool: str | None, arguments: Any) -> ToolReply | None:
         if self._judge:
             reply = self._judge.intercept(tool, arguments)
             self.is_reached = self._judge.is_reached
             return reply
-        if tool == RETURN_RESULT:
+        if tool in (RETURN_RESULT, GIVE_UP):
             return ToolReply("This request takes no result. Answer in a message.", is_error=True)
         return None
+
+    def calls_in_text(self, ended: Ended, offered: Collection[str]) -> list[tuple[str, Any]]:
+        return self._judge.calls_in_text(ended, offered) if self._judge else []
 
     def conclude(self, ended: Ended) -> str | None:
         if self.is_reached:

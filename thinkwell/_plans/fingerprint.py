@@ -4,8 +4,10 @@ It leaves out Thinkwell's own wording, so that a release which rewords a prompt 
 Any change to what it holds loses every stored answer.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
+from thinkwell._schema import Checker
+from thinkwell._schema.references import wrap
 from thinkwell._skills import LoadedSkill, file_digests
 from thinkwell._tools.tool import Tool
 from thinkwell._util.json import Json
@@ -14,30 +16,40 @@ from .parts import PlanParts
 
 
 def fingerprint(parts: PlanParts, agents_tools: Sequence[Tool]) -> Json:
+    return _facts(parts, agents_tools, lambda checker: checker.schema)
+
+
+def former_fingerprint(parts: PlanParts, agents_tools: Sequence[Tool]) -> Json:
+    """The same with the schemas of the first release, under which it stored its answers."""
+    return _facts(parts, agents_tools, lambda checker: checker.former_schema)
+
+
+def _facts(
+    parts: PlanParts, agents_tools: Sequence[Tool], schema: Callable[[Checker], Json]
+) -> Json:
+    def of_tool(tool: Tool) -> Json:
+        takes = schema(tool.input)
+        return {
+            "name": tool.spec.name,
+            "description": tool.spec.description,
+            "input": wrap(takes, tool.input_key) if tool.input_key else takes,
+            "output": tool.output and schema(tool.output),
+            "advertised": tool.advertised,
+        }
+
+    def of_skill(skill: LoadedSkill) -> Json:
+        return {
+            "name": skill.name,
+            "description": skill.description,
+            "body": skill.body,
+            "tools": list(map(of_tool, skill.tools)),
+            "files": file_digests(skill.folder) if skill.folder else {},
+        }
+
     return {
         "text": parts.text(),
         "images": [image.image_url for image in parts.images],
-        "schema": parts.checker.schema,
-        "tools": [_tool(tool) for tool in (*agents_tools, *parts.tools)],
-        "skills": [_skill(skill) for skill in parts.skills],
-    }
-
-
-def _tool(tool: Tool) -> Json:
-    return {
-        "name": tool.spec.name,
-        "description": tool.spec.description,
-        "input": tool.spec.schema,
-        "output": tool.output and tool.output.schema,
-        "advertised": tool.advertised,
-    }
-
-
-def _skill(skill: LoadedSkill) -> Json:
-    return {
-        "name": skill.name,
-        "description": skill.description,
-        "body": skill.body,
-        "tools": [_tool(tool) for tool in skill.tools],
-        "files": file_digests(skill.folder) if skill.folder else {},
+        "schema": schema(parts.checker),
+        "tools": list(map(of_tool, (*agents_tools, *parts.tools))),
+        "skills": list(map(of_skill, parts.skills)),
     }

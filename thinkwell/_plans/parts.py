@@ -6,6 +6,7 @@ from typing import NamedTuple, TypeAlias
 from thinkwell._schema import Checker
 from thinkwell._skills import LoadedSkill
 from thinkwell._tools.tool import Tool
+from thinkwell._turns.checks import Check
 from thinkwell._util.text import join_parts
 from thinkwell._values.items import Image
 
@@ -20,6 +21,7 @@ class PlanParts(NamedTuple):
     images: tuple[Image, ...] = ()
     tools: tuple[Tool, ...] = ()
     skills: tuple[LoadedSkill, ...] = ()
+    checks: tuple[Check, ...] = ()
     cwd: str | None = None
 
     def text(self) -> str:

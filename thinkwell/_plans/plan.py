@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar, cast, overlo
 
 from typing_extensions import TypeForm, Unpack
 
-from thinkwell._errors import SkillError, UnsupportedError
+from thinkwell._errors import SkillError, UnsupportedError, shorten
 from thinkwell._schema import Schema, SchemaProvider
 from thinkwell._skills import SkillSource, load_skill
 from thinkwell._tools.tool import make_tool, with_tool
+from thinkwell._turns.checks import Check
 from thinkwell._turns.scopes import ConversationScope
 from thinkwell._util.checks import check_text
 from thinkwell._util.text import Part, code_block, paragraphs, quote_block
@@ -121,6 +122,18 @@ class Plan(Generic[T]):
             raise SkillError(f"This plan already has a skill named {loaded.name!r}. Rename one.")
         return self._with(skills=(*self._parts.skills, loaded))
 
+    def check(self, test: Callable[[T], object], message: str | None = None) -> "Plan[T]":
+        """Add a test of the typed answer, which runs on the thread that waits for the result.
+
+        True or None accepts. False rejects with `message`, and a `ValueError` or `AssertionError`
+        rejects with its own text. The agent is told, and uses up a retry. Any other exception
+        reaches you. A cached answer is tested too.
+        """
+        if not callable(test):
+            raise TypeError(f"check() takes a function of the answer. Got {shorten(repr(test))}.")
+        check = Check(test, None if message is None else check_text("check()'s message", message))
+        return self._with(checks=(*self._parts.checks, check))
+
     def cwd(self, path: str | os.PathLike[str]) -> "Plan[T]":
         """Set the agent's working directory for this one-off plan."""
         if self._scope.persistent:
@@ -143,7 +156,9 @@ class Plan(Generic[T]):
 
     def stream(self, **options: Unpack[PlanOptions]) -> ThoughtStream[T]:
         """Send the prompt, and return a stream of the agent's work. The options are `run`'s."""
-        return ThoughtStream(self._scope, prepare(self, options, streams=True).turn)
+        run = prepare(self, options, streams=True)
+        run.recall()
+        return ThoughtStream(self._scope, run.turn)
 
     def __repr__(self) -> str:
         return f"<Plan>\n{self.render()}"

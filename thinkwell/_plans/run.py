@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 from thinkwell._backends.seam import Prompt
 from thinkwell._schema import Checked
 from thinkwell._turns.briefing import Briefing, brief
+from thinkwell._turns.checks import run_checks
 from thinkwell._turns.judge import Judge
 from thinkwell._turns.scopes import ConversationScope
 from thinkwell._turns.task import Task
@@ -12,15 +13,18 @@ from thinkwell._util.text import paragraphs
 from thinkwell._values.items import user_says
 from thinkwell._values.options import PlanOptions, check_plan_options, model_options
 
-from .fingerprint import fingerprint
+from .fingerprint import fingerprint, former_fingerprint
 from .parts import PlanParts
 
 if TYPE_CHECKING:
-    from thinkwell._cache import Cache
+    from thinkwell._cache import Cache, Entry
 
 
 class PlanRun:
-    """One run of a plan. Its turn has not begun, or is already over if the cache had the answer."""
+    """One run of a plan. Its turn has not begun, or is already over if the cache had the answer.
+
+    With checks, a cached answer waits for `recall`, so that they run on the thread that waits.
+    """
 
     def __init__(
         self,
@@ -31,25 +35,41 @@ class PlanRun:
         *,
         streams: bool,
     ) -> None:
-        self._scope = scope
-        self._checker = parts.checker
         self.turn = scope.new_turn(_task(scope, parts, options, streams=streams))
         #: Runs with the same key would get the same answer from the cache.
         self.cache_key: str | None = None
+        self.is_cached = False
+        self._scope = scope
+        self._parts = parts
+        self._entry: Entry | None = None
         if cache:
             with self.turn.failing():
-                self.cache_key = cache.key(self.turn.task, fingerprint(parts, scope.engine.tools))
-                cache.serve(self.turn, self.cache_key, parts.checker, parts.text())
+                tools = scope.engine.tools
+                self._entry = cache.look_up(
+                    self.turn, fingerprint(parts, tools), lambda: former_fingerprint(parts, tools)
+                )
+                self.cache_key = self._entry.key
+            if not parts.checks:
+                self.recall()
+
+    def recall(self) -> None:
+        """End the turn with the answer that is known for it, if there is one and it still holds."""
+        if self._entry and not self.turn.outcome.done:
+            with self.turn.failing():
+                self.is_cached = self._entry.serve(self._checked, self._parts.text())
 
     def wait(self) -> Any:
         """Run the turn on this thread, and return its value."""
+        self.recall()
         return self._scope.run(self.turn).value
 
     def share(self, outcome: object) -> None:
-        """Take the outcome of a run with the same key, if it is an answer."""
-        if isinstance(outcome, Checked):
-            with self.turn.failing():
-                self.turn.outcome.resolve(self._checker.check(outcome.data))
+        """Know the outcome of a run with the same key, if it is an answer."""
+        if self._entry and isinstance(outcome, Checked):
+            self._entry.known = (outcome.data,)
+
+    def _checked(self, data: Any) -> Checked:
+        return run_checks(self._parts.checks, self._parts.checker.check(data))
 
 
 def briefing_for(scope: ConversationScope, parts: PlanParts) -> Briefing:
@@ -74,7 +94,7 @@ def _task(
     return Task(
         Prompt([message], briefing.listed, chosen, briefing.answer, streams),
         briefing.tools,
-        Judge(parts.checker, briefing.answer, options.get("retries", 2), record),
+        Judge(parts.checker, briefing.answer, options.get("retries", 2), record, parts.checks),
         record,
         options.get("timeout"),
         options.get("tool_errors", "report"),

@@ -1,19 +1,18 @@
 """Checks JSON against a schema, mends what is certain, and builds the Python value."""
 
-import copy
-import importlib
+import functools
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from thinkwell._errors import shorten
-from thinkwell._util.json import Json, parse
+from thinkwell._util.json import Json
 
-from .references import follow, wrap
+from .faults import REJECTIONS, Path, at, faults_in
+from .mending import mended
+from .references import follow
 
 if TYPE_CHECKING:
-    from jsonschema import ValidationError
-    from jsonschema.protocols import Validator
+    from .validation import Examination, Validator
 
 NESTING_LIMIT = 64
 _MOST_PROBLEMS = 20
@@ -36,19 +35,28 @@ class Checked(NamedTuple):
     value: Any  # With the declared Python types.
 
 
+@functools.cache
 def load_validator() -> Any:
-    return importlib.import_module(".validation", __package__)
+    from . import validation
+
+    return validation
 
 
 class Checker:
     """A schema, and the function that turns JSON that fits it into a Python value."""
 
-    def __init__(self, schema: Json, build: Callable[[Any], Any]) -> None:
+    def __init__(
+        self,
+        schema: Json,
+        build: Callable[[Any], Any],
+        find_former_schema: Callable[[], Json | None] = lambda: None,
+    ) -> None:
         self._source = schema
         self._validator: Validator | None = None
-        self.build = build
+        self._build = build
+        self._find_former_schema = find_former_schema
         #: The schema as an agent sees it.
-        self.schema = {key: value for key, value in schema.items() if key not in ("$schema", "$id")}
+        self.schema = _without_identity(schema)
         #: Whether the schema can stand as a tool's arguments without a wrapper.
         self.is_plain_object = (
             schema.get("type") == "object"
@@ -57,51 +65,70 @@ class Checker:
             and schema.get("additionalProperties", False) is False
         )
 
-    def as_arguments(self, key: str) -> Json:
-        return self.schema if self.is_plain_object else wrap(self.schema, key)
+    @functools.cached_property
+    def former_schema(self) -> Json:
+        """The schema that the first release put in its cache keys."""
+        return _without_identity(self._find_former_schema() or self.schema)
 
-    def check(self, data: Any) -> Checked:
-        """Raise `Invalid`, with each problem by path, unless the data fits or can be mended."""
+    def check(self, data: Any, *, null_is_absent: bool = False) -> Checked:
+        """Raise `Invalid`, with each problem by path, unless the data fits or can be mended.
+
+        With `null_is_absent`, an optional key that does not take null may still hold it.
+        """
         try:
-            return self._check(data)
+            return self._check(data, null_is_absent)
         except Invalid:
             if (inner := self._inside_stray_key(data)) is None:
                 raise
             try:
-                checked = self._check(inner)
+                checked = self._check(inner, null_is_absent)
                 if isinstance(checked.data, dict) and checked.data:
                     return checked
             except Invalid:
                 pass
             raise
 
-    def check_under(self, key: str, arguments: Any) -> Checked:
-        """Check the value in `{key: value}`."""
+    def check_under(
+        self, key: str | None, arguments: Any, *, null_is_absent: bool = False
+    ) -> Checked:
+        """Check the value in `{key: value}` or, with no key, the arguments themselves."""
+        if key is None:
+            return self.check(arguments, null_is_absent=null_is_absent)
         if not isinstance(arguments, dict) or arguments.keys() != {key}:
             raise Invalid(arguments, [f'$: send an object whose only key is "{key}"'])
-        return self.check(arguments[key])
+        return self.check(arguments[key], null_is_absent=null_is_absent)
 
-    def _check(self, data: Any) -> Checked:
-        while errors := self._errors(data):
-            mended = _parse_embedded_json(data, errors)
-            if mended is data:
-                describe = load_validator().describe
-                raise Invalid(data, [problem for error in errors for problem in describe(error)])
-            data = mended
-        try:
-            return Checked(data, self.build(data))
-        except (ValueError, TypeError, ArithmeticError, AssertionError) as error:
-            # The type's own checks, such as `__post_init__`, count as validation.
-            raise Invalid(data, [f"$: {shorten(str(error) or repr(error), 1000)}"]) from error
+    def build(self, data: Any) -> Any:
+        """Make the value of data that is known to fit."""
+        with self._examination():
+            return self._build(data)
 
-    def _errors(self, data: Any) -> "list[ValidationError]":
-        if problems := list(_beyond_json(data, ())):
-            raise Invalid(data, problems)
-        self._validator = self._validator or load_validator().validator_for(self._source)
+    def _check(self, data: Any, null_is_absent: bool) -> Checked:
+        for rounds_left in reversed(range(NESTING_LIMIT)):  # A cure may uncover another slip.
+            if problems := list(_beyond_json(data, ())):
+                raise Invalid(data, problems)
+            try:
+                with self._examination() as examination:
+                    if not (misfits := examination.misfits(data)):
+                        return self._built(data)
+                    better = mended(data, misfits.causes(), null_is_absent=null_is_absent)
+                    if better is data or not rounds_left:
+                        problems = misfits.problems()
+                        break
+                    data = better
+            except RecursionError:
+                raise Invalid(data, ["$: the value or its schema is nested too deeply"]) from None
+        raise Invalid(data, problems)
+
+    def _built(self, data: Any) -> Checked:
         try:
-            return list(self._validator.iter_errors(data))
-        except RecursionError:
-            raise Invalid(data, ["$: the value or its schema is nested too deeply"]) from None
+            return Checked(data, self._build(data))
+        except REJECTIONS as error:
+            raise Invalid(data, [at(*fault) for fault in faults_in(error)]) from error
+
+    def _examination(self) -> "Examination":
+        self._validator = self._validator or load_validator().Validator(self._source)
+        return self._validator.examination()
 
     def _inside_stray_key(self, data: Any) -> Any:
         if not isinstance(data, dict) or len(data) != 1:
@@ -121,11 +148,14 @@ class Checker:
         return any(self._declares(branch, key, followed) for branch in branches)
 
 
-def _beyond_json(data: Any, path: tuple[str | int, ...]) -> Iterator[str]:
+def _without_identity(schema: Json) -> Json:
+    return {key: value for key, value in schema.items() if key not in ("$schema", "$id")}
+
+
+def _beyond_json(data: Any, path: Path) -> Iterator[str]:
     """Find what `json` parses and `jsonschema` passes, but no caller wants."""
     if isinstance(data, float) and not math.isfinite(data):
-        where = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in path)
-        yield f"${where}: {data} is not a finite number"
+        yield at(path, f"{data} is not a finite number")
     elif isinstance(data, dict | list):
         if len(path) == NESTING_LIMIT:
             yield f"$: the value is nested more than {NESTING_LIMIT} levels deep"
@@ -133,32 +163,3 @@ def _beyond_json(data: Any, path: tuple[str | int, ...]) -> Iterator[str]:
         for step, inner in data.items() if isinstance(data, dict) else enumerate(data):
             if isinstance(inner, float | dict | list):
                 yield from _beyond_json(inner, (*path, step))
-
-
-def _parse_embedded_json(data: Any, errors: "list[ValidationError]") -> Any:
-    """Parse each array or object that was sent as text. With none, return `data` itself."""
-    found = dict(_embedded_json(errors))
-    if not found:
-        return data
-    root = [copy.deepcopy(data)]
-    for path, parsed in found.items():
-        *parents, last = (0, *path)
-        holder: Any = root
-        for step in parents:
-            holder = holder[step]
-        holder[last] = parsed
-    return root[0]
-
-
-def _embedded_json(errors: "Iterable[ValidationError]") -> Iterator[tuple[tuple[Any, ...], Any]]:
-    for error in errors:
-        yield from _embedded_json(error.context or ())
-        if error.validator == "type" and isinstance(error.instance, str):
-            try:
-                parsed = parse(error.instance)
-            except ValueError:
-                continue
-            kind = {"dict": "object", "list": "array"}.get(type(parsed).__name__)
-            wanted: Any = error.validator_value
-            if kind and kind in wanted:
-                yield tuple(error.absolute_path), parsed

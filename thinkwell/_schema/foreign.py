@@ -8,20 +8,33 @@ from thinkwell._errors import SchemaError
 from thinkwell._util.json import Json, to_text
 
 from .checker import load_validator
+from .marks import UncheckedPattern
+from .pydantic_models import former_schema, full_schema, is_pydantic
 from .references import follow, retarget, transform
 from .shapes import Shape, unchanged
 
 
 def is_foreign(source: Any) -> bool:
-    return hasattr(source, "to_json_schema") or _is_pydantic(source)
+    return hasattr(source, "to_json_schema") or is_pydantic(source)
 
 
 def foreign_shape(source: Any) -> Shape:
-    if _is_pydantic(source):
-        return _pydantic_shape(source)
-    # A `Schema` made from a type knows the way back to that type.
-    build = source._checker.build if hasattr(source, "_checker") else unchanged
-    return Shape(vetted(source.to_json_schema()), build, hashable=False)
+    if is_pydantic(source):
+        vetted(transform(schema := full_schema(source), _without_unchecked_pattern))
+        is_hashable = source.__hash__ is not None
+        return Shape(schema, lambda data: source.model_validate_json(to_text(data)), is_hashable)
+    if checker := getattr(source, "_checker", None):  # It came from `schema_of`.
+        return Shape(checker.schema, checker.build, hashable=False)
+    return Shape(vetted(source.to_json_schema()), unchanged, hashable=False)
+
+
+def former_shape(source: Any) -> Shape:
+    """A shape with the schema that the first release gave it."""
+    if is_pydantic(source):
+        return Shape(former_schema(source), unchanged)
+    if checker := getattr(source, "_checker", None):
+        return Shape(checker.former_schema, unchanged)
+    return foreign_shape(source)
 
 
 def vetted(schema: object) -> Json:
@@ -47,22 +60,5 @@ def _vetted(text: str) -> Json:
     return retarget(schema, existing)
 
 
-def _is_pydantic(source: Any) -> bool:
-    return isinstance(source, type) and hasattr(source, "model_json_schema")
-
-
-def _pydantic_shape(model: Any) -> Shape:
-    def close(node: Json) -> Json:
-        # By default pydantic drops unknown keys in silence.
-        is_open = "properties" in node and "additionalProperties" not in node
-        return {**node, "additionalProperties": False} if is_open else node
-
-    try:
-        schema = model.model_json_schema()
-    except Exception as error:
-        raise SchemaError(f"{model.__name__} has no JSON Schema: {error}") from error
-    return Shape(
-        vetted(transform(schema, close)),
-        lambda data: model.model_validate_json(to_text(data)),
-        model.__hash__ is not None,
-    )
+def _without_unchecked_pattern(node: Json) -> Json:
+    return {key: value for key, value in node.items() if not isinstance(value, UncheckedPattern)}

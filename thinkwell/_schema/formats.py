@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from datetime import date, datetime, time
+from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from urllib.parse import urlsplit
 from uuid import UUID
@@ -10,6 +10,10 @@ from uuid import UUID
 # `fromisoformat` takes different texts on different Pythons, so these say what is accepted.
 _DATE = r"\d{4}-\d\d-\d\d"
 _TIME = r"(\d\d:\d\d)(?:(:\d\d)(?:\.(\d+))?)?([Zz]|[+-]\d\d:\d\d)?"
+#: ISO 8601, without years and months, whose lengths vary.
+DURATION = r"^(-?)P(?:(N)W)?(?:(N)D)?(?:T(?:(N)H)?(?:(N)M)?(?:(N)S)?)?$".replace(
+    "N", r"[0-9]+(?:\.[0-9]+)?"
+)
 
 
 def _match(pattern: str, text: str, example: str) -> re.Match[str]:
@@ -31,6 +35,24 @@ def parse_time(text: str) -> time:
 def parse_datetime(text: str) -> datetime:
     match = _match(f"({_DATE})[Tt ]({_TIME})", text, "2030-01-31T14:30:00Z")
     return datetime.combine(parse_date(match[1]), parse_time(match[2]))
+
+
+def parse_duration(text: str) -> timedelta:
+    sign, *amounts = _match(DURATION, text, "P1DT2H30M").groups()
+    units = zip(("weeks", "days", "hours", "minutes", "seconds"), amounts, strict=True)
+    if not (given := {unit: float(amount) for unit, amount in units if amount}):
+        raise ValueError("write it like P1DT2H30M")
+    return -timedelta(**given) if sign else timedelta(**given)
+
+
+def write_duration(span: timedelta) -> str:
+    sign, span = "-" if span < timedelta() else "", abs(span)
+    minutes, seconds = divmod(span.seconds, 60)
+    exact = f"{seconds}.{span.microseconds:06}".rstrip("0").rstrip(".")
+    amounts = {"H": str(minutes // 60), "M": str(minutes % 60), "S": exact}
+    clock = "".join(amount + unit for unit, amount in amounts.items() if amount != "0")
+    days = f"{span.days}D" if span.days or not clock else ""
+    return f"{sign}P{days}{clock and 'T'}{clock}"
 
 
 def parse_decimal(text: str) -> Decimal:

@@ -1,18 +1,22 @@
 """The public face of schemas."""
 
-import copy
 import functools
+import json
+from collections.abc import Callable
 from typing import Any, Generic, Protocol, TypeVar, overload
 
 from typing_extensions import TypeForm
 
 from thinkwell._errors import SchemaError, shorten
+from thinkwell._util.json import Json, to_text
 
 from .checker import Checker
-from .convert import Converter, blaming
-from .foreign import foreign_shape, is_foreign, vetted
+from .convert import Converter
+from .field import blaming
+from .foreign import is_foreign, vetted
+from .former import FormerConverter, TooLarge
 from .scope import Scope
-from .shapes import unchanged
+from .shapes import Shape, unchanged
 
 T = TypeVar("T")
 T_co = TypeVar("T_co", covariant=True)
@@ -34,7 +38,7 @@ class Schema(Generic[T_co]):
 
     def to_json_schema(self) -> dict[str, Any]:
         """Return the schema, as a copy that is yours to change."""
-        return copy.deepcopy(self._checker.schema)
+        return dict(json.loads(to_text(self._checker.schema)))
 
     def __repr__(self) -> str:
         return f"schema_of({self._checker.schema!r})"
@@ -72,14 +76,29 @@ def _convert(source: Any) -> Checker:
             f"Expected a type, and got the text {shorten(source, 60)!r}. A prompt goes in "
             "text(): agent.think(str).text(...)."
         )
-    if is_foreign(source):
-        shape = foreign_shape(source)
-        return Checker(shape.schema, shape.build)
     name = source.__name__ if isinstance(source, type) else shorten(repr(source))
-    converter = Converter()
+    if is_foreign(source):
+        return checker_by(lambda converter: converter.foreign(source), name)
+    scope = Scope({})
+    return checker_by(lambda converter: converter.convert(source, scope), name)
+
+
+def checker_by(convert: Callable[[Converter], Shape], name: str) -> Checker:
+    """The checker of the shape that `convert` gives. Errors call the whole by this name."""
+
+    def former_schema() -> Json | None:
+        former = FormerConverter(name)
+        try:
+            with blaming(name):
+                return former.whole_schema(convert(former))
+        except (TooLarge, SchemaError, RecursionError):  # So it cannot have been cached.
+            return None
+
+    converter = Converter(name)
     try:
         with blaming(name):
-            return converter.checker(converter.convert(source, Scope()))
+            shape = convert(converter)
+            return Checker(converter.whole_schema(shape), shape.build, former_schema)
     except RecursionError:
         raise SchemaError(
             f"{name} expands without end. Let it refer to itself through a TypedDict or a "

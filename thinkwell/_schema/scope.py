@@ -2,19 +2,54 @@
 
 import builtins
 import sys
+import typing
 from collections import ChainMap
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from types import FrameType
-from typing import Any, ForwardRef, NamedTuple
+from typing import Any, ForwardRef, NamedTuple, TypeVar, get_args, get_origin
+
+import typing_extensions
 
 from .field import Inexpressible
+from .shapes import Shape
+
+
+def forms(*names: str) -> tuple[Any, ...]:
+    """Both modules' versions of each construct, since they are not always the same object."""
+    modules = (typing, typing_extensions)
+    return tuple(getattr(m, name) for m in modules for name in names if hasattr(m, name))
+
+
+LITERAL = forms("Literal")
+WRAPPERS = forms("Annotated", "Required", "NotRequired", "ReadOnly", "Final")
+
+
+class Binding(NamedTuple):
+    """What a type variable stands for."""
+
+    shape: Shape
+    identity: Hashable
 
 
 class Scope(NamedTuple):
     """Where an annotation was written: in `owner`, whose type variables are bound as given."""
 
+    #: What each text was found to mean. It outlasts the frames in which the names were looked up.
+    resolved: dict[Hashable, Any]
     owner: Any = None
-    bindings: Mapping[Any, Any] = {}
+    bindings: Mapping[Any, Binding] = {}
+
+    def identify(self, annotation: Any) -> Hashable:
+        """Tell apart the types that share a schema, such as `str` and `Path`."""
+        annotation = self.resolve(annotation)
+        origin, arguments = get_origin(annotation), get_args(annotation)
+        if isinstance(annotation, TypeVar) and annotation in self.bindings:
+            return self.bindings[annotation].identity
+        if origin in WRAPPERS:
+            return self.identify(arguments[0])
+        if origin in LITERAL:
+            return tuple(map(repr, arguments))
+        return (origin, *map(self.identify, arguments)) if origin else id(annotation)
 
     def resolve(self, annotation: Any) -> Any:
         # Text can hold text: a quoted name under `from __future__ import annotations`.
@@ -26,8 +61,12 @@ class Scope(NamedTuple):
 
     def _evaluate(self, reference: str | ForwardRef) -> Any:
         text = reference if isinstance(reference, str) else reference.__forward_arg__
+        own_names = getattr(reference, "__extra_names__", None)
+        key = id(self.owner), text, getattr(reference, "__forward_module__", None)
         try:
-            return eval(text, {}, ChainMap(*self._namespaces(reference)))
+            if own_names or key not in self.resolved:
+                self.resolved[key] = eval(text, {}, ChainMap(*self._namespaces(reference)))
+            return self.resolved[key]
         except Exception as error:
             raise Inexpressible(
                 f"the annotation {text!r} cannot be resolved ({error}). Define or import that name "

@@ -2,18 +2,22 @@
 
 import copy
 from collections.abc import Callable, Mapping, Sequence
-from datetime import date, datetime, time
+from datetime import date, datetime, time, timedelta
 from decimal import Decimal
-from enum import Enum
+from itertools import count, repeat
 from pathlib import Path, PurePath
 from typing import Any, NamedTuple
 from uuid import UUID
 
 from thinkwell._util.json import Json
 
+from .checker import load_validator
+from .faults import build_each
 from .field import Inexpressible
-from .formats import parse_date, parse_datetime, parse_time
+from .formats import DURATION, parse_date, parse_datetime, parse_duration, parse_time
 from .references import object_schema
+
+_WHOLE_NUMBER = "^(0|-?[1-9][0-9]*)$"
 
 
 class Shape(NamedTuple):
@@ -21,11 +25,6 @@ class Shape(NamedTuple):
     #: Takes JSON that fits the schema.
     build: Callable[[Any], Any]
     hashable: bool = True
-
-    def described(self, description: str | None) -> "Shape":
-        if not description:
-            return self
-        return self._replace(schema={**self.schema, "description": description})
 
 
 def unchanged(data: Any) -> Any:
@@ -50,23 +49,14 @@ SCALARS: dict[Any, Shape] = {
     date: Shape(_text("date"), parse_date),
     time: Shape(_text("time"), parse_time),
     datetime: Shape(_text("date-time"), parse_datetime),
+    timedelta: Shape(
+        {**_text("duration"), "pattern": DURATION, "examples": ["P1DT2H30M"]}, parse_duration
+    ),
     UUID: Shape(_text("uuid"), UUID),
     Path: Shape({"type": "string"}, Path),
     PurePath: Shape({"type": "string"}, PurePath),
     Decimal: Shape({"anyOf": [{"type": "number"}, _text("decimal")]}, lambda n: Decimal(str(n))),
 }
-
-
-def choice(options: Sequence[Any]) -> Shape:
-    """A `Literal`'s values or an `Enum`'s members."""
-    values = [option.value if isinstance(option, Enum) else option for option in options]
-    kinds = {type(value) for value in values}
-    if not values or not kinds <= {str, int, float, bool, type(None)}:
-        raise Inexpressible("its choices must be strings, numbers, booleans or None")
-    # True equals 1 in Python, but not in JSON.
-    by_value = {(type(v) is bool, v): option for v, option in zip(values, options, strict=True)}
-    shared_type = SCALARS[kinds.pop()].schema if len(kinds) == 1 else {}
-    return Shape({**shared_type, "enum": values}, lambda data: by_value[type(data) is bool, data])
 
 
 def collection(container: type, item: Shape) -> Shape:
@@ -75,28 +65,50 @@ def collection(container: type, item: Shape) -> Shape:
         if not item.hashable:
             raise Inexpressible("a set cannot hold these unhashable items. Use a list")
         schema["uniqueItems"] = True
-    hashable = container in (tuple, frozenset) and item.hashable
-    return Shape(schema, lambda data: container(map(item.build, data)), hashable)
+
+    def build(data: list[Any]) -> Any:
+        return container(build_each(zip(count(), repeat(item.build), data)))
+
+    return Shape(schema, build, container in (tuple, frozenset) and item.hashable)
 
 
 def fixed_tuple(items: Sequence[Shape]) -> Shape:
     prefix = {"prefixItems": [item.schema for item in items]} if items else {}
+    builds = [item.build for item in items]
     return Shape(
         {"type": "array", **prefix, "minItems": len(items), "maxItems": len(items)},
-        lambda data: tuple(item.build(value) for item, value in zip(items, data, strict=True)),
+        lambda data: tuple(build_each(zip(count(), builds, data, strict=False))),
         all(item.hashable for item in items),
     )
 
 
 def mapping(key: Shape, value: Shape) -> Shape:
-    if key.schema and key.schema.get("type") != "string":
-        raise Inexpressible("the keys of a JSON object are strings. Use dict[str, ...] or a list")
+    key = _as_key(key)
     schema: Json = {"type": "object", "additionalProperties": value.schema or True}
     if len(key.schema) > 1:
         schema["propertyNames"] = key.schema
-    return Shape(
-        schema, lambda data: {key.build(k): value.build(v) for k, v in data.items()}, False
-    )
+
+    def build(data: Json) -> dict[Any, Any]:
+        keys = build_each((name, key.build, name) for name in data)
+        if len(set(keys)) < len(keys):
+            raise ValueError("two of its keys stand for the same thing")
+        values = build_each((name, value.build, inner) for name, inner in data.items())
+        return dict(zip(keys, values, strict=True))
+
+    return Shape(schema, build, False)
+
+
+def _as_key(key: Shape) -> Shape:
+    """The keys of a JSON object are text, so a whole number is written as such."""
+    kind, rest = key.schema.get("type"), key.schema.keys() - {"type", "description"}
+    if not key.schema or kind == "string":
+        return key
+    if kind != "integer" or rest - {"enum"}:
+        raise Inexpressible(
+            "the keys of a JSON object are text, or plain ints written as text. Use those or a list"
+        )
+    digits = {"enum": list(map(str, key.schema["enum"]))} if rest else {"pattern": _WHOLE_NUMBER}
+    return Shape({**key.schema, "type": "string", **digits}, lambda text: key.build(int(text)))
 
 
 def record(fields: Mapping[str, Shape], required: list[str], extra: Shape | None = None) -> Shape:
@@ -104,24 +116,31 @@ def record(fields: Mapping[str, Shape], required: list[str], extra: Shape | None
     schema = object_schema({name: field.schema for name, field in fields.items()}, required)
     if extra:
         schema["additionalProperties"] = extra.schema or True
-    return Shape(
-        schema,
-        lambda data: {name: fields.get(name, extra or ANY).build(v) for name, v in data.items()},
-        False,
-    )
+
+    def build(data: Json) -> Json:
+        parts = ((name, fields.get(name, extra or ANY).build, v) for name, v in data.items())
+        return dict(zip(data, build_each(parts), strict=True))
+
+    return Shape(schema, build, False)
 
 
-def union(branches: Sequence[Shape], fits: Callable[[Json], Callable[[Any], bool]]) -> Shape:
+def union(branches: Sequence[Shape]) -> Shape:
     """The first branch that fits builds the value."""
-    # Every int fits a float too, so `float | int` would otherwise never give an int.
-    ordered = sorted(branches, key=lambda branch: branch.build is float)
-    tests = [(fits(branch.schema), branch.build) for branch in ordered[:-1]]
+    *tested, last = sorted(branches, key=_turn_to_be_tried)
 
     def build(data: Any) -> Any:
-        return next((build for test, build in tests if test(data)), ordered[-1].build)(data)
+        fits = load_validator().fits
+        return next((each for each in tested if fits(each.schema, data)), last).build(data)
 
     return Shape(
         {"anyOf": [branch.schema for branch in branches]},
         build,
         all(branch.hashable for branch in branches),
     )
+
+
+def _turn_to_be_tried(branch: Shape) -> int:
+    """Otherwise `float | int` would never give an int, nor `str | Colour` a colour."""
+    if getattr(branch.schema.get("enum"), "owner", None):
+        return 0
+    return 2 if branch.build is float else 1

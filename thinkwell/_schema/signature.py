@@ -3,14 +3,19 @@
 import functools
 import inspect
 from collections.abc import Callable
+from inspect import Parameter
 from typing import Any
 
 from thinkwell._errors import SchemaError
 from thinkwell._util.json import Json
 
-from . import shapes
-from .convert import Converter, blaming, parameters_of
+from .convert import Converter
+from .docstrings import described_names
+from .field import blaming
+from .members import Member, member_for, parameters_of
+from .providers import checker_by
 from .scope import Scope
+from .shapes import Shape
 
 
 class Parameters:
@@ -18,33 +23,52 @@ class Parameters:
 
     def __init__(self, name: str, function: Callable[..., Any]) -> None:
         try:
-            parameters = parameters_of(function).values()
+            self._parameters = list(parameters_of(function).values())
         except ValueError:
             raise SchemaError(f"The tool {name} has no signature. Wrap it in a def.") from None
-        # What a partial has bound is its author's business, not the agent's.
-        is_partial = isinstance(function, functools.partial)
-        bound = getattr(function, "keywords", {}) if is_partial else {}
-        scope = Scope(inspect.unwrap(getattr(function, "func") if is_partial else function))  # noqa: B009
-
-        converter = Converter()
-        fields, required, extra = {}, [], None
-        for each in parameters:
-            if each.kind is each.VAR_POSITIONAL or each.name in bound:
-                continue
-            annotation = Any if each.annotation is each.empty else each.annotation
-            with blaming(f"The parameter {each.name} of the tool {name}"):
-                shape = converter.convert(annotation, scope)
-            if each.kind is each.VAR_KEYWORD:
-                extra = shape
-                continue
-            fields[each.name] = shape
-            if each.default is each.empty:
-                required.append(each.name)
-
-        self.checker = converter.checker(shapes.record(fields, required, extra))
         self._function = function
-        self._positional = [each for each in parameters if each.kind is each.POSITIONAL_ONLY]
+        self._spread: str | None = None
+        inner = function.func if isinstance(function, functools.partial) else function
+        # What a partial has bound is its author's business, not the agent's.
+        bound = function.keywords if isinstance(function, functools.partial) else {}
+        scope, remarks = Scope({}, inspect.unwrap(inner)), described_names(inspect.getdoc(inner))
+
+        def place(parameter: str) -> str:
+            return f"The parameter {parameter} of the tool {name}"
+
+        members, keywords = [], None
+        for each in self._parameters:
+            with blaming(place(each.name)):
+                member = member_for(each, scope, (remarks.get(each.name),), function)
+            if each.kind is each.VAR_KEYWORD:
+                keywords = member
+            elif each.kind is each.VAR_POSITIONAL:
+                if _is_meant_for_the_agent(each):
+                    self._spread = each.name
+                    members.append(_as_list(member))
+            elif each.name not in bound:
+                members.append(member)
+
+        def convert(converter: Converter) -> Shape:
+            with blaming(place(keywords.name if keywords else "")):
+                extra = keywords and converter.convert(keywords.annotation, scope)
+            return converter.record(members, place, extra)
+
+        self.checker = checker_by(convert, f"The tool {name}")
 
     def call(self, arguments: Json) -> Any:
-        positional = [arguments.pop(each.name, each.default) for each in self._positional]
-        return self._function(*positional, **arguments)
+        spread = arguments.pop(self._spread, []) if self._spread else []
+        kinds = [Parameter.POSITIONAL_ONLY, *([Parameter.POSITIONAL_OR_KEYWORD] if spread else [])]
+        leading = [arguments.pop(p.name, p.default) for p in self._parameters if p.kind in kinds]
+        return self._function(*leading, *spread, **arguments)
+
+
+def _is_meant_for_the_agent(star: Parameter) -> bool:
+    """A wrapper's `*args` is not, but `*numbers` and `*args: int` are."""
+    is_typed = star.annotation not in (star.empty, Any, object, "Any", "object")
+    return is_typed or star.name.strip("_") not in ("", "a", "args")
+
+
+def _as_list(member: Member) -> Member:
+    item = member.annotation
+    return member._replace(annotation=list[item], is_required=False)  # type: ignore[valid-type]

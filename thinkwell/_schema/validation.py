@@ -3,18 +3,22 @@
 import functools
 import re
 from collections.abc import Callable, Iterator
+from contextvars import ContextVar
 from fractions import Fraction
+from itertools import chain
 from typing import Any
 
 import jsonschema
 import referencing
 from jsonschema import ValidationError
-from jsonschema.protocols import Validator
 
 from thinkwell._errors import SchemaError, shorten
 from thinkwell._util.json import Json
 
 from .formats import PARSERS
+from .marks import UncheckedPattern
+from .misfits import Misfits, NoBranchFits, OptionalNull
+from .rivals import Rival, rivals_in
 
 _DOLLAR = re.compile(r"\\.|\[\^?]?(?:\\.|[^]\\])*]|\$")  # Escapes and classes are passed over.
 _formats = jsonschema.FormatChecker(("email", "ipv4", "ipv6", "regex"))
@@ -44,27 +48,53 @@ def _compiled(pattern: str) -> re.Pattern[str]:
 
 
 def _pattern(validator: Any, pattern: str, value: Any, schema: Json) -> Iterator[Exception]:
+    if isinstance(pattern, UncheckedPattern):
+        return
     if isinstance(value, str) and not _compiled(pattern).search(value):
         yield ValidationError(f"{value!r} does not match {pattern!r}")
+
+
+def _properties(validator: Any, properties: Json, value: Any, schema: Json) -> Iterator[Exception]:
+    for name, inner in properties.items() if isinstance(value, dict) else ():
+        if name not in value:
+            continue
+        errors = validator.descend(value[name], inner, path=name, schema_path=name)
+        if value[name] is not None or name in schema.get("required", ()):
+            yield from errors
+        elif next(errors, None):
+            yield OptionalNull(name)
+
+
+def _any_of(validator: Any, branches: list[Any], value: Any, schema: Json) -> Iterator[Exception]:
+    if not any(fits(branch, value, validator) for branch in branches):
+        yield NoBranchFits(validator, branches, value)
+    elif len(classes := _examination.get().classes_for(schema, value)) > 1:
+        yield ValidationError(
+            f"it fits both {classes[0]} and {classes[1]}. Give the keys that show which you mean"
+        )
+
+
+def _one_of(validator: Any, branches: list[Any], value: Any, schema: Json) -> Iterator[Exception]:
+    fitting = sum(fits(branch, value, validator) for branch in branches)
+    if not fitting:
+        yield NoBranchFits(validator, branches, value)
+    elif fitting > 1:
+        yield ValidationError(f"{value!r} fits {fitting} of the choices, and must fit just one")
 
 
 @functools.cache
 def _dialect(uri: str) -> Any:
     validators: Any = jsonschema.validators
     base = validators.validator_for({"$schema": uri}, jsonschema.Draft202012Validator)
-    return validators.extend(base, {"multipleOf": _multiple_of, "pattern": _pattern})
-
-
-def validator_for(schema: Json) -> Validator:
-    # With an empty registry, a `$ref` can never be fetched.
-    dialect = _dialect(schema.get("$schema", ""))
-    validator: Validator = dialect(schema, format_checker=_formats, registry=referencing.Registry())
-    return validator
+    ours = {"multipleOf": _multiple_of, "pattern": _pattern, "properties": _properties}
+    return validators.extend(base, ours | {"anyOf": _any_of, "oneOf": _one_of})
 
 
 def check_schema(schema: Json) -> None:
+    validators: Any = jsonschema.validators
+    dialect = {"$schema": str(schema.get("$schema", ""))}
     try:
-        _dialect(str(schema.get("$schema", ""))).check_schema(schema)
+        validators.validator_for(dialect, jsonschema.Draft202012Validator).check_schema(schema)
     except jsonschema.SchemaError as error:
         raise SchemaError(
             f"The JSON Schema is invalid at {error.json_path}: {shorten(error.message)}. "
@@ -72,24 +102,60 @@ def check_schema(schema: Json) -> None:
         ) from None
 
 
-def describe(error: ValidationError) -> Iterator[str]:
-    """Say what is wrong, by path. In a union, speak of the branch that came closest."""
-    branches: dict[object, list[ValidationError]] = {}
-    for inner in error.context or ():
-        branches.setdefault(inner.relative_schema_path[0], []).append(inner)
-    near = [errors for errors in branches.values() if not any(map(_is_another_type, errors))]
-    if near:
-        for inner in min(near, key=_distance):
-            yield from describe(inner)
-        return
-    detail = error.cause or "; ".join(shorten(inner.message, 100) for inner in error.context or ())
-    yield f"{error.json_path}: {shorten(error.message)}" + (f" ({detail})" if detail else "")
+class Validator:
+    def __init__(self, schema: Json) -> None:
+        # At a `$ref` to a schema that names its dialect, `jsonschema` would drop our keywords.
+        self.root = {key: value for key, value in schema.items() if key != "$schema"}
+        # With an empty registry, a `$ref` can never be fetched.
+        self.engine = _dialect(schema.get("$schema", ""))(
+            self.root, format_checker=_formats, registry=referencing.Registry()
+        )
+        #: For each union, by its id.
+        self.rivals: dict[int, list[Rival]] = {}
+
+    def examination(self) -> "Examination":
+        return Examination(self)
 
 
-def _is_another_type(error: ValidationError) -> bool:
-    return error.validator == "type" and not error.relative_path
+class Examination:
+    """The check of one value. It remembers whether each part fits each branch of a union.
+
+    `jsonschema` alone would try every branch anew at every level, which takes exponential time.
+    """
+
+    def __init__(self, validator: Validator) -> None:
+        self.validator = validator
+        self.verdicts: dict[tuple[int, int], bool] = {}
+
+    def __enter__(self) -> "Examination":
+        self._token = _examination.set(self)
+        return self
+
+    def __exit__(self, *exc_info: object) -> None:
+        _examination.reset(self._token)
+
+    def misfits(self, value: Any) -> Misfits | None:
+        errors = list(self.validator.engine.iter_errors(value))
+        return Misfits(errors) if errors else None
+
+    def classes_for(self, union: Json, value: Any) -> list[str]:
+        """The names of the union's classes that the value could stand for."""
+        known = self.validator.rivals
+        if id(union) not in known:
+            known[id(union)] = list(chain(*rivals_in(self.validator.root, union)))
+        fitting = [rival for rival in known[id(union)] if fits(rival.schema, value)]
+        if not value:  # An empty list is the same, whatever it might have held.
+            fitting = [rival for rival in fitting if "properties" in rival.schema]
+        return list({rival.identity: rival.name for rival in fitting}.values())
 
 
-def _distance(errors: list[ValidationError]) -> tuple[int, int]:
-    wrong_tags = sum(error.validator in ("const", "enum") for error in errors)
-    return wrong_tags, len(errors)
+_examination: ContextVar[Examination] = ContextVar("examination")
+
+
+def fits(schema: Any, value: Any, validator: Any = None) -> bool:
+    """Whether a part of the value under examination fits a part of its schema."""
+    examination, key = _examination.get(), (id(schema), id(value))
+    if key not in examination.verdicts:
+        errors = (validator or examination.validator.engine).descend(value, schema)
+        examination.verdicts[key] = next(errors, None) is None
+    return examination.verdicts[key]

@@ -2,17 +2,23 @@
 
 import functools
 import inspect
+import logging
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
-from thinkwell._backends.seam import ToolSpec
-from thinkwell._errors import ResultError
+from thinkwell._backends.seam import ToolReply, ToolSpec
+from thinkwell._errors import ResultError, shorten
 from thinkwell._schema import Checker, Invalid, Parameters, checker_for, schema_of, to_data
-from thinkwell._schema.references import object_schema
+from thinkwell._schema.references import object_schema, wrap
 from thinkwell._util.json import as_text
+from thinkwell._util.text import well_formed
+from thinkwell._values.options import ToolErrors
+
+log = logging.getLogger("thinkwell")
 
 RETURN_RESULT = "return_result"
+GIVE_UP = "give_up"
 CALL_TOOL = "call_tool"
 SKILL_TOOLS = ("activate_skill", "read_skill_file", "call_skill_tool")
 _RESERVED = (RETURN_RESULT, CALL_TOOL, *SKILL_TOOLS)
@@ -27,9 +33,11 @@ class BadCall(Exception):
 
 class Tool(NamedTuple):
     spec: ToolSpec
-    #: Checks the agent's arguments, and gives what `handler` takes.
-    read: Callable[[Any], Any]
+    #: Checks the agent's arguments, and builds what `handler` takes.
+    input: Checker
     handler: Callable[[Any], Any]
+    #: The key that the input is wrapped in, if any.
+    input_key: str | None = None
     output: Checker | None = None
     #: Whether the prompt's list of tools names it.
     advertised: bool = True
@@ -38,7 +46,8 @@ class Tool(NamedTuple):
         """Run the tool, and give its value as the text that the agent reads."""
         name = self.spec.name
         try:
-            checked = self.read(arguments)
+            # Models that must give every key write null for one that they mean to leave out.
+            checked = self.input.check_under(self.input_key, arguments, null_is_absent=True).value
         except Invalid as invalid:
             raise BadCall(f"The input for {name} is invalid:\n{invalid}") from invalid
         value = self.handler(checked)
@@ -59,6 +68,22 @@ class Tool(NamedTuple):
                 problems=invalid.problems,
             ) from None
         return as_text(data)
+
+
+def run_tool(tools: Mapping[str, Tool], name: str, arguments: Any, errors: ToolErrors) -> ToolReply:
+    """Serve a call. What goes wrong is told to the agent, unless `errors` says to raise it."""
+    try:
+        if name not in tools:
+            offered = ", ".join(tools) or "none"
+            raise BadCall(f"There is no tool {shorten(name)!r} here. There are: {offered}.")
+        return ToolReply(well_formed(tools[name](arguments)))
+    except Exception as error:
+        is_bad_call = isinstance(error, BadCall)
+        if errors == "raise" and not is_bad_call:
+            raise
+        log.warning("The tool %r failed, and the agent was told.", shorten(name), exc_info=True)
+        text = str(error) if is_bad_call else f"{type(error).__name__}: {error}"
+        return ToolReply(well_formed(text), is_error=True)
 
 
 def make_tool(form: Sequence[Any]) -> Tool:
@@ -118,19 +143,15 @@ def tool_from_signature(name: str, description: str, function: Callable[..., Any
     parameters = Parameters(_checked_name(name), function)
     checker = parameters.checker
     spec = ToolSpec(name, description, checker.schema)
-    return Tool(spec, lambda arguments: checker.check(arguments).value, parameters.call)
+    return Tool(spec, checker, parameters.call)
 
 
 def _tool_from_type(
     name: str, description: str, checker: Checker, function: Callable[[Any], Any]
 ) -> Tool:
-    def read(arguments: Any) -> Any:
-        if checker.is_plain_object:
-            return checker.check(arguments).value
-        return checker.check_under(_INPUT_KEY, arguments).value
-
-    spec = ToolSpec(_checked_name(name), description, checker.as_arguments(_INPUT_KEY))
-    return Tool(spec, read, function)
+    key = None if checker.is_plain_object else _INPUT_KEY
+    schema = wrap(checker.schema, key) if key else checker.schema
+    return Tool(ToolSpec(_checked_name(name), description, schema), checker, function, key)
 
 
 def with_tool(tools: Sequence[Tool], new: Tool) -> tuple[Tool, ...]:

@@ -7,7 +7,7 @@ from thinkwell._backends.seam import AnswerForm, Capabilities, ToolSpec
 from thinkwell._schema import Checker
 from thinkwell._schema.references import wrap
 from thinkwell._skills import LoadedSkill, SkillShelf
-from thinkwell._tools.tool import RETURN_RESULT, Tool
+from thinkwell._tools.tool import GIVE_UP, RETURN_RESULT, Tool
 from thinkwell._util.text import paragraphs
 
 from . import wording
@@ -40,16 +40,22 @@ def brief(
     if tools:
         how = wording.explain_call_tool(tools) if has_fixed_tools else ""
         tools_text = paragraphs(tools_text, wording.list_tools(tools), how)
+    by_name = {tool.spec.name: tool for tool in tools}
     listed, answer_text, answer = [tool.spec for tool in tools], "", None
     if checker:
         key = wording.RESULT_KEY if has_fixed_tools or not checker.is_plain_object else None
-        schema = wrap(checker.schema, key) if key else checker.schema
-        by_tool = bool(tools) or not backend.takes_format
-        answer = AnswerForm(schema, key, RETURN_RESULT if by_tool else None)
+        answer = AnswerForm(wrap(checker.schema, key) if key else checker.schema, key)
+        if tools or not backend.takes_format:
+            # A user's tool may have that name. Behind `call_tool` it does not clash with ours.
+            give_up = GIVE_UP if has_fixed_tools else _free_name(GIVE_UP, by_name)
+            answer = answer._replace(tool=RETURN_RESULT, give_up_tool=give_up)
+            listed += [wording.return_tool(answer.schema), wording.give_up_tool(give_up)]
         # Some agents strip constraints from a tool's schema, so the prompt has it too.
         answer_text = wording.ask_for_answer(answer, in_brief=backend.is_misled_by_schemas)
-        listed += [wording.return_tool(schema)] if by_tool else []
-    by_name = {tool.spec.name: tool for tool in tools}
     return Briefing(
         tools_text, answer_text, by_name, SESSION_TOOLS if has_fixed_tools else listed, answer
     )
+
+
+def _free_name(name: str, taken: Mapping[str, Tool]) -> str:
+    return _free_name(f"{name}_task", taken) if name in taken else name

@@ -1,137 +1,173 @@
 """The goal of a plan: a valid answer, within a bounded number of second chances."""
 
-from io import StringIO
+from collections.abc import Collection, Sequence
 from typing import Any
 
-from thinkwell._backends.seam import ACCEPTED, AnswerForm, Ended, Event, ToolReply
-from thinkwell._errors import ResultError, shorten
+from thinkwell._backends.seam import ACCEPTED, AnswerForm, Ended, Event, NewMessage, ToolReply
+from thinkwell._backends.written_calls import written_calls
+from thinkwell._errors import DeclinedError, ResultError, shorten
 from thinkwell._schema import Checked, Checker, Invalid
-from thinkwell._values.events import Message, ToolStart
+from thinkwell._util import prose
+from thinkwell._util.json import as_text, dig, to_text
 
-from .prose import json_values
+from .checks import Check, run_checks
+from .last_message import LastMessage
 from .record import Record, Rejection
 from .task import Goal
 from .wording import ask_again
 
-#: The characters of a coding agent's last message that are kept.
-MESSAGE_LIMIT = 1_000_000
-_ADVICE: dict[str | None, str] = {
-    "denied": "It stopped at a denied permission. Widen permissions=, or ask for less.",
-    "max_tokens": "The model's output was cut off at its token limit. Ask for less.",
-}
+#: How often a turn may call the user's tools by writing the calls as text.
+_MOST_WRITTEN_CALLS = 50
 
 
 class Judge(Goal):
-    def __init__(self, checker: Checker, form: AnswerForm, retries: int, record: Record) -> None:
+    """An answer comes as a call of the form's tool or, failing that, ends the last message."""
+
+    def __init__(
+        self,
+        checker: Checker,
+        form: AnswerForm,
+        retries: int,
+        record: Record,
+        checks: Sequence[Check] = (),
+    ) -> None:
         self._record = record
         self._checker = checker
+        self._checks = checks
         self._form = form
         self._attempts = retries + 1
         self._retries = retries
-        self._message = StringIO()
-        self._message_is_over = False
-        self._room = MESSAGE_LIMIT
+        self._message = LastMessage()
+        self._written_calls = 0
+        #: Whether the last message is a call that was not run. It is no answer either.
+        self._is_call_refused = False
 
-    def observe(self, event: Event) -> None:
-        if isinstance(event, Message):
-            if self._message_is_over:
-                self._message, self._message_is_over, self._room = StringIO(), False, MESSAGE_LIMIT
-            if self._room > 0:
-                self._room -= self._message.write(event.text)
-        elif isinstance(event, ToolStart):
-            self._message_is_over = True
+    def observe(self, event: Event | NewMessage) -> None:
+        self._message.observe(event)
 
-    def intercept(self, tool: str, arguments: Any) -> ToolReply | None:
-        self._message_is_over = True
-        if tool != self._form.tool:
+    def intercept(self, tool: str | None, arguments: Any) -> ToolReply | None:
+        self._message.supersede()
+        if tool is None or tool not in (self._form.tool, self._form.give_up_tool):
             return None
+        if tool == self._form.give_up_tool:
+            raise self._declined(arguments)
         try:
-            self._accept(self._check_arguments(arguments))
+            self._accept(self._checker.check_under(self._form.key, arguments))
         except Invalid as invalid:
             self._record.note(Rejection(invalid.value, invalid.problems))
-            self._spend_retry(self._message.getvalue(), None)
-            return ToolReply(ask_again(invalid.problems, by_tool=True), is_error=True)
+            self._spend_retry(self._message.text, None)
+            return ToolReply(ask_again(invalid.problems, self._form, has_tools=True), is_error=True)
         return ACCEPTED
+
+    def calls_in_text(self, ended: Ended, offered: Collection[str]) -> list[tuple[str, Any]]:
+        calls = written_calls(self._final_text(ended), offered)
+        if {name for name, _ in calls} - {self._form.tool, self._form.give_up_tool}:
+            self._written_calls += 1
+            if ended.is_out_of_rounds or self._written_calls > _MOST_WRITTEN_CALLS:
+                self._is_call_refused = True
+                return []
+        return calls
 
     def conclude(self, ended: Ended) -> str | None:
         if self.is_reached:
             return None
-        text = ended.response.output_text if ended.response else self._message.getvalue()
-        is_cut = ended.stop_reason == "max_tokens" or (not ended.response and self._room <= 0)
         if ended.stop_reason == "refusal":
-            raise self._no_result(
-                "The model refused to answer. Reword the prompt.", "refusal", text
-            )
+            advice = ended.cause or "Reword the prompt."
+            summary = f"The model refused to answer. {advice}"
+            raise self._no_result(summary, "refusal", self._said(ended))
         problems: list[str] = []
         try:
-            if not is_cut and (answer := self._answer_in(text)):
+            if not self._is_call_refused and (answer := self._answer_in(self._final_text(ended))):
                 self._accept(answer)
                 return None
         except Invalid as invalid:
             problems = invalid.problems
             self._record.note(Rejection(invalid.value, problems))
-        self._spend_retry(text, ended)
-        self._message, self._message_is_over = StringIO(), True
+        self._spend_retry(self._said(ended), ended)
+        self._message, self._is_call_refused = LastMessage(), False
         has_tools = not (ended.tools_unseen or ended.is_out_of_rounds)
-        return ask_again(problems, by_tool=bool(self._form.tool) and has_tools)
+        return ask_again(problems, self._form, has_tools=has_tools)
 
     def result(self) -> Checked:
         return self._accepted
 
     def _accept(self, answer: Checked) -> None:
-        self._accepted = answer
+        self._accepted = run_checks(self._checks, answer)
         self.is_reached = True
 
-    def _check_arguments(self, arguments: Any) -> Checked:
-        if self._form.key:
-            return self._checker.check_under(self._form.key, arguments)
-        return self._checker.check(arguments)
+    def _said(self, ended: Ended) -> str:
+        return ended.response.output_text if ended.response else self._message.text
+
+    def _final_text(self, ended: Ended) -> str:
+        """The text that may hold the answer: the last message, if it is whole and ends the turn."""
+        if ended.stop_reason in ("max_tokens", "refusal", "cancelled"):
+            return ""
+        if ended.response:
+            return ended.last_message
+        return "" if self._message.is_cut or self._message.is_superseded else self._message.text
 
     def _answer_in(self, text: str) -> Checked | None:
-        """The one valid JSON value in it. Raise `Invalid` if it has only invalid ones."""
-        valid, invalid = [], []
-        for value in json_values(text):
-            is_wrapped = isinstance(value, dict) and value.keys() == {self._form.key}
-            try:
-                valid.append((self._check_arguments if is_wrapped else self._checker.check)(value))
-            except Invalid as fault:
-                invalid.append(fault)
-        if len(valid) > 1:
-            raise Invalid(valid[-1].data, ["$: the message holds several answers; give just one"])
-        if invalid and not valid:
-            raise invalid[-1]
-        return valid[0] if valid else None
+        """The value that ends the text. Raise `Invalid` if that is wrong, or has a rival."""
+        reading = prose.read(text)
+        if reading.syntax_error:
+            raise Invalid(text, [f"$: the message is not valid JSON: {reading.syntax_error}"])
+        if not reading.values:
+            return None
+        *earlier, last = reading.values
+        if not reading.ends_with_value:
+            raise Invalid(last, ["$: more text follows the JSON, so it is no answer"])
+        answer = self._checked(last)
+        if any(to_text(each) != to_text(last) and self._is_valid(each) for each in earlier):
+            raise Invalid(last, ["$: the message holds several answers; give just one"])
+        return answer
+
+    def _checked(self, value: Any) -> Checked:
+        is_wrapped = isinstance(value, dict) and value.keys() == {self._form.key}
+        return self._checker.check_under(self._form.key if is_wrapped else None, value)
+
+    def _is_valid(self, value: Any) -> bool:
+        try:
+            return bool(self._checked(value))
+        except Invalid:
+            return False
 
     def _spend_retry(self, text: str, ended: Ended | None) -> None:
         if self._retries > 0:
             self._retries -= 1
             return
-        stop_reason = ended.stop_reason if ended else None
-        if ended and ended.tools_unseen:
-            advice = f"It never connected to the tool that takes the answer. {ended.tools_unseen}"
-        elif ended and ended.is_out_of_rounds:
-            advice = "It used up its rounds of tool calls. Raise max_iterations=, or ask for less."
-        else:
-            advice = _ADVICE.get(
-                stop_reason, "Clarify the prompt or the type, or give a plan more retries=."
-            )
         attempts = f"{self._attempts} attempt{'s' if self._attempts > 1 else ''}"
-        raise self._no_result(
-            f"The agent gave no valid answer in {attempts}. {advice}", stop_reason, text
-        )
+        summary = f"The agent gave no valid answer in {attempts}. {self._advice(ended)}"
+        raise self._no_result(summary, ended.stop_reason if ended else None, text)
+
+    def _advice(self, ended: Ended | None) -> str:
+        if ended and ended.tools_unseen:
+            return f"It never connected to the tool that takes the answer. {ended.tools_unseen}"
+        if ended and ended.cause:
+            return ended.cause
+        if ended and ended.is_out_of_rounds:
+            return "It used up its rounds of tool calls. Raise max_iterations=, or ask for less."
+        if ended and ended.stop_reason == "max_tokens":
+            return "The model's output was cut off at its token limit. Ask for less."
+        if self._record.denied:
+            return "It was denied a permission. Widen permissions=, or ask for less."
+        return "Clarify the prompt or the type, or give a plan more retries=."
 
     def _no_result(self, summary: str, stop_reason: str | None, text: str) -> ResultError:
-        rejected = self._record.rejected[-1] if self._record.rejected else None
-        faults = (
-            "\n- ".join(["\nIts last answer had these problems:", *rejected.problems])
-            if rejected
-            else ""
-        )
+        details = self._last_attempt()
+        faults = "".join(f"\n- {problem}" for problem in details.get("problems", ()))
+        faults = faults and f"\nIts last answer had these problems:{faults}"
         said = f"\nIts last message: {shorten(text)}" if text else ""
-        return ResultError(
-            summary + faults + said,
-            value=rejected.value if rejected else None,
-            problems=rejected.problems if rejected else (),
-            text=text,
-            stop_reason=stop_reason,
+        message = summary + self._record.denials_text() + faults + said
+        return ResultError(message, text=text, stop_reason=stop_reason, **details)
+
+    def _declined(self, arguments: Any) -> DeclinedError:
+        reason = as_text(dig(arguments, "reason") or arguments or "")
+        summary = f"The agent gave up: {shorten(reason, 2000) or 'it gave no reason.'}"
+        advice = self._record.denials_text() or (
+            "\nGive it what it lacks, or catch DeclinedError where there may be no answer."
         )
+        details = self._last_attempt()
+        return DeclinedError(summary + advice, reason=reason, text=self._message.text, **details)
+
+    def _last_attempt(self) -> dict[str, Any]:
+        return self._record.rejected[-1]._asdict() if self._record.rejected else {}

@@ -13,6 +13,8 @@ from thinkwell._values.usage import Meter, Usage
 
 log = logging.getLogger("thinkwell")
 
+_MOST_DENIALS_SHOWN = 5
+
 
 class ToolRun(NamedTuple):
     """A call of one of the user's tools, and what the agent was told."""
@@ -76,9 +78,15 @@ class Record:
             self.rejected.append(happening)
         else:
             self.denied.append(happening)
-            log.warning("Denied %s", self.explain(happening))
+            log.warning("Denied %s", self._explain(happening))
 
-    def explain(self, denial: Denial) -> str:
+    def denials_text(self) -> str:
+        """Lines for the error of a turn that failed, since a denial may well be why."""
+        lines = list(dict.fromkeys(f"\nDenied {self._explain(each)}" for each in self.denied))
+        more = len(lines) - _MOST_DENIALS_SHOWN
+        return "".join(lines[:_MOST_DENIALS_SHOWN]) + (f"\nAnd {more} more." if more > 0 else "")
+
+    def _explain(self, denial: Denial) -> str:
         """What was denied and why, and the cure."""
         kind, title = denial.request.kind, shorten(self.redact(denial.request.title))
         what = f"the agent's {kind} request {title!r}"

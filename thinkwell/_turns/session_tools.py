@@ -5,12 +5,12 @@ from typing import Any
 
 from thinkwell._backends.seam import ToolSpec
 from thinkwell._schema.references import object_schema
-from thinkwell._tools.tool import CALL_TOOL, RETURN_RESULT
+from thinkwell._tools.tool import CALL_TOOL, GIVE_UP, RETURN_RESULT
 from thinkwell._util.json import dig
 from thinkwell._values.events import ToolStart
 from thinkwell._values.items import parse_arguments
 
-from .wording import RESULT_KEY, RETURN_DESCRIPTION
+from .wording import RESULT_KEY, RETURN_DESCRIPTION, give_up_tool
 
 #: Agents do not notice a changed tool in mid-session, so a session only ever lists these.
 SESSION_TOOLS = (
@@ -22,6 +22,7 @@ SESSION_TOOLS = (
             [RESULT_KEY],
         ),
     ),
+    give_up_tool(GIVE_UP),
     ToolSpec(
         CALL_TOOL,
         "Call one of the tools that the latest request describes.",

@@ -1,10 +1,10 @@
 """A task is a request made ready for a turn: the prompt, the tools and the goal."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
-from thinkwell._backends.seam import Ended, Event, Prompt, ToolReply
+from thinkwell._backends.seam import Ended, Event, NewMessage, Prompt, ToolReply
 from thinkwell._tools.tool import Tool
 from thinkwell._values.options import ToolErrors
 
@@ -17,12 +17,19 @@ class Goal(ABC):
     is_reached = False
 
     @abstractmethod
-    def observe(self, event: Event) -> None:
+    def observe(self, event: Event | NewMessage) -> None:
         """See each event, on the backend's thread."""
 
     @abstractmethod
-    def intercept(self, tool: str, arguments: Any) -> ToolReply | None:
-        """See each tool call first, and reply to one that gives the answer."""
+    def intercept(self, tool: str | None, arguments: Any) -> ToolReply | None:
+        """See each tool call first, and reply to one that gives the answer. Raise at giving up.
+
+        `tool` is None for one of the user's, whose name may be the same as one of ours.
+        """
+
+    @abstractmethod
+    def calls_in_text(self, ended: Ended, offered: Collection[str]) -> list[tuple[str, Any]]:
+        """The tool calls that the last message consists of, if they are to be run."""
 
     @abstractmethod
     def conclude(self, ended: Ended) -> str | None:

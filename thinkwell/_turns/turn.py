@@ -1,6 +1,6 @@
 """Runs one task: serves its tool calls, keeps the deadline, and asks until the goal is reached."""
 
-import logging
+import itertools
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,33 +11,40 @@ from thinkwell._backends.seam import (
     Conversation,
     Ended,
     Event,
+    NewMessage,
     PermissionCall,
     Post,
     Prompt,
     ToolCall,
     ToolReply,
+    post_tool_end,
+    post_tool_start,
 )
+from thinkwell._backends.thinking import ThinkingSplitter
 from thinkwell._errors import (
     AgentError,
     AgentTimeoutError,
     CancelledError,
     ResultError,
     fatal,
-    shorten,
 )
-from thinkwell._tools.tool import RETURN_RESULT, BadCall
+from thinkwell._tools.tool import RETURN_RESULT, run_tool
+from thinkwell._util.text import paragraphs, well_formed
 from thinkwell._util.waiting import Deadline, Promise
-from thinkwell._values.events import ToolStart
+from thinkwell._values.events import Message, ToolStart
 from thinkwell._values.items import user_says
 from thinkwell._values.permissions import Policy
+from thinkwell._values.response import CallStart
 from thinkwell._values.usage import Usage
 
 from .mailbox import DEMANDS, Demand, Mailbox
 from .record import Denial, ToolRun
 from .session_tools import unpacked_call, unpacked_event
 from .task import Task
+from .wording import tell_result
 
-log = logging.getLogger("thinkwell")
+_AFTER_A_MESSAGE = (ToolStart, CallStart, NewMessage, Ended, BaseException)
+_numbers = itertools.count(1)
 
 
 class Rules(NamedTuple):
@@ -75,6 +82,7 @@ class Turn:
         self._goal = task.goal
         self._rules = rules
         self._mailbox = mailbox = Mailbox()
+        self._splitter = ThinkingSplitter()
         self._serving = threading.Lock()
         self._serving_thread: int | None = None
         #: The reply to the latest answer, which is pending until a reader has judged that.
@@ -137,6 +145,13 @@ class Turn:
     # On the backend's threads.
 
     def _receive(self, post: Post) -> None:
+        if isinstance(post, Message):
+            for event in self._splitter.feed(post):
+                self._pass_on(event)
+            return
+        if isinstance(post, _AFTER_A_MESSAGE):
+            for event in self._splitter.finish():
+                self._pass_on(event)
         if isinstance(post, DEMANDS):
             if isinstance(post, ToolCall) and post.name == RETURN_RESULT:
                 self._verdict = post.reply
@@ -146,12 +161,16 @@ class Turn:
                 self._mailbox.put(post)
         elif isinstance(post, Usage):
             self.record.note(post)
+        elif isinstance(post, NewMessage):
+            self._goal.observe(post)
         else:
-            event = unpacked_event(post) if isinstance(post, ToolStart) else post
-            self.record.note(event)
-            self._goal.observe(event)
-            if self.task.prompt.streams:
-                self._mailbox.put(event)
+            self._pass_on(unpacked_event(post) if isinstance(post, ToolStart) else post)
+
+    def _pass_on(self, event: Event) -> None:
+        self.record.note(event)
+        self._goal.observe(event)
+        if self.task.prompt.streams:
+            self._mailbox.put(event)
 
     def _can_decide_at_once(self) -> bool:
         """A request waits for a reader if it needs the user's code, or has followed an answer."""
@@ -201,6 +220,8 @@ class Turn:
 
     def _serve(self, demand: Demand) -> None:
         if isinstance(demand, BaseException):
+            if isinstance(demand, AgentError) and self.record.denied:
+                demand.args = (f"{demand}{self.record.denials_text()}",)
             self._fail(demand)
         elif isinstance(demand, Ended):
             self._conclude(demand)
@@ -210,7 +231,7 @@ class Turn:
             self._check_time()
             self._decide(demand)
         else:
-            demand.reply.resolve(self._reply_to(*unpacked_call(demand.name, demand.arguments)))
+            demand.reply.resolve(self._reply_to(demand.name, demand.arguments))
 
     def _decide(self, call: PermissionCall) -> None:
         """Allow or deny a request. A valid answer ends the work, so nothing is allowed after it."""
@@ -223,40 +244,46 @@ class Turn:
     def _reply_to(self, name: str, arguments: Any) -> ToolReply:
         if self._goal.is_reached:
             return TURN_OVER
-        if reply := self._goal.intercept(name, arguments):
+        # In a session, a user's own `give_up` is the one that is reached through `call_tool`.
+        form = self.task.prompt.answer
+        gives_up = form is not None and name == form.give_up_tool
+        name, arguments = unpacked_call(name, arguments)
+        is_users = name in self.task.tools and not gives_up
+        if reply := self._goal.intercept(None if is_users else name, arguments):
             if self._goal.is_reached and self._rules.stops_at_result:
                 self.deadline = self.deadline.within(self._rules.linger)
                 return reply._replace(ends_turn=True)
-            return reply
+            return reply._replace(text=well_formed(reply.text))
         self._check_time()
-        reply = self._run_tool(name, arguments)
+        reply = run_tool(self.task.tools, name, arguments, self.task.tool_errors)
         self.record.note(ToolRun(name, arguments, reply))
         return reply
-
-    def _run_tool(self, name: str, arguments: Any) -> ToolReply:
-        tools = self.task.tools
-        try:
-            if name not in tools:
-                offered = ", ".join(tools) or "none"
-                raise BadCall(f"There is no tool {shorten(name)!r} here. There are: {offered}.")
-            return ToolReply(tools[name](arguments))
-        except Exception as error:
-            is_bad_call = isinstance(error, BadCall)
-            if self.task.tool_errors == "raise" and not is_bad_call:
-                raise
-            log.warning("The tool %r failed, and the agent was told.", shorten(name), exc_info=True)
-            text = str(error) if is_bad_call else f"{type(error).__name__}: {error}"
-            return ToolReply(text, is_error=True)
 
     def _conclude(self, ended: Ended) -> None:
         if ended.tools_unseen and self.task.tools:
             raise fatal(AgentError(f"The agent never connected to its tools. {ended.tools_unseen}"))
-        request = self._goal.conclude(ended)
+        request = self._run_calls_in_text(ended) or self._goal.conclude(ended)
         if request is None:
             self.outcome.resolve(self._goal.result())
         else:
             self._check_time()
-            self._send(self.task.prompt._replace(input=[user_says(request)], is_retry=True))
+            said = user_says(well_formed(request))
+            self._send(self.task.prompt._replace(input=[said], is_retry=True))
+
+    def _run_calls_in_text(self, ended: Ended) -> str | None:
+        """Run the calls that the agent wrote out instead of making, and tell their results."""
+        offered = {*self.task.tools, *(tool.name for tool in self.task.prompt.tools)}
+        calls = [] if self._goal.is_reached else self._goal.calls_in_text(ended, offered)
+        results = []
+        for name, arguments in calls:
+            id = f"written-{next(_numbers)}"
+            post_tool_start(self._receive, id, ToolCall(name, arguments))
+            reply = self._reply_to(name, arguments)
+            post_tool_end(self._receive, id, reply)
+            results.append(tell_result(name, reply))
+        while calls and self._mailbox.sort_one():  # Or the turn would end before their events.
+            pass
+        return None if self._goal.is_reached else paragraphs(*results)
 
     def _check_time(self) -> None:
         if self._overdue:
@@ -265,5 +292,5 @@ class Turn:
     def _time_is_up(self) -> AgentTimeoutError:
         return AgentTimeoutError(
             f"The agent had no answer after {self.task.timeout} s, so the turn was cancelled. "
-            "Raise timeout=, or ask for less."
+            f"Raise timeout=, or ask for less.{self.record.denials_text()}"
         )

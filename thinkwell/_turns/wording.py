@@ -2,14 +2,22 @@
 
 from collections.abc import Sequence
 
-from thinkwell._backends.seam import AnswerForm, ToolSpec
-from thinkwell._schema.references import descriptions
+from thinkwell._backends.seam import AnswerForm, ToolReply, ToolSpec
+from thinkwell._schema.references import descriptions, object_schema
 from thinkwell._tools.tool import CALL_TOOL, RETURN_RESULT, Tool
 from thinkwell._util.json import Json, to_text
-from thinkwell._util.text import ask_for_json, paragraphs
+from thinkwell._util.text import ask_for_json, paragraphs, quote_block
 
 RESULT_KEY = "result"
 RETURN_DESCRIPTION = "Give your final answer. Call this once, when the work is done."
+GIVE_UP_DESCRIPTION = "End the task without an answer, if you cannot give a true one."
+_REPLY_AS_JSON = "Reply with only a valid answer, as JSON."
+_NO_GUESS = "Nobody can answer questions. If the task cannot be done, do not make an answer up:"
+
+
+def give_up_tool(name: str) -> ToolSpec:
+    reason = {"type": "string", "description": "What stopped you, or what is missing."}
+    return ToolSpec(name, GIVE_UP_DESCRIPTION, object_schema({"reason": reason}, ["reason"]))
 
 
 def return_tool(schema: Json) -> ToolSpec:
@@ -37,6 +45,7 @@ def explain_call_tool(tools: Sequence[Tool]) -> str:
 
 def ask_for_answer(form: AnswerForm, *, in_brief: bool) -> str:
     by_tool = f"When you are done, give your answer by calling the `{form.tool}` tool"
+    by_tool = f"{_may_give_up(form)}\n{by_tool}"
     if in_brief:
         notes = "".join(f"\n- {name}: {text}" for name, text in descriptions(form.schema).items())
         return (f"{by_tool}." if form.tool else ask_for_json(None)) + notes
@@ -45,11 +54,23 @@ def ask_for_answer(form: AnswerForm, *, in_brief: bool) -> str:
     return f"{by_tool}, with arguments that fit this JSON Schema:\n{to_text(form.schema)}"
 
 
-def ask_again(problems: Sequence[str], *, by_tool: bool) -> str:
+def ask_again(problems: Sequence[str], form: AnswerForm, *, has_tools: bool) -> str:
     fault = "\n".join(["Your answer is invalid:", *(f"- {problem}" for problem in problems)])
-    request = (
-        f"Call the `{RETURN_RESULT}` tool now, with a valid answer."
-        if by_tool
-        else "Reply with only a valid answer, as JSON."
-    )
+    if not form.tool:
+        request = _REPLY_AS_JSON
+    elif has_tools:
+        request = f"Call the `{form.tool}` tool now, with a valid answer. {_may_give_up(form)}"
+    else:
+        call = to_text({"name": form.give_up_tool, "arguments": {"reason": "..."}})
+        request = f"{_REPLY_AS_JSON} {_NO_GUESS} reply with only {call}."
     return paragraphs(fault if problems else "No answer has arrived.", request)
+
+
+def tell_result(name: str, reply: ToolReply) -> str:
+    """The result of a call that was written as text, and so cannot be sent as a tool's."""
+    opening = f"The tool `{name}` {'failed' if reply.is_error else 'returned'}:\n"
+    return opening + quote_block(reply.text, "result").text
+
+
+def _may_give_up(form: AnswerForm) -> str:
+    return f"{_NO_GUESS} call the `{form.give_up_tool}` tool with the reason."

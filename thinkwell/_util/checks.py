@@ -5,8 +5,21 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 
+def is_missing(value: object) -> bool:
+    """Whether it is what a table holds in an empty cell."""
+    kind = type(value).__name__
+    if kind.startswith(("float", "datetime64", "timedelta64", "Decimal")):
+        return str(value).lower() in ("nan", "nat")
+    return kind in ("NoneType", "NAType", "NaTType")
+
+
 def check_text(name: str, text: str) -> str:
     if not isinstance(text, str):
+        if is_missing(text):
+            raise TypeError(
+                f"{name} takes a string, and got {text!r}, as from a cell that is empty. Skip such "
+                'rows, or fill them in first, as with fillna("").'
+            )
         raise TypeError(
             f"{name} takes a string, not a {type(text).__name__}. "
             "Convert it first, with str(), json.dumps() or bytes.decode()."

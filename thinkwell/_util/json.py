@@ -10,15 +10,17 @@ DEPTH_LIMIT = 200
 # ASCII survives any transport, and a half of a surrogate pair too.
 _for_wire = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
 _for_reading = json.JSONEncoder(ensure_ascii=False).encode
-_decoder = json.JSONDecoder()
+_strict = json.JSONDecoder()
+#: It takes a raw line break or tab inside a string, which models often write.
+lenient_decoder = json.JSONDecoder(strict=False)
 
 
-def parse(text: str) -> Any:
+def parse(text: str, decoder: json.JSONDecoder = _strict) -> Any:
     """Like `json.loads`, but any bad input raises `ValueError`."""
     try:
-        value, end = _decoder.raw_decode(text) if text[:1] == "{" else (None, -1)
+        value, end = decoder.raw_decode(text) if text[:1] == "{" else (None, -1)
         if end < 0 or text[end:] not in ("", "\r", "\n"):  # The general way costs a third more.
-            value = _decoder.decode(text)
+            value = decoder.decode(text)
         may_be_deep = (
             len(text) > 2 * DEPTH_LIMIT and text.count("[") + text.count("{") > DEPTH_LIMIT
         )
@@ -27,6 +29,11 @@ def parse(text: str) -> Any:
     except RecursionError:
         pass
     raise ValueError(f"the JSON is nested more than {DEPTH_LIMIT} levels deep")
+
+
+def parse_leniently(text: str) -> Any:
+    """Parse JSON that a model wrote."""
+    return parse(text, lenient_decoder)
 
 
 def to_bytes(value: Any) -> bytes:

@@ -15,6 +15,12 @@ def new_token() -> str:
     return _TOKEN_PREFIX + os.urandom(24).hex()
 
 
+def looks_secret(name: str, value: str) -> bool:
+    """Whether the name suggests a secret, or the value is an address with a password in it."""
+    is_named = _SECRET_NAME.search(name) or re.search("auth(?!or(?!iz))", name, re.IGNORECASE)
+    return bool((is_named and len(value) >= _SHORTEST_SECRET) or re.search(r"://[^/]*@", value))
+
+
 def without_authorizations(json_text: str) -> str:
     """Blank out the token that a request may carry for a remote MCP server."""
     return re.sub(r'("[Aa]uthorization(?:_token)?": ?")[^"]*', r"\1[redacted]", json_text)

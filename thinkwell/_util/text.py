@@ -55,5 +55,12 @@ def ask_for_json(schema: Json | None) -> str:
     )
 
 
+def well_formed(text: str) -> str:
+    """Replace each half of a surrogate pair, as in a file name that is not UTF-8."""
+    if text.isascii():
+        return text
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
 def _whole_lines(text: str) -> str:
     return text if not text or text.endswith("\n") else text + "\n"

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, TypeAlias
 
-from thinkwell._util.json import parse
+from thinkwell._util.json import parse_leniently
 
 IMAGE_LIMIT = 32 * 2**20
 _IMAGE_SIGNATURES = {
@@ -126,7 +126,7 @@ def function_call(
 def parse_arguments(text: str) -> Any:
     """Text that is not JSON stays text, so that the model can be told what is wrong with it."""
     with suppress(ValueError):
-        return parse(text or "{}")
+        return parse_leniently(text or "{}")
     return text
 
 

@@ -25,7 +25,7 @@ def test_an_agent_built_on_the_official_packages():
         assert stream.result() == 42
         assert [event.text for event in stream][:3] == [
             "no",
-            "slow_double return_result",
+            "slow_double return_result give_up",
             "progress",
         ]
 

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Collection
 
-from thinkwell._backends.seam import TURN_OVER, Ended, Inbox, PermissionCall, ToolCall
+from thinkwell._backends.seam import TURN_OVER, Ended, Inbox, NewMessage, PermissionCall, ToolCall
 from thinkwell._errors import AgentError, shorten
-from thinkwell._util.json import Json, dig
+from thinkwell._util.json import Json, dig, to_text
 from thinkwell._util.waiting import Promise
+from thinkwell._values.events import Message
 
 from .activity import ToolActivity
 from .client import Client
@@ -26,6 +27,7 @@ class Exchange:
         self._client = client
         self._profile = client.launch.profile
         self._unanswered: set[ToolCall | PermissionCall] = set()
+        self._message_id: object = None
         self._denial_was_last = False
         self._failure: str | None = None
 
@@ -57,6 +59,9 @@ class Exchange:
             if self._failure is not None:
                 self._failure += text
             self._denial_was_last = False
+            if (id := update.get("messageId")) != self._message_id and id and chunk is Message:
+                self._message_id = id
+                self.post(NewMessage())
             self.post(chunk(text))
         elif kind in ("tool_call", "tool_call_update"):
             self.activity.on_update(update)
@@ -92,4 +97,11 @@ class Exchange:
         if self._denial_was_last and stop_reason != "max_tokens":
             stop_reason = "denied"
         unseen = None if tools_seen else self._profile.why_tools_unseen
-        return self.post(Ended(stop_reason, unseen))
+        return self.post(Ended(stop_reason, unseen, cause=self._cause(reply)))
+
+    def _cause(self, reply: Json) -> str | None:
+        """An agent may stop for a reason of its own, such as a quota, and give that in `_meta`."""
+        if reply.get("stopReason") == "end_turn" or not reply.get("_meta"):
+            return None
+        said = shorten(self._client.process.redact(to_text(reply["_meta"])), 2000)
+        return f"The agent added this, which may be the cause: {said}"

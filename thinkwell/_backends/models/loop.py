@@ -44,6 +44,7 @@ from thinkwell._values.usage import Usage
 from .history import History, check_fits
 from .memory import MEMORY_TOOLS
 from .provider import Abandoned, Control, Job, ModelRequest, Provider, Reply
+from .replies import as_meant, last_message
 
 log = logging.getLogger("thinkwell")
 
@@ -162,7 +163,7 @@ class Loop:
     def _request(self) -> Reply:
         if self._control.deadline.cancelled.done:
             raise Abandoned
-        reply = self._job(self._control)
+        reply = as_meant(self._job(self._control), self._asked)
         self._options.pop("continuation_token", None)
         self._usage = self._usage + reply.usage if self._usage else reply.usage
         self._post(reply.usage)
@@ -229,7 +230,7 @@ class Loop:
         )
         if stop_reason != "refusal":
             self.to_keep = self._history
-        return Ended(stop_reason, response=response, is_out_of_rounds=self._is_out_of_rounds())
+        return Ended(stop_reason, None, response, self._is_out_of_rounds(), last_message(reply))
 
 
 def _output(call: FunctionCall, reply: ToolReply) -> FunctionCallOutput:

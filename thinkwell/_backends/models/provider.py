@@ -36,6 +36,8 @@ class Reply(NamedTuple):
     usage: Usage
     continuation_token: str | None = None
     was_streamed: bool = False
+    #: For an API that tells messages apart: the text of the last, unless that is only commentary.
+    last_message: str | None = None
 
 
 Emit: TypeAlias = Callable[[Event], None]

@@ -85,7 +85,13 @@ class Responses(OpenAIStyle):
         cached = dig(used, "input_tokens_details", "cached_tokens")
         usage = tokens(used.get("input_tokens"), cached, used.get("output_tokens"))
         output = [self._output(item) for item in body["output"]]
-        return Reply(text(body["id"]), body.get("model"), output, stop_reason, usage)
+        finals = [
+            item.text
+            for item, sent in zip(output, body["output"], strict=True)
+            if isinstance(item, MessageItem) and sent.get("phase") != "commentary"
+        ]
+        reply = Reply(text(body["id"]), body.get("model"), output, stop_reason, usage)
+        return reply._replace(last_message="".join(finals[-1:]))
 
     def assemble(self, events: Iterator[Json], emit: Emit) -> Json:
         call_ids, items = {}, []

@@ -6,6 +6,7 @@ What is taken out goes into the description, and the whole schema is still check
 from collections.abc import Callable
 from typing import Any
 
+from thinkwell._schema.marks import UncheckedPattern
 from thinkwell._schema.references import transform
 from thinkwell._util.json import Json, to_text
 
@@ -24,7 +25,8 @@ class _TooRich(Exception):
 def for_openai(schema: Json) -> Json | None:
     def keeps(keyword: str, value: Any) -> bool:
         if keyword == "pattern":
-            return "(?" not in value.replace("(?:", "")  # It has no lookaround.
+            has_lookaround = "(?" in value.replace("(?:", "")
+            return not has_lookaround and not isinstance(value, UncheckedPattern)
         return keyword in (*_BOUNDS, "minItems", "maxItems")
 
     nodes: list[Json] = []

@@ -1,0 +1,156 @@
+"""Lists the fields of a class or the parameters of a function, with all that is said of each."""
+
+import dataclasses
+import functools
+import inspect
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from typing import Any, NamedTuple, get_args, get_origin
+
+from typing_extensions import Format, get_annotations, is_typeddict
+
+from .docstrings import described_names, own_docstring
+from .field import Field, Inexpressible, blaming
+from .notes import fields_in, is_pydantic_field
+from .scope import WRAPPERS, Scope, forms
+
+NO_DEFAULT = inspect.Parameter.empty
+_REQUIRED = forms("Required")
+_NOT_REQUIRED = forms("NotRequired")
+
+
+class Member(NamedTuple):
+    name: str
+    annotation: Any
+    scope: Scope
+    is_required: bool
+    default: Any = NO_DEFAULT
+    #: What is said of it outside its annotation.
+    notes: tuple[Any, ...] = ()
+    #: Makes the value when it is left out, if its owner would not.
+    make_default: Callable[[], Any] | None = None
+
+
+def is_record(cls: Any) -> bool:
+    return isinstance(cls, type) and (
+        is_typeddict(cls)
+        or dataclasses.is_dataclass(cls)
+        or hasattr(cls, "__attrs_attrs__")
+        or (issubclass(cls, tuple) and hasattr(cls, "_fields"))
+    )
+
+
+def parameters_of(function: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:
+    if sys.version_info >= (3, 14):
+        return inspect.signature(function, annotation_format=Format.FORWARDREF).parameters
+    return inspect.signature(function).parameters
+
+
+def members_of(scope: Scope, enter: Callable[[Any, Scope], Scope]) -> Iterator[Member]:
+    """The members of the class that owns the scope. `enter` gives the scope of a base."""
+    cls, declared = scope.owner, _declared(scope, enter)
+    remarks: dict[str, str] = {}
+    for owner in [*dict.fromkeys(where.owner for _, where in declared.values()), cls]:
+        remarks |= described_names(own_docstring(owner))
+    if is_typeddict(cls):
+        for name, (annotation, where) in declared.items():
+            with blaming(f"{cls.__name__}.{name}"):
+                is_required = _is_required(annotation, where, name in cls.__required_keys__)
+            notes = remarks.get(name), vars(where.owner).get(name)
+            yield Member(name, annotation, where, is_required, notes=notes)
+        return
+    parameters = {
+        name: each
+        for name, each in parameters_of(cls).items()
+        if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)
+    }
+    records = _field_records(cls)
+    for name in {**declared, **records}:
+        record = records.get(name)
+        alias = getattr(record, "alias", None) or getattr(_spec(record), "alias", None)
+        if parameter := parameters.pop(name, None) or parameters.pop(alias or name, None):
+            annotation, where = declared.get(name, (parameter.annotation, scope))
+            parameter = parameter.replace(annotation=annotation)
+            if _spec(record):
+                parameter = parameter.replace(default=_spec(record))
+            extras = getattr(record, "doc", None), getattr(record, "metadata", None)
+            yield member_for(parameter, where, (remarks.get(name), *extras), cls)
+        elif not record and _is_forgotten_field(cls, name):
+            raise Inexpressible(f"{cls.__name__}.{name} is no field. Put @dataclass on its class")
+    for name, parameter in parameters.items():  # Those of an `__init__` that was written by hand.
+        yield member_for(parameter, scope, (remarks.get(name),), cls)
+
+
+def member_for(
+    parameter: inspect.Parameter, scope: Scope, notes: tuple[Any, ...], owner: object
+) -> Member:
+    name, default = parameter.name, parameter.default
+    annotation = Any if parameter.annotation is parameter.empty else parameter.annotation
+    if isinstance(default, Field):
+        return Member(name, annotation, scope, True, notes=(*notes, default))
+    if not is_pydantic_field(default):
+        return Member(name, annotation, scope, default is NO_DEFAULT, default, notes)
+
+    spec, rules = default, default.metadata
+    is_required = spec.is_required()
+    make_default = (
+        None if is_required else functools.partial(spec.get_default, call_default_factory=True)
+    )
+    if hasattr(owner, "__pydantic_validator__") or hasattr(owner, "raw_function"):
+        # pydantic itself applies them, so they only have to be shown, where they can be.
+        rules, make_default = list(filter(_is_readable, rules)), None
+    elif spec.validation_alias not in (None, name):
+        raise Inexpressible(f"the alias of {name} would be lost. Rename it instead")
+    default = NO_DEFAULT if is_required or spec.default_factory else spec.default
+    notes = (*notes, spec.description, *rules)
+    return Member(name, annotation, scope, is_required, default, notes, make_default)
+
+
+def _declared(scope: Scope, enter: Callable[[Any, Scope], Scope]) -> dict[str, tuple[Any, Scope]]:
+    """Each field's annotation, with the scope of the class that declared it."""
+    cls = scope.owner
+    found: dict[str, tuple[Any, Scope]] = {}
+    for base in reversed(vars(cls).get("__orig_bases__", cls.__bases__)):
+        if is_record(get_origin(base) or base):
+            found |= _declared(enter(base, scope), enter)
+    for name, annotation in get_annotations(cls, format=Format.FORWARDREF).items():
+        # A TypedDict repeats the annotations of its bases.
+        if name not in found or found[name][0] != annotation:
+            found[name] = annotation, scope
+    return found
+
+
+def _field_records(cls: type) -> dict[str, Any]:
+    """What `dataclasses` or attrs has noted of each field."""
+    of_attrs = {each.name: each for each in getattr(cls, "__attrs_attrs__", ())}
+    return of_attrs or getattr(cls, "__dataclass_fields__", {})
+
+
+def _spec(record: object) -> Any:
+    """The `pydantic.Field` that a field has as its default, which a signature may hide."""
+    default = getattr(record, "default", None)
+    return default if is_pydantic_field(default) else None
+
+
+def _is_forgotten_field(cls: type, name: str) -> bool:
+    """Whether a subclass of a dataclass declares it, and nothing could ever set it."""
+    sets_it = hasattr(cls, name) or vars(cls).keys() & {"__init__", "__post_init__"}
+    return dataclasses.is_dataclass(cls) and not sets_it
+
+
+def _is_readable(note: object) -> bool:
+    with suppress(Inexpressible):
+        return bool(list(fields_in(note, is_on_list=False)))
+    return False
+
+
+def _is_required(annotation: Any, scope: Scope, by_default: bool) -> bool:
+    # `__required_keys__` cannot see these markers in an annotation that is text.
+    annotation = scope.resolve(annotation)
+    origin = get_origin(annotation)
+    if origin in _REQUIRED + _NOT_REQUIRED:
+        return origin in _REQUIRED
+    if origin in WRAPPERS:
+        return _is_required(get_args(annotation)[0], scope, by_default)
+    return by_default
