@@ -154,7 +154,7 @@ SALES = pandas.DataFrame({"city": ["Oslo", "Oslo", "Rome"], "year": [1, 2, 1], "
         (SALES[SALES["n"] == 7][["n"]], [{"index": 2, "n": 7}]),
         (SALES.groupby("city")[["n"]].sum()[1:], [{"city": "Rome", "n": 7}]),
         (SALES.columns, ["city", "year", "n"]),
-        ([pandas.NaT, pandas.NA, numpy.datetime64("NaT"), Decimal("NaN")], [None] * 4),
+        ([pandas.NaT, pandas.NA, numpy.datetime64("NaT", "D"), Decimal("NaN")], [None] * 4),
         (pandas.to_datetime(pandas.Series(["2030-01-02", None])), ["2030-01-02T00:00:00", None]),
         (pandas.Series([1, None], dtype="Int64"), [1, None]),
         (numpy.array(["2030-01-02", "NaT"], dtype="M8[D]"), ["2030-01-02", None]),

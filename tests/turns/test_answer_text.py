@@ -7,7 +7,7 @@ from itertools import pairwise
 from typing import Any, TypedDict
 
 import pytest
-from support.dialects import Say
+from support.dialects import Call, Say
 from support.host import script
 
 import thinkwell
@@ -42,6 +42,8 @@ ANSWERS = {
     "fenced": ('Here:\r\n```JSON\r\n{"n": 1}\r\n```\r\n', 1),
     "fence on its line": ('```json\n{"n": 1}```', 1),
     "all on one line": ('Here: ```json {"n": 1} ```', 1),
+    "after code": ("It gave: {'a': 1}\n```js\nf({\n  b: ['x']\n```\n```json\n{\"n\": 1}\n```", 1),
+    "after a log": ("[INFO] ok\n[2030-01-02] ok\n" * 300 + '{"n": 1}', 1),
     "said twice": ('{"n": 1}\nSo:\n{"n": 1}', 1),
     "raw line break": ('{"n": "a\nb"}', "a\nb"),
     "thought": ('<think>Easy.</think>{"n": 1}', 1),
@@ -63,6 +65,11 @@ NO_ANSWERS = {
     "two on a line": '{"n": 1} or {"n": 2}',
     "two lines": '{"n": 1}\n{"n": 2}',
     "valid, then invalid": '{"n": 1}\nI mean:\n{"m": 2}',
+    "two options": 'A: {"n": 1} (if inclusive)\nB: {"n": 2}',
+    "in other code": 'The settings:\n```yaml\nskip: {"n": 0}\n```',
+    "in what is nearly JSON": '{\n  checked: false,\n  failed: {"n": 0}',
+    "a tool's input": 'Action: double\nAction Input: {"n": 2}',
+    "thought in mid-line": 'Okay. <think>Guess:\n{"n": 99}',
     "cut off": '[\n{"n": 1},\n{"n": 2}',
     "only a thought": '<think>Guess:\n{"n": 99}\n</think>',
     "only a draft": 'Guess:\n{"n": 99}\n</think>I cannot tell.',
@@ -108,6 +115,10 @@ def chunk(text, id):
         "say('9'); update('tool_call', toolCallId='a', title='Look'); say('12')",
         "say('9'); think('No.'); say('12')",
         "say('9'); update('tool_call', toolCallId='a', title='Look'); next_prompt(); answer(12)",
+        "say('9'); ask('execute'); next_prompt(); answer(12)",
+        "say('9'); next_prompt('max_turn_requests'); answer(12)",
+        "say('It printed:\\n```\\n9\\n```'); next_prompt(); answer(12)",
+        "ask('execute'); say('Else it is:\\n```json\\n9\\n```'); next_prompt(); say('12')",
         "say('9'); ask('read'); call('look'); next_prompt(); answer(12)",
     ],
 )
@@ -149,6 +160,7 @@ def test_reasoning_streams_as_thoughts_however_it_is_cut_up(agent):
         ("Hm.\n</think>\n\nYes.", "Hm.", "Yes."),
         ("It ends with </think> there.", None, "It ends with </think> there."),
         ("So:\n<think>\nHm.\n</think>", None, "So:\n<think>\nHm.\n</think>"),
+        ("End it with:\n</think>\nand answer.", None, "End it with:\n</think>\nand answer."),
         ("<thi", None, "<thi"),
     ],
 )
@@ -167,7 +179,8 @@ WRITTEN = [
     '{"name": "%s", "arguments": %s}',
     '<think>Hm.</think>\n<tool_call>\n{"name": "%s", "arguments": %s}\n</tool_call>',
     '```json\n[{"name": "mcp__thinkwell__%s", "parameters": %s}]\n```',
-    '{"type": "function", "function": {"name": "%s", "arguments": %s}}',
+    '{"tool_calls": [{"type": "function", "function": {"name": "%s", "arguments": %s}}]}',
+    '`{"name": "%s", "arguments": %s}`.',
 ]
 
 
@@ -196,6 +209,26 @@ def test_so_is_one_that_a_coding_agent_wrote(agent, journal, form):
 def test_what_only_looks_like_a_call_is_a_value(create, server, value):
     server.otherwise = json.dumps(value)
     assert create().think(dict[str, Any]).tool("double", "", lambda n: 2 * n).run() == value
+
+
+@pytest.mark.parametrize("name", ["double", "return_result", "give_up"])
+def test_a_call_after_other_text_is_neither_run_nor_a_value(create, server, name):
+    server.otherwise = "Let me see.\n" + WRITTEN[0] % (name, '{"result": {}}')
+    with pytest.raises(ResultError, match="written as text"):
+        create().think(dict[str, Any]).tool("double", "", lambda n: 2 * n).run()
+
+
+def test_a_written_call_streams_as_any_other(create, server):
+    server.otherwise = WRITTEN[0] % ("double", '{"n": 2}')
+    events = list(create().stream_direct("Go.", tools=[{"name": "double"}]))
+    assert "response.tool_call.start" in [event.type for event in events]
+    assert [item.arguments for item in events[-1].response.output] == [{"n": 2}]
+
+
+def test_what_a_model_says_before_a_call_that_cannot_run_is_no_answer(create, api, server):
+    server.otherwise = lambda seen: [Say('{"n": 0}'), Call("look", {})]
+    with pytest.raises(ResultError):
+        create(api, max_iterations=1).think(N).tool("look", "", lambda: 1).run()
 
 
 def test_written_calls_without_end_are_no_answer(open_scripted, create, server):

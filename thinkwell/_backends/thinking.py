@@ -10,23 +10,25 @@ from thinkwell._values.events import Message, Thought
 _OPEN, _CLOSE = "<think>", "</think>"
 
 
-def split_thinking(text: str, *, is_json: bool) -> tuple[str, str]:
+def split_thinking(text: str, *, is_json: bool, is_cut: bool) -> tuple[str, str]:
     """A whole message's reasoning, and the rest of it."""
-    if text.lstrip().startswith(_OPEN):
+    if text.lstrip().startswith(_OPEN) and (is_cut or _CLOSE in text):
         thought, _, rest = text.lstrip().removeprefix(_OPEN).partition(_CLOSE)
         return thought.strip(), rest.lstrip()
     if _CLOSE not in text:
         return "", text
-    # Some servers put the opening tag in the prompt. A sentence that mentions the tag is no such.
+    # Some servers put the opening tag in the prompt. Words that only mention the tag are kept.
     before = text[: read(text).start] if is_json else "".join(text.partition(_CLOSE)[:2])
-    begins_a_line = before.endswith(f"\n{_CLOSE}") and not re.search(f"{_OPEN}|```", before)
-    if begins_a_line or (is_json and before.endswith(_CLOSE)):
+    is_set_apart = before.endswith(f"\n{_CLOSE}") and text.startswith("\n\n", len(before))
+    if (is_set_apart and not re.search(f"{_OPEN}|```", before)) or (
+        is_json and before.endswith(_CLOSE)
+    ):
         return before.removesuffix(_CLOSE).strip(), text[len(before) :].lstrip()
     return "", text
 
 
 class ThinkingSplitter:
-    """Does the same for a message that arrives in pieces, if it has the opening tag."""
+    """Turns the `<think>` block that begins a streamed message into thoughts."""
 
     def __init__(self) -> None:
         self._place: Literal["start", "inside", "just after", "rest"] = "start"

@@ -2,13 +2,13 @@
 
 import dataclasses
 import itertools
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from typing import Any
 
-from thinkwell._backends.seam import Ended, Event, NewMessage, Prompt, ToolReply
+from thinkwell._backends.seam import Ended, Event, NewMessage, PermissionCall, Prompt, ToolReply
 from thinkwell._tools.tool import GIVE_UP, RETURN_RESULT
 from thinkwell._turns.judge import Judge
-from thinkwell._turns.task import Goal
+from thinkwell._turns.task import Goal, Observed
 from thinkwell._util.json import to_text
 from thinkwell._values.events import Message, Thought, ToolStart
 from thinkwell._values.items import (
@@ -36,8 +36,8 @@ class Responder(Goal):
         self._earlier: list[Item] = []
         self._seen: list[Event] = []
 
-    def observe(self, event: Event | NewMessage) -> None:
-        if self._is_from_events and not isinstance(event, NewMessage):
+    def observe(self, event: Observed) -> None:
+        if self._is_from_events and not isinstance(event, NewMessage | PermissionCall):
             self._seen.append(event)
         if self._judge:
             self._judge.observe(event)
@@ -51,8 +51,8 @@ class Responder(Goal):
             return ToolReply("This request takes no result. Answer in a message.", is_error=True)
         return None
 
-    def calls_in_text(self, ended: Ended, offered: Collection[str]) -> list[tuple[str, Any]]:
-        return self._judge.calls_in_text(ended, offered) if self._judge else []
+    def calls_in_text(self, ended: Ended) -> list[tuple[str, Any]]:
+        return self._judge.calls_in_text(ended) if self._judge else []
 
     def conclude(self, ended: Ended) -> str | None:
         if self.is_reached:

@@ -50,7 +50,7 @@ def call_turn(
     judge = None
     if checker:
         form = briefing.answer or AnswerForm(checker.schema)
-        judge = Judge(checker, form, 0 if is_direct else 2, record)
+        judge = Judge(checker, form, 0 if is_direct else 2, record, briefing.tool_names)
     prompt = Prompt(
         items, [*briefing.listed, *offered], options, briefing.answer, streams, is_direct
     )

@@ -94,7 +94,14 @@ def _task(
     return Task(
         Prompt([message], briefing.listed, chosen, briefing.answer, streams),
         briefing.tools,
-        Judge(parts.checker, briefing.answer, options.get("retries", 2), record, parts.checks),
+        Judge(
+            parts.checker,
+            briefing.answer,
+            options.get("retries", 2),
+            record,
+            briefing.tool_names,
+            parts.checks,
+        ),
         record,
         options.get("timeout"),
         options.get("tool_errors", "report"),

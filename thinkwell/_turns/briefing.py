@@ -25,6 +25,10 @@ class Briefing(NamedTuple):
     listed: Sequence[ToolSpec]
     answer: AnswerForm | None
 
+    @property
+    def tool_names(self) -> set[str]:
+        return {*self.tools, *(tool.name for tool in self.listed)}
+
 
 def brief(
     backend: Capabilities,

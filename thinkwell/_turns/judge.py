@@ -3,8 +3,8 @@
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from thinkwell._backends.seam import ACCEPTED, AnswerForm, Ended, Event, NewMessage, ToolReply
-from thinkwell._backends.written_calls import written_calls
+from thinkwell._backends.seam import ACCEPTED, AnswerForm, Ended, ToolReply
+from thinkwell._backends.written_calls import calls_in, written_calls
 from thinkwell._errors import DeclinedError, ResultError, shorten
 from thinkwell._schema import Checked, Checker, Invalid
 from thinkwell._util import prose
@@ -13,11 +13,10 @@ from thinkwell._util.json import as_text, dig, to_text
 from .checks import Check, run_checks
 from .last_message import LastMessage
 from .record import Record, Rejection
-from .task import Goal
+from .task import Goal, Observed
 from .wording import ask_again
 
-#: How often a turn may call the user's tools by writing the calls as text.
-_MOST_WRITTEN_CALLS = 50
+_STOPPED_SHORT = ("max_tokens", "max_turn_requests", "refusal", "cancelled", "denied", "malformed")
 
 
 class Judge(Goal):
@@ -29,20 +28,19 @@ class Judge(Goal):
         form: AnswerForm,
         retries: int,
         record: Record,
+        offered: Collection[str],
         checks: Sequence[Check] = (),
     ) -> None:
         self._record = record
         self._checker = checker
         self._checks = checks
+        self._offered = offered
         self._form = form
         self._attempts = retries + 1
         self._retries = retries
         self._message = LastMessage()
-        self._written_calls = 0
-        #: Whether the last message is a call that was not run. It is no answer either.
-        self._is_call_refused = False
 
-    def observe(self, event: Event | NewMessage) -> None:
+    def observe(self, event: Observed) -> None:
         self._message.observe(event)
 
     def intercept(self, tool: str | None, arguments: Any) -> ToolReply | None:
@@ -59,14 +57,8 @@ class Judge(Goal):
             return ToolReply(ask_again(invalid.problems, self._form, has_tools=True), is_error=True)
         return ACCEPTED
 
-    def calls_in_text(self, ended: Ended, offered: Collection[str]) -> list[tuple[str, Any]]:
-        calls = written_calls(self._final_text(ended), offered)
-        if {name for name, _ in calls} - {self._form.tool, self._form.give_up_tool}:
-            self._written_calls += 1
-            if ended.is_out_of_rounds or self._written_calls > _MOST_WRITTEN_CALLS:
-                self._is_call_refused = True
-                return []
-        return calls
+    def calls_in_text(self, ended: Ended) -> list[tuple[str, Any]]:
+        return written_calls(self._final_text(ended), self._offered)
 
     def conclude(self, ended: Ended) -> str | None:
         if self.is_reached:
@@ -77,14 +69,14 @@ class Judge(Goal):
             raise self._no_result(summary, "refusal", self._said(ended))
         problems: list[str] = []
         try:
-            if not self._is_call_refused and (answer := self._answer_in(self._final_text(ended))):
+            if answer := self._answer_in(self._final_text(ended)):
                 self._accept(answer)
                 return None
         except Invalid as invalid:
             problems = invalid.problems
             self._record.note(Rejection(invalid.value, problems))
         self._spend_retry(self._said(ended), ended)
-        self._message, self._is_call_refused = LastMessage(), False
+        self._message = LastMessage()
         has_tools = not (ended.tools_unseen or ended.is_out_of_rounds)
         return ask_again(problems, self._form, has_tools=has_tools)
 
@@ -100,7 +92,7 @@ class Judge(Goal):
 
     def _final_text(self, ended: Ended) -> str:
         """The text that may hold the answer: the last message, if it is whole and ends the turn."""
-        if ended.stop_reason in ("max_tokens", "refusal", "cancelled"):
+        if ended.stop_reason in _STOPPED_SHORT:
             return ""
         if ended.response:
             return ended.last_message
@@ -116,6 +108,10 @@ class Judge(Goal):
         *earlier, last = reading.values
         if not reading.ends_with_value:
             raise Invalid(last, ["$: more text follows the JSON, so it is no answer"])
+        if calls_in(last, self._offered) or written_calls(text, self._offered):
+            raise Invalid(last, ["$: this is a tool call written as text, so it did not run"])
+        if self._record.denied and not reading.is_only_a_value:  # It may be saying what it lacks.
+            raise Invalid(last, ["$: after a denial, JSON that follows other text is no answer"])
         answer = self._checked(last)
         if any(to_text(each) != to_text(last) and self._is_valid(each) for each in earlier):
             raise Invalid(last, ["$: the message holds several answers; give just one"])
@@ -137,13 +133,12 @@ class Judge(Goal):
             return
         attempts = f"{self._attempts} attempt{'s' if self._attempts > 1 else ''}"
         summary = f"The agent gave no valid answer in {attempts}. {self._advice(ended)}"
+        summary += f" {ended.cause}" if ended and ended.cause else ""
         raise self._no_result(summary, ended.stop_reason if ended else None, text)
 
     def _advice(self, ended: Ended | None) -> str:
         if ended and ended.tools_unseen:
             return f"It never connected to the tool that takes the answer. {ended.tools_unseen}"
-        if ended and ended.cause:
-            return ended.cause
         if ended and ended.is_out_of_rounds:
             return "It used up its rounds of tool calls. Raise max_iterations=, or ask for less."
         if ended and ended.stop_reason == "max_tokens":

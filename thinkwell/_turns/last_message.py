@@ -2,8 +2,10 @@
 
 from io import StringIO
 
-from thinkwell._backends.seam import Event, NewMessage
+from thinkwell._backends.seam import NewMessage, PermissionCall
 from thinkwell._values.events import Message, Thought, ToolStart
+
+from .task import Observed
 
 #: The characters of a coding agent's last message that are kept.
 MESSAGE_LIMIT = 1_000_000
@@ -25,7 +27,7 @@ class LastMessage:
     def is_cut(self) -> bool:
         return self._room <= 0
 
-    def observe(self, event: Event | NewMessage) -> None:
+    def observe(self, event: Observed) -> None:
         if isinstance(event, Message):
             if self._is_over:
                 if not event.text.strip():
@@ -34,7 +36,7 @@ class LastMessage:
                 self._is_over = self.is_superseded = False
             if self._room > 0:
                 self._room -= self._text.write(event.text)
-        elif isinstance(event, ToolStart):
+        elif isinstance(event, ToolStart | PermissionCall):
             self.supersede()
         elif isinstance(event, NewMessage) or (isinstance(event, Thought) and event.text):
             self._is_over = True

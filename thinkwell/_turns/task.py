@@ -1,14 +1,16 @@
 """A task is a request made ready for a turn: the prompt, the tools and the goal."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Mapping
+from typing import Any, NamedTuple, TypeAlias
 
-from thinkwell._backends.seam import Ended, Event, NewMessage, Prompt, ToolReply
+from thinkwell._backends.seam import Ended, Event, NewMessage, PermissionCall, Prompt, ToolReply
 from thinkwell._tools.tool import Tool
 from thinkwell._values.options import ToolErrors
 
 from .record import Record
+
+Observed: TypeAlias = Event | NewMessage | PermissionCall
 
 
 class Goal(ABC):
@@ -17,8 +19,8 @@ class Goal(ABC):
     is_reached = False
 
     @abstractmethod
-    def observe(self, event: Event | NewMessage) -> None:
-        """See each event, on the backend's thread."""
+    def observe(self, event: Observed) -> None:
+        """See each event, and what else ends a message, on the backend's thread."""
 
     @abstractmethod
     def intercept(self, tool: str | None, arguments: Any) -> ToolReply | None:
@@ -28,8 +30,8 @@ class Goal(ABC):
         """
 
     @abstractmethod
-    def calls_in_text(self, ended: Ended, offered: Collection[str]) -> list[tuple[str, Any]]:
-        """The tool calls that the last message consists of, if they are to be run."""
+    def calls_in_text(self, ended: Ended) -> list[tuple[str, Any]]:
+        """The tool calls that the last message consists of."""
 
     @abstractmethod
     def conclude(self, ended: Ended) -> str | None:

@@ -28,7 +28,7 @@ from thinkwell._errors import (
     ResultError,
     fatal,
 )
-from thinkwell._tools.tool import RETURN_RESULT, run_tool
+from thinkwell._tools.tool import CALL_TOOL, RETURN_RESULT, run_tool
 from thinkwell._util.text import paragraphs, well_formed
 from thinkwell._util.waiting import Deadline, Promise
 from thinkwell._values.events import Message, ToolStart
@@ -44,6 +44,8 @@ from .task import Task
 from .wording import tell_result
 
 _AFTER_A_MESSAGE = (ToolStart, CallStart, NewMessage, Ended, BaseException)
+#: How often a turn may call the user's tools by writing the calls as text.
+_MOST_WRITTEN_CALLS = 50
 _numbers = itertools.count(1)
 
 
@@ -88,6 +90,7 @@ class Turn:
         #: The reply to the latest answer, which is pending until a reader has judged that.
         self._verdict: Promise[ToolReply] | None = None
         self._overdue = False
+        self._written_calls = 0
         self.outcome.then(lambda _: mailbox.wake())
         self.outcome.then(self.record.note_outcome)
 
@@ -152,13 +155,16 @@ class Turn:
         if isinstance(post, _AFTER_A_MESSAGE):
             for event in self._splitter.finish():
                 self._pass_on(event)
-        if isinstance(post, DEMANDS):
-            if isinstance(post, ToolCall) and post.name == RETURN_RESULT:
-                self._verdict = post.reply
-            if isinstance(post, PermissionCall) and self._can_decide_at_once():
+        if isinstance(post, PermissionCall):
+            self._goal.observe(post)
+            if self._can_decide_at_once():
                 self._decide(post)  # So that the agent works on while nobody reads.
             else:
                 self._mailbox.put(post)
+        elif isinstance(post, DEMANDS):
+            if isinstance(post, ToolCall) and post.name == RETURN_RESULT:
+                self._verdict = post.reply
+            self._mailbox.put(post)
         elif isinstance(post, Usage):
             self.record.note(post)
         elif isinstance(post, NewMessage):
@@ -272,8 +278,11 @@ class Turn:
 
     def _run_calls_in_text(self, ended: Ended) -> str | None:
         """Run the calls that the agent wrote out instead of making, and tell their results."""
-        offered = {*self.task.tools, *(tool.name for tool in self.task.prompt.tools)}
-        calls = [] if self._goal.is_reached else self._goal.calls_in_text(ended, offered)
+        calls = [] if self._goal.is_reached else self._goal.calls_in_text(ended)
+        if any(name in self.task.tools or name == CALL_TOOL for name, _ in calls):
+            self._written_calls += 1
+            if ended.is_out_of_rounds or self._written_calls > _MOST_WRITTEN_CALLS:
+                return None
         results = []
         for name, arguments in calls:
             id = f"written-{next(_numbers)}"

@@ -1,18 +1,20 @@
 """Reading and writing JSON."""
 
 import json
+from contextlib import suppress
 from typing import Any, TypeAlias
 
 Json: TypeAlias = dict[str, Any]
 
 DEPTH_LIMIT = 200
+_TOO_DEEP = f"the JSON is nested more than {DEPTH_LIMIT} levels deep"
 
 # ASCII survives any transport, and a half of a surrogate pair too.
 _for_wire = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
 _for_reading = json.JSONEncoder(ensure_ascii=False).encode
 _strict = json.JSONDecoder()
 #: It takes a raw line break or tab inside a string, which models often write.
-lenient_decoder = json.JSONDecoder(strict=False)
+_lenient = json.JSONDecoder(strict=False)
 
 
 def parse(text: str, decoder: json.JSONDecoder = _strict) -> Any:
@@ -28,12 +30,21 @@ def parse(text: str, decoder: json.JSONDecoder = _strict) -> Any:
             return value
     except RecursionError:
         pass
-    raise ValueError(f"the JSON is nested more than {DEPTH_LIMIT} levels deep")
+    raise ValueError(_TOO_DEEP)
 
 
 def parse_leniently(text: str) -> Any:
     """Parse JSON that a model wrote."""
-    return parse(text, lenient_decoder)
+    return parse(text, _lenient)
+
+
+def parse_at(text: str, start: int) -> tuple[Any, int]:
+    """Parse the JSON that a model wrote at this place in a text. Also return where it ends."""
+    with suppress(RecursionError):
+        value, end = _lenient.raw_decode(text, start)
+        if not _is_too_deep(value):
+            return value, end
+    raise ValueError(_TOO_DEEP)
 
 
 def to_bytes(value: Any) -> bytes:

@@ -1,86 +1,108 @@
-"""Reads a model's message: which part is reasoning, and which JSON values it offers."""
+"""Reads a model's message: which part is reasoning, and which JSON values it offers.
 
-import json
+The reader goes from one landmark to the next, and steps over each JSON value whole. So a tag or a
+fence inside a string is data. At each end of reasoning, it forgets what it has read.
+"""
+
 import re
-from contextlib import suppress
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field
+from typing import Any
 
-from .json import lenient_decoder, parse_leniently
+from .json import parse_at
 
-_MOST_CANDIDATES = 200
+_MOST_LANDMARKS = 5000
 _TAGS = "think|thinking|thought|reasoning|seed:think"
-_END_OF_REASONING = re.compile(rf"</(?:{_TAGS})\s*>|\[/THINK]", re.IGNORECASE)
-_START_OF_REASONING = re.compile(rf"<(?:{_TAGS})>|\[THINK]", re.IGNORECASE)
-# A value begins a line, or follows a colon or a fence. Brackets within a sentence, as in
-# "string[]" or "see [1]", are none.
+_REASONING_ENDS = rf"</(?:{_TAGS})\s{{0,9}}>|\[/THINK]"
+_FENCE = "(?:```|~~~)"
+_ANY_VALUE = r'(?=[-\d"\[{]|true|false|null)'
+_BRACKET = r"""(?=\{|\[\s{0,200}(?:[-\d"'\[\]{]|true|false|null))"""
+_FLAGS = re.IGNORECASE | re.MULTILINE
+
+_FIRST_VALUE = re.compile(rf"[\s\ufeff]*(?:{_FENCE}(?:json)?\s*|`)?{_ANY_VALUE}", _FLAGS)
+# Brackets within a sentence, as in "string[]" or "see [1]", do not begin a value.
 _LANDMARK = re.compile(
-    rf"(?P<end>{_END_OF_REASONING.pattern})"
-    rf"|^[ \t]*(?P<start>{_START_OF_REASONING.pattern})"
-    r"|(?P<fence>(?:```|~~~)(?:json[c5]?)?\s{0,200})(?=[-\d\"\[{]|true|false|null)"
-    r"|(?:^|: )[ \t]*`?(?=[\[{])",
-    re.IGNORECASE | re.MULTILINE,
+    rf"(?P<reasoning_ends>{_REASONING_ENDS})"
+    rf"|(?<!`)(?P<reasoning_begins><(?:{_TAGS})>|\[THINK])"
+    rf"|{_FENCE}(?:json\s{{0,200}}{_ANY_VALUE}|\w{{0,20}}\s{{0,200}}{_BRACKET})"
+    rf"|(?P<code>{_FENCE}[a-z]+)"
+    rf"|(?:^|(?<!Action Input): )[ \t]{{0,200}}`?{_BRACKET}",
+    _FLAGS,
 )
-_LINE_END = re.compile(r"[ \t\r.`~]*$", re.MULTILINE)
-_MESSAGE_END = re.compile(r"[\s.`~]*\Z")
+_END_OF_REASONING = re.compile(_REASONING_ENDS, _FLAGS)
+_END_OF_BLOCK = re.compile(f"{_FENCE}|{_REASONING_ENDS}", _FLAGS)
+_END_OF_MESSAGE = re.compile(r"[\s.`~]*\Z")
+_MEANT_AS_JSON = re.compile(
+    r"""\[(?:[-+.,\d\s]|true|false|null){0,9999}["'\[{]|\{\s*(?:["']|\w+\s*:)"""
+)
 
 
-class Reading(NamedTuple):
+@dataclass
+class Reading:
     #: Where the reasoning ends, and the message proper begins.
     start: int = 0
-    #: The values in the message proper that stand by themselves.
-    values: tuple[Any, ...] = ()
-    #: Whether the last of them ends the message.
+    #: The values in the message proper.
+    values: list[Any] = field(default_factory=list)
+    #: Whether the last of them ends the message, and whether it is also all that it holds.
     ends_with_value: bool = False
-    #: What is wrong with something that began as JSON.
+    is_only_a_value: bool = False
+    #: What is wrong with JSON that no value follows.
     syntax_error: str | None = None
 
 
 def read(message: str) -> Reading:
-    """Only a tag outside any JSON value ends the reasoning. One inside a string is data."""
-    start = 0
-    for _ in range(_MOST_CANDIDATES):
-        reading = _read_from(message, start)
-        if isinstance(reading, Reading):
-            return reading
-        start = reading
-    return Reading(start)
+    reader = _Reader(message)
+    for _ in range(_MOST_LANDMARKS):
+        if not reader.step():
+            return reader.reading
+    return Reading(reader.reading.start, syntax_error="it has too many brackets to find one value")
 
 
-def _read_from(message: str, start: int) -> Reading | int:
-    """Read on from the end of some reasoning. If more of it follows, return where that ends."""
-    text = message[start:].lstrip("\ufeff").strip()
-    offset = len(message.rstrip()) - len(text)
-    with suppress(ValueError):
-        return Reading(start, (parse_leniently(text),), ends_with_value=True)
-    values: list[Any] = []
-    position, value_end = 0, None
-    for _ in range(_MOST_CANDIDATES):
-        if not (landmark := _LANDMARK.search(text, position)):
-            ends_with_value = value_end is not None and bool(_MESSAGE_END.match(text, value_end))
-            return Reading(start, tuple(values), ends_with_value)
-        position = landmark.end()
-        if landmark["end"]:
-            return offset + position
-        if landmark["start"]:
-            end = _END_OF_REASONING.search(text, position)
-            return offset + end.end() if end else Reading(len(message))
-        try:
-            value, position = lenient_decoder.raw_decode(text, position)
-        except json.JSONDecodeError as error:
-            # If that began as JSON, what follows is a piece of a broken answer, not an answer.
-            if any(mark in text[position + 1 : error.pos + 1] for mark in "\"'[{"):
-                return _broken(text, position, offset, Reading(start, syntax_error=str(error)))
-            position += 1
-        except (ValueError, RecursionError):
-            break
+class _Reader:
+    def __init__(self, message: str) -> None:
+        self._text = message
+        self.reading = Reading()
+        self._position = 0
+        self._is_at_start = True
+
+    def step(self) -> bool:
+        """Read on past the next landmark, and say whether there was one."""
+        if self._is_at_start:
+            self._is_at_start = False
+            if first := _FIRST_VALUE.match(self._text, self._position):
+                self._read_value(first.end())
+                self.reading.is_only_a_value = self.reading.ends_with_value
+                return True
+        if not (landmark := _LANDMARK.search(self._text, self._position)):
+            return False
+        if landmark["reasoning_ends"]:
+            self._begin_at(landmark.end())
+        elif landmark["reasoning_begins"]:
+            end = _END_OF_REASONING.search(self._text, landmark.end())
+            self._begin_at(end.end() if end else len(self._text))
+        elif landmark["code"]:
+            self._leave_block(landmark.end())
         else:
-            if _LINE_END.match(text, position):
-                values.append(value)
-                value_end = position
-    return _broken(text, position, offset, Reading(start))
+            self._read_value(landmark.end())
+        return True
 
+    def _begin_at(self, position: int) -> None:
+        self.reading, self._position, self._is_at_start = Reading(position), position, True
 
-def _broken(text: str, position: int, offset: int, otherwise: Reading) -> Reading | int:
-    """Text that cannot be read spoils the message, unless it turns out to be reasoning."""
-    end = _END_OF_REASONING.search(text, position)
-    return offset + end.end() if end else otherwise
+    def _read_value(self, start: int) -> None:
+        reading, self._position = self.reading, start + 1
+        try:
+            value, end = parse_at(self._text, start)
+        except ValueError as error:
+            if _MEANT_AS_JSON.match(self._text, start):
+                # What follows is a piece of the broken value, and must not pass for a value.
+                reading.syntax_error = str(error)
+                self._leave_block(start)
+            return
+        is_last = bool(_END_OF_MESSAGE.match(self._text, end))
+        if is_last or isinstance(value, dict | list):  # A number or a quote may begin a sentence.
+            reading.values.append(value)
+            reading.ends_with_value, reading.syntax_error, self._position = is_last, None, end
+
+    def _leave_block(self, position: int) -> None:
+        end = _END_OF_BLOCK.search(self._text, position)
+        self._position = end.start() if end else len(self._text)

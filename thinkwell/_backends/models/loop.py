@@ -241,7 +241,7 @@ def _events(reply: Reply) -> Iterator[Event]:
     """The events of a reply that have not been streamed already."""
     for item in reply.output:
         if isinstance(item, FunctionCall):
-            if not reply.was_streamed:
+            if not (reply.was_streamed and item.original):  # One written as text has none.
                 yield CallStart(item.call_id, item.name)
                 yield ArgumentsDelta(item.call_id, to_text(item.arguments))
             yield ArgumentsDone(item.call_id, item.name, item.arguments)

@@ -11,8 +11,10 @@ from .provider import ModelRequest, Reply, new_call_id
 
 
 def as_meant(reply: Reply, request: ModelRequest) -> Reply:
+    """The reply with such text made into `Reasoning` and `FunctionCall` items."""
+    is_cut = reply.stop_reason == "max_tokens"
     is_json = "response_format" in request.options or bool(request.answer_tool)
-    output = [piece for item in reply.output for piece in _without_thinking(item, is_json)]
+    output = [piece for item in reply.output for piece in _without_thinking(item, is_json, is_cut)]
     reply = reply._replace(output=output)
     has_calls = any(isinstance(item, FunctionCall) for item in output)
     if has_calls or not request.tools or reply.stop_reason != "end_turn":
@@ -33,11 +35,11 @@ def last_message(reply: Reply) -> str:
     return "".join([item.text for item in run if isinstance(item, MessageItem)][::-1])
 
 
-def _without_thinking(item: Item, is_json: bool) -> Iterator[Item]:
+def _without_thinking(item: Item, is_json: bool, is_cut: bool) -> Iterator[Item]:
     if not isinstance(item, MessageItem) or "think>" not in item.text:
         yield item
         return
-    thought, said = split_thinking(item.text, is_json=is_json)
+    thought, said = split_thinking(item.text, is_json=is_json, is_cut=is_cut)
     if thought:
         yield Reasoning(thought)
     if said:
