@@ -4,12 +4,14 @@ import collections
 import json
 import re
 from dataclasses import dataclass, field, make_dataclass
-from datetime import timedelta
+from datetime import date, timedelta
 from decimal import Decimal
 from enum import Enum, Flag, IntEnum, auto
 from pathlib import Path
 from typing import Annotated, Generic, Literal, NamedTuple, TypeVar
+from unittest import mock
 
+import annotated_types
 import attrs
 import pydantic
 import pytest
@@ -73,6 +75,8 @@ class InModel(pydantic.BaseModel):
         in_dataclass(Annotated[int, pydantic.Field(description="In cents", ge=0)]),
         in_dataclass(Annotated[pydantic.NonNegativeInt, Doc("In cents"), object()]),
         in_dataclass(Annotated[int, Field(minimum=0), Field("In cents", minimum=-5)]),
+        in_dataclass(int, field(metadata={"any": pydantic.Field(description="In cents", ge=0)})),
+        in_dataclass(Annotated[int, "In cents"], annotated_types.Ge(0)),
         InTuple,
         InTypedDict,
         InAttrs,
@@ -104,6 +108,8 @@ def test_every_layer_of_constraints_and_descriptions_holds():
     assert shown(both)["description"] == "The first\nA word"
     assert answer(both, "az") and problems(both, "a") and problems(both, "z")
     assert problems(Annotated[Decimal, Field(max_length=3)], 12345)
+    short = Annotated[list[int] | str, annotated_types.MaxLen(1)]
+    assert problems(short, "ab") and problems(short, [1, 2])
 
 
 @dataclass
@@ -196,13 +202,16 @@ def verdict(name, *fields):
 Approve, Reject = verdict("Approve"), verdict("Reject")
 ApproveModel = pydantic.create_model("Approve", reason=(str, ...))
 RejectModel = pydantic.create_model("Reject", reason=(str, ...))
+Titled = pydantic.create_model("Reject", __config__={"title": "No"}, reason=(str, ...))
 
 
 @pytest.mark.parametrize(
     "union",
     [
         Approve | Reject,
-        Approve | None | verdict("Reject", ("code", int, 0)),
+        tuple[Approve, int] | None | tuple[Reject, int],
+        TypedDict("Yes", {"it": Approve}) | TypedDict("No", {"it": Reject}),
+        pydantic.create_model("Review", verdict=(ApproveModel | Titled, ...)),
         Approve | make_dataclass("Reject", [("reason", Annotated[str, "Why not"])]),
         Annotated[Approve | int, "Yes"] | Reject,
         list[Approve] | list[Reject],
@@ -221,6 +230,39 @@ def test_classes_that_cannot_be_told_apart_are_refused(union):
 def test_so_are_enums_that_share_a_choice():
     with pytest.raises(SchemaError, match='"LOW" is in both Rank and Tide'):
         schema_of(Rank | Enum("Tide", "LOW RISING"))
+    with pytest.raises(SchemaError, match="1 is in both Rank and Label"):
+        schema_of(pydantic.create_model("Model", either=(Rank | Label, ...)))
+
+
+def test_an_optional_key_that_alone_tells_a_class_apart_is_required():
+    coded = verdict("Reject", ("code", int, 0))
+    for union in (Approve | coded, coded | Approve):
+        assert ["reason", "code"] in [each["required"] for each in shown(union)["anyOf"]]
+        assert [answer(union, each) for each in (Approve(""), coded(""))] == [
+            Approve(""),
+            coded(""),
+        ]
+    assert answer(dict[str, Base] | Approve, {"reason": ""}) == Approve("")
+
+
+def test_a_models_enums_of_one_name_keep_their_own_members():
+    def room(heat):
+        noise = Enum("Level", "LOUD", qualname="Noise.Level")
+        return pydantic.create_model("Room", noise=(noise, ...), heat=(heat, ...))
+
+    heat = Enum("Level", "MILD HOT", qualname="Heat.Level")
+    assert answer(room(heat), {"noise": "LOUD", "heat": "MILD"}).heat is heat.MILD
+    assert problems(room(heat), {"noise": "MILD", "heat": "MILD"})
+    with pytest.raises(SchemaError, match="two of its enums are called Level"):
+        schema_of(room(Enum("Level", "MILD")))  # pydantic would give both one definition.
+
+
+def test_what_only_resembles_a_rule_is_none():
+    day = in_dataclass(date, field(metadata={"pattern": "%Y-%m-%d", "format": "iso"}))
+    assert answer(day, {"cents": "2030-01-02"}).cents == date(2030, 1, 2)
+    assert "default" not in shown(in_dataclass(object, mock.Mock()), "cents")
+    model = pydantic.create_model("Model", kind=(dict, {"type": "model"}), key=(str, "sk-12345678"))
+    assert answer(model, {}).key == "sk-12345678" and "sk-" not in json.dumps(shown(model))
 
 
 def test_an_answer_that_fits_two_classes_is_asked_again():
@@ -269,6 +311,8 @@ def test_each_problem_has_its_path():
 def test_pydantic_checks_the_patterns_that_python_cannot():
     assert answer(Named, {"names": ["Åsa"], "ages": {"Bo": 1}}).ages == {"Bo": 1}
     assert problems(Named, {"names": [], "ages": {"1": 1}})
+    flag = pydantic.create_model("Flag", name=(Annotated[str, Field(pattern="^--")], ...))
+    assert problems(flag, {"name": "x"})
 
 
 @pytest.mark.parametrize(

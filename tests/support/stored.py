@@ -13,7 +13,7 @@ from enum import Enum, IntEnum, auto
 from typing import Annotated, Any, Generic, Literal, TypeVar
 
 import pydantic
-from typing_extensions import NotRequired, TypedDict
+from typing_extensions import Doc, NotRequired, TypedDict
 
 import thinkwell
 from thinkwell import Field, testing
@@ -119,7 +119,7 @@ class Language(Enum):
 
 @dataclass
 class Letter:
-    language: Annotated[Language, "Of the letter"]
+    language: Annotated[Language, "Of the letter", Doc("Not of the envelope")]
     pages: int = pydantic.Field(default=1, description="At most")
 
 

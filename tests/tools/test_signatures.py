@@ -7,9 +7,11 @@ from contextlib import closing
 from dataclasses import dataclass
 from datetime import timedelta
 from decimal import Decimal
-from enum import IntEnum
+from enum import IntEnum, IntFlag
+from http import HTTPStatus
 from pathlib import Path
 from typing import Literal
+from xml.etree import ElementTree
 
 import attrs
 import numpy
@@ -138,6 +140,7 @@ class Part:
     size: int
 
 
+Access = IntFlag("Access", "READ WRITE")
 SALES = pandas.DataFrame({"city": ["Oslo", "Oslo", "Rome"], "year": [1, 2, 1], "n": [5, 6, 7]})
 
 
@@ -163,6 +166,7 @@ SALES = pandas.DataFrame({"city": ["Oslo", "Oslo", "Rome"], "year": [1, 2, 1], "
         (query("SELECT 1 AS id, NULL AS name"), [{"id": 1, "name": None}]),
         (namedtuple("Row", "id name")(1, "a"), {"id": 1, "name": "a"}),
         ([Part(1), IntEnum("Rank", "LOW").LOW], [{"size": 1}, "LOW"]),
+        ([Access(3), Access(9)], [["READ", "WRITE"], 9]),
         ([timedelta(), timedelta(-1, 0, 10)], ["P0D", "-PT23H59M59.99999S"]),
     ],
     ids=lambda value: type(value).__name__,
@@ -176,9 +180,15 @@ def test_a_column_is_never_dropped_for_its_name(value):
     assert "two keys or columns named" in result(lambda: value)
 
 
-def test_a_labelled_row_still_fits_an_output_that_is_a_list():
+def test_a_value_goes_in_the_form_of_the_output_type():
     counts = SALES["city"].value_counts()
-    assert result(Search, list[int], lambda search: counts) == '{"Oslo": 2, "Rome": 1}'
+    assert result(Search, list[int], lambda search: counts) == "[2, 1]"
+    assert result(Search, int, lambda search: HTTPStatus.NOT_FOUND) == "404"
+    assert result(Search, int, lambda search: Access(3)) == "3"
+
+
+def test_having_keys_makes_no_row():
+    assert "is not data" in result(lambda: ElementTree.fromstring("<a>text</a>"))
 
 
 def test_half_a_surrogate_never_goes_out(caplog):

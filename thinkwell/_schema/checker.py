@@ -1,4 +1,8 @@
-"""Checks JSON against a schema, mends what is certain, and builds the Python value."""
+"""Checks JSON against a schema, mends what is certain, and builds the Python value.
+
+*Misfits* are where data does not fit the schema, and *faults* are what a type's own constructor
+says against data that does. Either is told as a *problem*: a line of text with a path.
+"""
 
 import functools
 import math

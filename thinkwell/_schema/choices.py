@@ -21,7 +21,7 @@ def goes_by_name(cls: type[Enum]) -> bool:
     return not all(isinstance(member.value, str) for member in cls.__members__.values())
 
 
-def choice(options: Sequence[Any], owner: type | None = None) -> Shape:
+def choice(options: Sequence[Any]) -> Shape:
     shown = Choices(map(_shown, options))
     kinds = {type(value) for value in shown}
     if not shown or not kinds.issubset(JSON_SCALARS):
@@ -29,7 +29,9 @@ def choice(options: Sequence[Any], owner: type | None = None) -> Shape:
     by_key = dict(zip(map(choice_key, shown), options, strict=True))
     if len(by_key) < len(shown):
         raise Inexpressible("two of its choices look the same in JSON. Leave one out")
-    shown.owner = owner
+    owner = type(options[0])
+    if issubclass(owner, Enum) and all(type(option) is owner for option in options):
+        shown.owner = owner
     shown.aliases = {
         choice_key(alias): value
         for value, option in zip(shown, options, strict=True)
@@ -41,7 +43,7 @@ def choice(options: Sequence[Any], owner: type | None = None) -> Shape:
 
 def enumeration(cls: type[Enum]) -> Shape:
     # Iterating would leave out the flags that are named combinations, and the one for none.
-    one = choice(list(dict.fromkeys(cls.__members__.values())), cls)
+    one = choice(list(dict.fromkeys(cls.__members__.values())))
     if not issubclass(cls, Flag):
         return one
     several = collection(list, one)

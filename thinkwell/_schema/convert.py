@@ -23,7 +23,7 @@ from .foreign import foreign_shape, is_foreign
 from .marks import ClassObject, class_object
 from .members import Member, is_record, members_of
 from .notes import fields_in
-from .rivals import check_distinct
+from .rivals import check_distinct, told_apart
 from .scope import LITERAL, WRAPPERS, Binding, Scope, forms
 from .shapes import Shape
 
@@ -159,17 +159,16 @@ class Converter:
         schema = {**shape.schema, "type": class_object(cls.__name__, key)}
         return Shape(schema, lambda data: cls(**shape.build(data)), cls.__hash__ is not None)
 
+    # The first release did what follows in other ways, which `former.py` has.
+
     def _annotated(self, shape: Shape, note: object) -> Shape:
         whole = self._definitions.expanded(shape.schema)
-        is_on_list = any(each.get("type") == "array" for each in whole.get("anyOf", [whole]))
-        for field in fields_in(note, is_on_list=is_on_list):
+        for field in fields_in(note, [each.get("type") for each in whole.get("anyOf", [whole])]):
             if field != Field(field.description):
                 whole = self._definitions.expanded(shape.schema)
                 shape = shape._replace(schema=constrain(whole, field))
             shape = self._described(shape, field.description)
         return shape
-
-    # What follows only tells the model more, or makes the schema shorter.
 
     def _described(self, shape: Shape, text: str | None) -> Shape:
         return shape._replace(schema=describe(shape.schema, text))
@@ -184,18 +183,24 @@ class Converter:
         return shape._replace(schema=shape.schema | default) if default else shape
 
     def _union(self, branches: Sequence[Shape]) -> Shape:
-        if sum(isinstance(each.schema.get("type"), ClassObject) for each in branches) > 1:
-            branches = [_titled(branch) for branch in branches]
+        classes = [each.schema for each in branches if _class_of(each)]
+        if len(classes) > 1:
+            branches = [
+                self._among(classes, each) if _class_of(each) else each for each in branches
+            ]
         union = shapes.union(branches)
         self._unions.append((self._place, union.schema))
         return self._definitions.shared(union)
 
+    def _among(self, classes: list[Json], shape: Shape) -> Shape:
+        """Among several classes, the name of each is part of what it means."""
+        schema = told_apart({"$defs": self._definitions.schemas}, shape.schema, classes)
+        return shape._replace(schema={"title": _class_of(shape), **schema})
 
-def _titled(shape: Shape) -> Shape:
-    """Among several classes, the name of each is part of what it means."""
-    if isinstance(kind := shape.schema.get("type"), ClassObject):
-        return shape._replace(schema={"title": kind.name, **shape.schema})
-    return shape
+
+def _class_of(shape: Shape) -> str | None:
+    kind = shape.schema.get("type")
+    return kind.name if isinstance(kind, ClassObject) else None
 
 
 def _stand_in(variable: Any) -> Any:

@@ -19,18 +19,18 @@ def shown_default(member: Member) -> Json:
         return {}
     try:
         data = to_data(value, for_check=True)
-    except TypeError:
+    except Exception:  # Whatever it is, it is no data.
         return {}
     text = to_text(data)
     is_lost = data is None and value is not None  # An infinity, say.
-    if is_lost or len(text) > _LONGEST or _holds_secret(member.name, data):
+    if is_lost or len(text) > _LONGEST or holds_secret(member.name, data):
         return {}
     return {"default": json.loads(text)}
 
 
-def _holds_secret(name: str, data: object) -> bool:
+def holds_secret(name: str, data: object) -> bool:
     if isinstance(data, dict):
-        return any(_holds_secret(f"{name}.{key}", inner) for key, inner in data.items())
+        return any(holds_secret(f"{name}.{key}", inner) for key, inner in data.items())
     if isinstance(data, list):
-        return any(_holds_secret(name, inner) for inner in data)
+        return any(holds_secret(name, inner) for inner in data)
     return isinstance(data, str) and looks_secret(name, data)

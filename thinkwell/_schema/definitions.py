@@ -28,7 +28,7 @@ class Definitions:
             keys = list(self._open)
             for inner in keys[keys.index(key) :]:  # These form a cycle.
                 self._reference(inner, self._open[inner][0])
-            return self._ahead_of_time(key, name)
+            return self._forward_reference(key, name)
         if key not in self._finished:
             shape = self._convert(key, name, convert)
             is_long = self._open and len(to_text(shape.schema)) > _LONGEST_IN_PLACE
@@ -39,7 +39,7 @@ class Definitions:
     def shared(self, union: Shape) -> Shape:
         """Define a union of recursive types once, since each of them may hold it."""
         references = sum("$ref" in branch for branch in union.schema["anyOf"])
-        if self._open and references > 2:
+        if self._open and references > 2:  # With fewer, that would save nothing.
             return self._define(to_text(union.schema), "Choice", union)
         return union
 
@@ -67,7 +67,7 @@ class Definitions:
         self._open.pop(key)[1].append(shape)
         return shape
 
-    def _ahead_of_time(self, key: Hashable, name: str) -> Shape:
+    def _forward_reference(self, key: Hashable, name: str) -> Shape:
         """The shape of a type that is still being converted."""
         _, slot = self._open[key]
         return Shape(self._reference(key, name), lambda data: slot[0].build(data))

@@ -1,7 +1,9 @@
 """Python values to JSON data."""
 
 import dataclasses
+import functools
 import math
+import operator
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping, Set, ValuesView
 from datetime import date, time, timedelta
@@ -17,7 +19,7 @@ from thinkwell._util.json import Json, as_text, to_text
 from .checker import NESTING_LIMIT
 from .choices import JSON_SCALARS, goes_by_name
 from .formats import write_duration
-from .marks import LabelledRow, MemberName
+from .marks import FlagNames, LabelledRow, MemberName
 from .tables import Labelled, unpacked
 
 
@@ -74,7 +76,11 @@ def _member(member: Enum) -> Any:
     if not goes_by_name(cls):
         return member.value
     if isinstance(member, Flag) and member.name not in cls.__members__:
-        return [flag.name for flag in type(member) if flag and flag in member]
+        flags = [flag for flag in type(member) if flag and flag in member]
+        names = FlagNames(flag.name for flag in flags)
+        names.bare = member.value
+        has_all = functools.reduce(operator.or_, (flag.value for flag in flags), 0) == member.value
+        return names if has_all else member.value
     name = MemberName(member.name)
     name.bare = member.value if isinstance(member.value, JSON_SCALARS) else member.name
     return name

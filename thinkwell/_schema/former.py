@@ -12,6 +12,7 @@ from thinkwell._util.json import Json, to_text
 from . import shapes
 from .convert import Converter
 from .definitions import Definitions
+from .field import Field
 from .foreign import former_shape
 from .members import Member
 from .scope import Scope
@@ -36,6 +37,9 @@ class FormerConverter(Converter):
     def _key(self, scope: Scope) -> Hashable:
         return scope.owner, *(to_text(each.shape.schema) for each in scope.bindings.values())
 
+    def _annotated(self, shape: Shape, note: object) -> Shape:
+        return super()._annotated(shape, note) if isinstance(note, Field | str) else shape
+
     def _described(self, shape: Shape, text: str | None) -> Shape:
         return shape._replace(schema={**shape.schema, "description": text}) if text else shape
 
@@ -50,17 +54,20 @@ class FormerConverter(Converter):
 
 
 class _InPlace(Definitions):
-    """Writes each type out wherever it is not inside itself, and defines it as last written."""
+    """Writes each type out wherever it is not inside itself, and defines it as last written.
+
+    That takes factorial time, so the types that were written in converting one are kept, and are
+    gone through again when it is met inside the same types.
+    """
 
     def __init__(self) -> None:
         super().__init__()
         self._written: list[tuple[Hashable, Shape]] = []
-        #: How a type is written depends only on the types around it, so that is worked out once.
         self._known: dict[Hashable, list[tuple[Hashable, Shape]]] = {}
 
     def shape(self, key: Hashable, name: str, convert: Callable[[], Shape]) -> Shape:
         if key in self._open:
-            return self._ahead_of_time(key, name)
+            return self._forward_reference(key, name)
         setting, start = (key, frozenset(self._open)), len(self._written)
         if setting in self._known:
             self._written += self._known[setting]

@@ -1,4 +1,7 @@
-"""Values that are plain JSON to a model, and tell the checker a little more."""
+"""Values that are plain JSON to a model, and tell the checker a little more.
+
+A mark survives the copying of the dicts around it, but not a trip through JSON text.
+"""
 
 from collections.abc import Hashable
 from typing import Any
@@ -49,5 +52,11 @@ class LabelledRow(dict[str, Any]):
 
 class MemberName(str):
     """The name of an enum's member. Where a schema wants its value, it is that."""
+
+    bare: Any
+
+
+class FlagNames(list[str | None]):
+    """The names of the flags in a combination. Where a schema wants its value, it is that."""
 
     bare: Any

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple, get_args, get_origin
 from typing_extensions import Format, get_annotations, is_typeddict
 
 from .docstrings import described_names, own_docstring
-from .field import Field, Inexpressible, blaming
-from .notes import fields_in, is_pydantic_field
+from .field import Inexpressible, blaming
+from .notes import fields_in, is_pydantic_field, is_rule
 from .scope import WRAPPERS, Scope, forms
 
 NO_DEFAULT = inspect.Parameter.empty
@@ -57,7 +57,11 @@ def members_of(scope: Scope, enter: Callable[[Any, Scope], Scope]) -> Iterator[M
         for name, (annotation, where) in declared.items():
             with blaming(f"{cls.__name__}.{name}"):
                 is_required = _is_required(annotation, where, name in cls.__required_keys__)
-            notes = remarks.get(name), vars(where.owner).get(name)
+            beside = vars(where.owner).get(name)
+            notes = (
+                remarks.get(name),
+                beside if is_rule(beside) or is_pydantic_field(beside) else None,
+            )
             yield Member(name, annotation, where, is_required, notes=notes)
         return
     parameters = {
@@ -76,10 +80,11 @@ def members_of(scope: Scope, enter: Callable[[Any, Scope], Scope]) -> Iterator[M
                 parameter = parameter.replace(default=_spec(record))
             extras = getattr(record, "doc", None), getattr(record, "metadata", None)
             yield member_for(parameter, where, (remarks.get(name), *extras), cls)
-        elif not record and _is_forgotten_field(cls, name):
+        elif not record and _is_forgotten_field(cls, name, declared[name][0]):
             raise Inexpressible(f"{cls.__name__}.{name} is no field. Put @dataclass on its class")
     for name, parameter in parameters.items():  # Those of an `__init__` that was written by hand.
-        yield member_for(parameter, scope, (remarks.get(name),), cls)
+        if parameter.default is NO_DEFAULT:
+            yield member_for(parameter, scope, (remarks.get(name),), cls)
 
 
 def member_for(
@@ -87,7 +92,9 @@ def member_for(
 ) -> Member:
     name, default = parameter.name, parameter.default
     annotation = Any if parameter.annotation is parameter.empty else parameter.annotation
-    if isinstance(default, Field):
+    if isinstance(default, dataclasses.Field) or type(default).__name__ == "_CountingAttr":
+        raise Inexpressible(f"field() would be the value of {name}. Use thinkwell.Field")
+    if is_rule(default):
         return Member(name, annotation, scope, True, notes=(*notes, default))
     if not is_pydantic_field(default):
         return Member(name, annotation, scope, default is NO_DEFAULT, default, notes)
@@ -133,15 +140,15 @@ def _spec(record: object) -> Any:
     return default if is_pydantic_field(default) else None
 
 
-def _is_forgotten_field(cls: type, name: str) -> bool:
+def _is_forgotten_field(cls: type, name: str, annotation: Any) -> bool:
     """Whether a subclass of a dataclass declares it, and nothing could ever set it."""
     sets_it = hasattr(cls, name) or vars(cls).keys() & {"__init__", "__post_init__"}
-    return dataclasses.is_dataclass(cls) and not sets_it
+    return dataclasses.is_dataclass(cls) and not sets_it and "ClassVar" not in str(annotation)
 
 
 def _is_readable(note: object) -> bool:
     with suppress(Inexpressible):
-        return bool(list(fields_in(note, is_on_list=False)))
+        return bool(list(fields_in(note, ())))
     return False
 
 

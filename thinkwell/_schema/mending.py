@@ -8,7 +8,7 @@ from typing import Any
 from thinkwell._util.json import parse_leniently
 
 from .faults import Path
-from .marks import LabelledRow, MemberName, choice_key, is_alias
+from .marks import FlagNames, LabelledRow, MemberName, choice_key, is_alias
 
 _ABSENT = object()
 
@@ -43,7 +43,7 @@ def _cures(error: Any, null_is_absent: bool) -> Iterator[Any]:
         yield _ABSENT
     elif error.validator not in ("type", "enum"):
         return
-    elif isinstance(sent, LabelledRow | MemberName):
+    elif isinstance(sent, LabelledRow | MemberName | FlagNames):
         yield sent.bare
     elif isinstance(sent, str) and error.validator == "type":
         with suppress(ValueError):  # An array or an object that was sent as text.

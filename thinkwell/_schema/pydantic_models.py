@@ -8,6 +8,7 @@ from thinkwell._errors import SchemaError
 from thinkwell._util.json import Json
 
 from .choices import goes_by_name, legend, spellings
+from .defaults import holds_secret
 from .field import Field, Inexpressible, blaming, describe, is_reading_pydantic
 from .marks import Choices, UncheckedPattern, choice_key, class_object
 from .references import transform
@@ -21,18 +22,31 @@ def is_pydantic(source: Any) -> bool:
 def full_schema(model: Any) -> Json:
     token = is_reading_pydantic.set(True)
     try:
-        with blaming(model.__name__):
-            classes = _classes_in(model)
-            schema: Json = transform(_closed_schema(model), lambda node: _completed(node, classes))
-            transform(schema, lambda node: _checked(schema, node))
-            return schema
+        schema: Json = _closed_schema(model)
     finally:
         is_reading_pydantic.reset(token)
+    with blaming(model.__name__):
+        rules = list(_rules_of(model))
+        if any(isinstance(rule.get("default"), Field) for rule in rules):
+            raise Inexpressible("a thinkwell.Field is a default here. Put it in Annotated[...]")
+        patterns = {rule["pattern"] for rule in rules if isinstance(rule.get("pattern"), str)}
+        unreadable = set(filter(_python_cannot_read, patterns))
+        schema = transform(schema, lambda node: _leave_to_pydantic(node, unreadable))
+        _complete(schema, model)
+        for name, definition in schema.get("$defs", {}).items():
+            # pydantic names a definition for its class or, if two share a name, for its full name.
+            found = {cls for cls in _classes_in(rules) if name in _definition_names(cls)}
+            if len(found) == 1:
+                _complete(definition, *found)
+            elif "enum" in definition and any(goes_by_name(cls) for cls in found):
+                raise Inexpressible(f"two of its enums are called {name}. Rename one")
+        transform(schema, lambda node: _checked(schema, node))
+    return dict(schema)
 
 
 def former_schema(model: Any) -> Json:
     """As the first release showed it, unless that hid the names of a numbered enum."""
-    classes = _classes_in(model).values()
+    classes = _classes_in(list(_rules_of(model)))
     is_wrong = any(hasattr(cls, "__members__") and goes_by_name(cls) for cls in classes)
     return full_schema(model) if is_wrong else _closed_schema(model)
 
@@ -50,56 +64,60 @@ def _closed_schema(model: Any) -> Json:
     return schema
 
 
-def _classes_in(model: Any) -> dict[str, Any]:
-    """The models, dataclasses and enums that it is made of, by their titles."""
-    found = {}
-    for node in _dicts_in(getattr(model, "__pydantic_core_schema__", None)):
-        if node.get("type") in ("model", "dataclass", "enum"):
-            found[node["cls"].__name__] = node["cls"]
-        elif node.get("type") == "default" and isinstance(node.get("default"), Field):
-            raise Inexpressible("a thinkwell.Field is a default here. Put it in Annotated[...]")
-    return found
+def _rules_of(model: Any) -> Iterator[Json]:
+    """Each node of the description that pydantic validates by."""
+    pending = [getattr(model, "__pydantic_core_schema__", None)]
+    while pending:
+        if type(node := pending.pop()) is dict:
+            yield node
+            pending += node.values()
+        elif isinstance(node, list | tuple):
+            pending += node
 
 
-def _dicts_in(node: object) -> Iterator[Json]:
-    if type(node) is dict:
-        yield node
-        yield from _dicts_in(list(node.values()))
-    elif isinstance(node, list | tuple):
-        for inner in node:
-            yield from _dicts_in(inner)
+def _classes_in(rules: list[Json]) -> set[Any]:
+    named = (rule for rule in rules if rule.get("type") in ("model", "dataclass", "enum"))
+    return {rule["cls"] for rule in named if isinstance(rule.get("cls"), type)}
 
 
-def _completed(node: Json, classes: dict[str, Any]) -> Json:
-    if _is_alien(node.get("pattern", "")):
+def _definition_names(cls: type) -> list[str]:
+    names = cls.__name__, f"{cls.__module__}.{cls.__qualname__}"
+    return [re.sub(r"[^a-zA-Z0-9._-]", "_", name).replace(".", "__") for name in names]
+
+
+def _complete(node: Json, cls: Any) -> None:
+    """Add to the schema of this class what only the class knows."""
+    if "enum" in node and hasattr(cls, "__members__"):
+        shown = node["enum"] = Choices(node["enum"])
+        members = [each for each in dict.fromkeys(cls.__members__.values()) if each.value in shown]
+        shown.owner = cls
+        shown.aliases = {choice_key(name): m.value for m in members for name in spellings(m)}
+        node |= describe(node, legend(members, [each.value for each in members]))
+    elif properties := node.get("properties"):
+        for name, inner in properties.items():
+            if holds_secret(name, inner.get("default")):
+                del inner["default"]
+        for name, field in getattr(cls, "model_fields", {}).items():
+            key = field.validation_alias if isinstance(field.validation_alias, str) else name
+            for note in field.metadata:
+                if isinstance(note, str) and key in properties:
+                    properties[key] = describe(properties[key], note)
+    if "properties" in node:
+        node["type"] = class_object(cls.__name__, cls)
+
+
+def _leave_to_pydantic(node: Json, patterns: set[str]) -> Json:
+    if node.get("pattern") in patterns:
         node["pattern"] = UncheckedPattern(node["pattern"])
-    if len(keyed := node.get("patternProperties", {})) == 1 and _is_alien(*keyed):
+    if len(keyed := node.get("patternProperties", {})) == 1 and patterns.issuperset(keyed):
         [(pattern, values)] = node.pop("patternProperties").items()
         names = {**node.get("propertyNames", {}), "pattern": UncheckedPattern(pattern)}
         node |= {"propertyNames": names, "additionalProperties": values}
-    cls: Any = classes.get(node.get("title", ""))
-    if "enum" in node and hasattr(cls, "__members__"):
-        return _with_names(node, list(dict.fromkeys(cls.__members__.values())))
-    if cls and "properties" in node:
-        node["type"] = class_object(cls.__name__, cls)
-        properties = node["properties"]
-        for name, field in getattr(cls, "model_fields", {}).items():
-            for note in field.metadata:
-                if isinstance(note, str) and (key := field.alias or name) in properties:
-                    properties[key] = describe(properties[key], note)
     return node
 
 
-def _with_names(node: Json, members: list[Any]) -> Json:
-    shown = Choices(node["enum"])
-    members = [member for member in members if member.value in shown]
-    shown.aliases = {choice_key(name): m.value for m in members for name in spellings(m)}
-    return describe({**node, "enum": shown}, legend(members, [m.value for m in members]))
-
-
-def _is_alien(pattern: str) -> bool:
-    """Whether Python cannot read a pattern as pydantic's own engine does."""
-    if re.search(r"\[:\^?[a-z]+:]|&&|--|~~|\[\[", pattern):  # Python would only warn of these.
+def _python_cannot_read(pattern: str) -> bool:
+    if re.search(r"\[:\^?[a-z]+:]|&&|--|~~|\[\[", pattern):  # It would misread these, and warn.
         return True
     try:
         re.compile(pattern)

@@ -1,9 +1,11 @@
 """Finds the classes of a union that the same JSON could stand for."""
 
 from collections.abc import Hashable, Iterator
+from contextlib import suppress
 from itertools import combinations, product
 from typing import Any, NamedTuple
 
+from thinkwell._errors import SchemaError
 from thinkwell._util.json import Json, to_text
 
 from .field import Inexpressible
@@ -46,7 +48,17 @@ def check_distinct(root: Json, union: Json) -> None:
                 )
 
 
-def _classes(root: Json, schema: Any, seen: set[int]) -> Iterator[Rival]:
+def told_apart(root: Json, wide: Json, others: list[Json]) -> Json:
+    """If a class has only optional keys to tell it from another, require the first of them."""
+    for narrow in others:
+        own_keys = [key for key in wide["properties"] if key not in narrow["properties"]]
+        with suppress(SchemaError):  # It refers to a type that is not yet defined.
+            if own_keys and _is_within(root, narrow, wide, {}):
+                wide = {**wide, "required": [*wide.get("required", ()), own_keys[0]]}
+    return wide
+
+
+def _classes(root: Json, schema: Any, seen: set[int], *, is_held: bool = False) -> Iterator[Rival]:
     schema = _resolved(root, schema)
     if not isinstance(schema, dict) or id(schema) in seen:
         return
@@ -55,13 +67,15 @@ def _classes(root: Json, schema: Any, seen: set[int]) -> Iterator[Rival]:
         yield Rival(kind.name, kind.identity, schema)
     elif isinstance(choices := schema.get("enum"), Choices) and choices.owner:
         yield Rival(choices.owner.__name__, choices.owner, schema)
-    for branch in schema.get("anyOf", ()):
-        yield from _classes(root, branch, seen)
-    for word, container in (("items", "list"), ("additionalProperties", "dict")):
-        if "properties" not in schema and "type" in schema:
-            for name, identity, inner in _classes(root, schema.get(word), seen):
-                held = {"type": schema["type"], word: inner}
-                yield Rival(f"a {container} of {name}", (container, identity), held)
+    elif "anyOf" in schema:
+        for branch in schema["anyOf"]:
+            yield from _classes(root, branch, seen, is_held=is_held)
+    elif not is_held:  # A list, a dict or a tuple is known by the classes that it holds.
+        parts = [*schema.get("prefixItems", ()), *schema.get("properties", {}).values()]
+        parts += [schema.get("items"), schema.get("additionalProperties")]
+        if held := [each for part in parts for each in _classes(root, part, seen, is_held=True)]:
+            names = " and ".join(dict.fromkeys(each.name for each in held))
+            yield Rival(f"an {kind} with {names}", tuple(each.identity for each in held), schema)
 
 
 def _is_within(root: Json, narrow: Any, wide: Any, known: dict[tuple[int, int], bool]) -> bool:
@@ -86,6 +100,11 @@ def _is_within(root: Json, narrow: Any, wide: Any, known: dict[tuple[int, int], 
                 return ours is not None and {*map(to_text, ours)} <= {*map(to_text, theirs)}
             case "properties" if ours is not None:
                 return all(name in theirs and within(ours[name], theirs[name]) for name in ours)
+            case "additionalProperties" if "properties" not in wide:
+                held = [ours, *narrow.get("properties", {}).values()]
+                return all(within(each, theirs) for each in held)
+            case "prefixItems" if len(ours or ()) == len(theirs):
+                return all(map(within, ours, theirs))
             case "items" | "additionalProperties":
                 return within(ours, theirs)
         return bool(word in _WITHOUT_EFFECT or ours == theirs)

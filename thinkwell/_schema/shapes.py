@@ -126,7 +126,7 @@ def record(fields: Mapping[str, Shape], required: list[str], extra: Shape | None
 
 def union(branches: Sequence[Shape]) -> Shape:
     """The first branch that fits builds the value."""
-    *tested, last = sorted(branches, key=_turn_to_be_tried)
+    *tested, last = sorted(branches, key=_priority)
 
     def build(data: Any) -> Any:
         fits = load_validator().fits
@@ -139,7 +139,7 @@ def union(branches: Sequence[Shape]) -> Shape:
     )
 
 
-def _turn_to_be_tried(branch: Shape) -> int:
+def _priority(branch: Shape) -> int:
     """Otherwise `float | int` would never give an int, nor `str | Colour` a colour."""
     if getattr(branch.schema.get("enum"), "owner", None):
         return 0

@@ -36,10 +36,12 @@ class Parameters:
         def place(parameter: str) -> str:
             return f"The parameter {parameter} of the tool {name}"
 
+        fields = getattr(inner, "__dataclass_fields__", {}) if isinstance(inner, type) else {}
         members, keywords = [], None
         for each in self._parameters:
+            metadata = getattr(fields.get(each.name), "metadata", None)
             with blaming(place(each.name)):
-                member = member_for(each, scope, (remarks.get(each.name),), function)
+                member = member_for(each, scope, (remarks.get(each.name), metadata), function)
             if each.kind is each.VAR_KEYWORD:
                 keywords = member
             elif each.kind is each.VAR_POSITIONAL:

@@ -25,10 +25,15 @@ def unpacked(value: Any) -> Any:
         return _series(value)
     if hasattr(value, "_asdict"):  # A named tuple, or a row of SQLAlchemy.
         return Labelled(zip(value._fields, value, strict=True))
-    if hasattr(value, "keys") and hasattr(value, "__getitem__"):  # A row of a database's driver.
+    if hasattr(value, "keys") and type(value).__name__.endswith(
+        ("Row", "Record")
+    ):  # As of sqlite3.
         return Labelled((name, value[index]) for index, name in enumerate(value.keys()))
     if hasattr(value, "tolist"):
         return _array(value)
+    if hasattr(value, "column_names") and hasattr(value, "to_pydict"):  # An Arrow table.
+        rows = zip(*(column.to_pylist() for column in value.columns), strict=True)
+        return [Labelled(zip(value.column_names, row, strict=True)) for row in rows]
     for method in ("to_dicts", "to_pylist", "to_list"):  # polars and Arrow.
         if hasattr(value, method):
             return getattr(value, method)()
@@ -38,7 +43,7 @@ def unpacked(value: Any) -> Any:
 
 def _rows(table: Any) -> list[Labelled]:
     """A pandas table's rows. Its index comes first in each, unless that only numbers them."""
-    columns, has_labels = list(table.columns), not _only_counts(table.index)
+    columns, has_labels = list(table.columns), not _is_default_index(table.index)
     names = [name or f"index_{level}" for level, name in enumerate(table.index.names)]
     names = ["index"] if names == ["index_0"] else names
     names = [f"{name} (index)" if name in columns else name for name in names]
@@ -51,14 +56,14 @@ def _rows(table: Any) -> list[Labelled]:
 
 def _series(series: Any) -> Any:
     # The values that `value_counts()` has counted may happen to be 0, 1, 2...
-    if _only_counts(series.index) and series.name not in ("count", "proportion"):
+    if _is_default_index(series.index) and series.name not in ("count", "proportion"):
         return series.tolist()
     if series.index.is_unique and series.index.nlevels == 1:
         return Labelled(series.items())
     return _rows(series.to_frame(series.name or "value"))
 
 
-def _only_counts(index: Any) -> bool:
+def _is_default_index(index: Any) -> bool:
     is_range = type(index).__name__ == "RangeIndex"
     return is_range and (index.start, index.step, index.name) == (0, 1, None)
 

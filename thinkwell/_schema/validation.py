@@ -16,7 +16,7 @@ from thinkwell._errors import SchemaError, shorten
 from thinkwell._util.json import Json
 
 from .formats import PARSERS
-from .marks import UncheckedPattern
+from .marks import ClassObject, UncheckedPattern
 from .misfits import Misfits, NoBranchFits, OptionalNull
 from .rivals import Rival, rivals_in
 
@@ -145,7 +145,9 @@ class Examination:
             known[id(union)] = list(chain(*rivals_in(self.validator.root, union)))
         fitting = [rival for rival in known[id(union)] if fits(rival.schema, value)]
         if not value:  # An empty list is the same, whatever it might have held.
-            fitting = [rival for rival in fitting if "properties" in rival.schema]
+            fitting = [
+                rival for rival in fitting if isinstance(rival.schema.get("type"), ClassObject)
+            ]
         return list({rival.identity: rival.name for rival in fitting}.values())
 
 

@@ -58,7 +58,9 @@ class Tool(NamedTuple):
         try:
             data = to_data(value)
             if self.output:
-                self.output.check(to_data(value, for_check=True))
+                as_checked = to_data(value, for_check=True)
+                if (mended := self.output.check(as_checked).data) is not as_checked:
+                    data = mended  # Such as an enum's number, where the output is an int.
         except TypeError as error:
             raise TypeError(f"The tool {name} returned what cannot be sent: {error}.") from None
         except Invalid as invalid:

@@ -7,6 +7,7 @@ from itertools import pairwise
 
 _TOKEN_PREFIX = "thinkwell_token_"
 _SECRET_NAME = re.compile("key|token|secret|password|credential", re.IGNORECASE)
+_LOGIN = re.compile(r"://[^/]*@|(?:key|token|secret|password|pwd)=|^bearer ", re.IGNORECASE)
 _SHORTEST_SECRET = 8  # Shorter values, such as "1" or "true", would blank out ordinary text.
 
 
@@ -16,9 +17,9 @@ def new_token() -> str:
 
 
 def looks_secret(name: str, value: str) -> bool:
-    """Whether the name suggests a secret, or the value is an address with a password in it."""
+    """Whether the name suggests a secret, or the value has a login in it."""
     is_named = _SECRET_NAME.search(name) or re.search("auth(?!or(?!iz))", name, re.IGNORECASE)
-    return bool((is_named and len(value) >= _SHORTEST_SECRET) or re.search(r"://[^/]*@", value))
+    return bool((is_named and len(value) >= _SHORTEST_SECRET) or _LOGIN.search(value))
 
 
 def without_authorizations(json_text: str) -> str:
