@@ -278,7 +278,8 @@ class Turn:
 
     def _run_calls_in_text(self, ended: Ended) -> str | None:
         """Run the calls that the agent wrote out instead of making, and tell their results."""
-        calls = [] if self._goal.is_reached else self._goal.calls_in_text(ended)
+        if self._goal.is_reached or not (calls := self._goal.calls_in_text(ended)):
+            return None
         if any(name in self.task.tools or name == CALL_TOOL for name, _ in calls):
             self._written_calls += 1
             if ended.is_out_of_rounds or self._written_calls > _MOST_WRITTEN_CALLS:
@@ -290,7 +291,7 @@ class Turn:
             reply = self._reply_to(name, arguments)
             post_tool_end(self._receive, id, reply)
             results.append(tell_result(name, reply))
-        while calls and self._mailbox.sort_one():  # Or the turn would end before their events.
+        while self._mailbox.sort_one():  # Or the turn would end before their events.
             pass
         return None if self._goal.is_reached else paragraphs(*results)
 

@@ -12,6 +12,8 @@ from .provider import ModelRequest, Reply, new_call_id
 
 def as_meant(reply: Reply, request: ModelRequest) -> Reply:
     """The reply with such text made into `Reasoning` and `FunctionCall` items."""
+    if not request.tools and not any(map(_may_have_thinking, reply.output)):
+        return reply
     is_cut = reply.stop_reason == "max_tokens"
     is_json = "response_format" in request.options or bool(request.answer_tool)
     output = [piece for item in reply.output for piece in _without_thinking(item, is_json, is_cut)]
@@ -35,8 +37,12 @@ def last_message(reply: Reply) -> str:
     return "".join([item.text for item in run if isinstance(item, MessageItem)][::-1])
 
 
+def _may_have_thinking(item: Item) -> bool:
+    return isinstance(item, MessageItem) and "think>" in item.text
+
+
 def _without_thinking(item: Item, is_json: bool, is_cut: bool) -> Iterator[Item]:
-    if not isinstance(item, MessageItem) or "think>" not in item.text:
+    if not isinstance(item, MessageItem) or not _may_have_thinking(item):
         yield item
         return
     thought, said = split_thinking(item.text, is_json=is_json, is_cut=is_cut)

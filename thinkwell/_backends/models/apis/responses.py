@@ -90,8 +90,8 @@ class Responses(OpenAIStyle):
             for item, sent in zip(output, body["output"], strict=True)
             if isinstance(item, MessageItem) and sent.get("phase") != "commentary"
         ]
-        reply = Reply(text(body["id"]), body.get("model"), output, stop_reason, usage)
-        return reply._replace(last_message="".join(finals[-1:]))
+        id, last = text(body["id"]), "".join(finals[-1:])
+        return Reply(id, body.get("model"), output, stop_reason, usage, last_message=last)
 
     def assemble(self, events: Iterator[Json], emit: Emit) -> Json:
         call_ids, items = {}, []
