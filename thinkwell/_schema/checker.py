@@ -13,7 +13,7 @@ from thinkwell._util.json import Json
 
 from .faults import REJECTIONS, Path, at, faults_in
 from .mending import mended
-from .references import follow
+from .references import follow, without_identity
 
 if TYPE_CHECKING:
     from .validation import Examination, Validator
@@ -60,7 +60,7 @@ class Checker:
         self._build = build
         self._find_former_schema = find_former_schema
         #: The schema as an agent sees it.
-        self.schema = _without_identity(schema)
+        self.schema = without_identity(schema)
         #: Whether the schema can stand as a tool's arguments without a wrapper.
         self.is_plain_object = (
             schema.get("type") == "object"
@@ -72,7 +72,7 @@ class Checker:
     @functools.cached_property
     def former_schema(self) -> Json:
         """The schema that the first release put in its cache keys."""
-        return _without_identity(self._find_former_schema() or self.schema)
+        return without_identity(self._find_former_schema() or self.schema)
 
     def check(self, data: Any, *, null_is_absent: bool = False) -> Checked:
         """Raise `Invalid`, with each problem by path, unless the data fits or can be mended.
@@ -150,10 +150,6 @@ class Checker:
             branches.append(follow(self._source, schema["$ref"]))
             followed = (*followed, schema["$ref"])
         return any(self._declares(branch, key, followed) for branch in branches)
-
-
-def _without_identity(schema: Json) -> Json:
-    return {key: value for key, value in schema.items() if key not in ("$schema", "$id")}
 
 
 def _beyond_json(data: Any, path: Path) -> Iterator[str]:

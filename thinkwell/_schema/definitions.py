@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable
 from thinkwell._util.json import Json, to_text
 
 from .field import describe
-from .references import as_definition
+from .references import as_definition, without_identity
 from .shapes import Shape
 
 #: A part of more characters than this is defined once, in case it is used many times.
@@ -47,7 +47,7 @@ class Definitions:
         """Place a whole schema inside ours, with its references still pointing into it."""
         reference = self._reference(id(source), getattr(source, "__name__", "Schema"))
         name = self._names[id(source)]
-        schema = {key: v for key, v in shape.schema.items() if key not in ("$schema", "$id")}
+        schema = without_identity(shape.schema)
         if (moved := as_definition(schema, name)) == schema:
             return shape._replace(schema=schema)
         self.schemas[name] = moved

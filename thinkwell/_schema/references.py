@@ -26,6 +26,11 @@ def transform(node: Any, change: Callable[[Json], Json]) -> Any:
     return change(copy)
 
 
+def without_identity(schema: Json) -> Json:
+    """Leave out the keywords that only the root of a document may have."""
+    return {key: value for key, value in schema.items() if key not in ("$schema", "$id")}
+
+
 def descriptions(schema: Json) -> dict[str, str]:
     """The description of each property that has one, at any depth, by its name."""
     found: dict[str, str] = {}

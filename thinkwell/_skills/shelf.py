@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from thinkwell._errors import shorten
 from thinkwell._tools.tool import SKILL_TOOLS, BadCall, Tool, make_tool
 from thinkwell._util.json import Json, to_text
-from thinkwell._util.text import paragraphs, quote_block
+from thinkwell._util.text import bullets, paragraphs, quote_block
 
 from .files import Unreadable, inside, list_files, read_text
 from .skill import LoadedSkill
@@ -48,8 +48,8 @@ class SkillShelf:
         ]
         return paragraphs(
             skill.body,
-            _bullets("Files, for `read_skill_file`:", files),
-            _bullets("Tools, for `call_skill_tool`:", tools),
+            bullets("Files, for `read_skill_file`:", files),
+            bullets("Tools, for `call_skill_tool`:", tools),
         )
 
     def read_skill_file(
@@ -91,7 +91,3 @@ def _template(name: str) -> Tool:
 
 def _by_keywords(method: Callable[..., str]) -> Callable[[Json], str]:
     return lambda arguments: method(**arguments)
-
-
-def _bullets(heading: str, items: Sequence[str]) -> str:
-    return "\n- ".join([heading, *items]) if items else ""

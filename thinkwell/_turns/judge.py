@@ -9,6 +9,7 @@ from thinkwell._errors import DeclinedError, ResultError, shorten
 from thinkwell._schema import Checked, Checker, Invalid
 from thinkwell._util import prose
 from thinkwell._util.json import as_text, dig, to_text
+from thinkwell._util.text import bullets
 
 from .checks import Check, run_checks
 from .last_message import LastMessage
@@ -149,8 +150,7 @@ class Judge(Goal):
 
     def _no_result(self, summary: str, stop_reason: str | None, text: str) -> ResultError:
         details = self._last_attempt()
-        faults = "".join(f"\n- {problem}" for problem in details.get("problems", ()))
-        faults = faults and f"\nIts last answer had these problems:{faults}"
+        faults = bullets("\nIts last answer had these problems:", details.get("problems", ()))
         said = f"\nIts last message: {shorten(text)}" if text else ""
         message = summary + self._record.denials_text() + faults + said
         return ResultError(message, text=text, stop_reason=stop_reason, **details)

@@ -6,7 +6,7 @@ from thinkwell._backends.seam import AnswerForm, ToolReply, ToolSpec
 from thinkwell._schema.references import descriptions, object_schema
 from thinkwell._tools.tool import CALL_TOOL, RETURN_RESULT, Tool
 from thinkwell._util.json import Json, to_text
-from thinkwell._util.text import ask_for_json, paragraphs, quote_block
+from thinkwell._util.text import ask_for_json, bullets, paragraphs, quote_block
 
 RESULT_KEY = "result"
 RETURN_DESCRIPTION = "Give your final answer. Call this once, when the work is done."
@@ -55,7 +55,7 @@ def ask_for_answer(form: AnswerForm, *, in_brief: bool) -> str:
 
 
 def ask_again(problems: Sequence[str], form: AnswerForm, *, has_tools: bool) -> str:
-    fault = "\n".join(["Your answer is invalid:", *(f"- {problem}" for problem in problems)])
+    fault = bullets("Your answer is invalid:", problems) or "No answer has arrived."
     if not form.tool:
         request = _REPLY_AS_JSON
     elif has_tools:
@@ -63,7 +63,7 @@ def ask_again(problems: Sequence[str], form: AnswerForm, *, has_tools: bool) -> 
     else:
         call = to_text({"name": form.give_up_tool, "arguments": {"reason": "..."}})
         request = f"{_REPLY_AS_JSON} {_NO_GUESS} reply with only {call}."
-    return paragraphs(fault if problems else "No answer has arrived.", request)
+    return paragraphs(fault, request)
 
 
 def tell_result(name: str, reply: ToolReply) -> str:

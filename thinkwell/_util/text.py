@@ -1,7 +1,7 @@
 """Puts text into a prompt, in blocks that the text cannot close."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from .json import Json, to_text
@@ -45,6 +45,11 @@ def paragraphs(*texts: str) -> str:
     """Set texts apart with blank lines, changing none of them."""
     *leading, last = [text for text in texts if text] or [""]
     return "".join(_whole_lines(text) + "\n" for text in leading) + last
+
+
+def bullets(heading: str, items: Sequence[str]) -> str:
+    """A list under its heading, or nothing if it has no items."""
+    return "\n- ".join([heading, *items]) if items else ""
 
 
 def ask_for_json(schema: Json | None) -> str:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from thinkwell._schema.marks import UncheckedPattern
-from thinkwell._schema.references import transform
+from thinkwell._schema.references import transform, without_identity
 from thinkwell._util.json import Json, to_text
 
 _STRUCTURE = ("type", "properties", "required", "items", "anyOf", "$ref", "$defs", "enum", "const")
@@ -67,7 +67,7 @@ def _narrow(schema: Json, keeps: Callable[[str, Any], bool], nodes: list[Json]) 
     def change(node: Json) -> Json:
         nodes.append(node := _closed(node))
         rest = {key: node.pop(key) for key in list(node) if not is_kept(key, node[key])}
-        if rest := {key: value for key, value in rest.items() if key not in ("$schema", "$id")}:
+        if rest := without_identity(rest):
             node["description"] = f"{node.get('description', '')} {to_text(rest)}".strip()
         return node
 
