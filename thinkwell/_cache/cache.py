@@ -45,15 +45,15 @@ class Entry:
         self.key = key
         #: An answer that has yet to be checked, in a tuple, since None is an answer too.
         self.known = known
+        self.is_hit = False
         self._store = store
         self._outcome = turn.outcome
         self._redact = turn.record.redact
         self._must_hit = must_hit
-        self._is_hit = False
         turn.outcome.then(self._keep)
 
-    def serve(self, check: Callable[[Any], Checked], prompt: str) -> bool:
-        """End the turn with the known answer if that passes, and say whether it did."""
+    def serve(self, check: Callable[[Any], Checked], prompt: Callable[[], str]) -> None:
+        """End the turn with the known answer if that passes. `prompt` is only for an error."""
         known, self.known = self.known, None
         problem = "has no answer to this plan, or to one with this agent and these options"
         if known:
@@ -62,16 +62,15 @@ class Entry:
             except Invalid as invalid:
                 problem = f"has an answer that this plan now rejects ({invalid.problems[0]})"
             else:
-                self._is_hit = True
+                self.is_hit = True
                 self._outcome.resolve(answer)
-                return True
+                return
         if self._must_hit:
-            message = f"{self._store.path} {problem}. {RECORD_IT}\nThe prompt: {shorten(prompt)}"
+            message = f"{self._store.path} {problem}. {RECORD_IT}\nThe prompt: {shorten(prompt())}"
             raise CacheError(self._redact(message))
-        return False
 
     def _keep(self, outcome: object) -> None:
-        if self._is_hit or not isinstance(outcome, Checked):
+        if self.is_hit or not isinstance(outcome, Checked):
             return
         if self._redact(text := to_text(outcome.data)) != text:
             log.warning("An answer was not cached, because it holds a key or a token.")

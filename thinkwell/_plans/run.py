@@ -36,9 +36,6 @@ class PlanRun:
         streams: bool,
     ) -> None:
         self.turn = scope.new_turn(_task(scope, parts, options, streams=streams))
-        #: Runs with the same key would get the same answer from the cache.
-        self.cache_key: str | None = None
-        self.is_cached = False
         self._scope = scope
         self._parts = parts
         self._entry: Entry | None = None
@@ -48,15 +45,23 @@ class PlanRun:
                 self._entry = cache.look_up(
                     self.turn, fingerprint(parts, tools), lambda: former_fingerprint(parts, tools)
                 )
-                self.cache_key = self._entry.key
             if not parts.checks:
                 self.recall()
+
+    @property
+    def cache_key(self) -> str | None:
+        """Runs with the same key would get the same answer from the cache."""
+        return self._entry.key if self._entry else None
+
+    @property
+    def is_cached(self) -> bool:
+        return bool(self._entry and self._entry.is_hit)
 
     def recall(self) -> None:
         """End the turn with the answer that is known for it, if there is one and it still holds."""
         if self._entry and not self.turn.outcome.done:
             with self.turn.failing():
-                self.is_cached = self._entry.serve(self._checked, self._parts.text())
+                self._entry.serve(self._checked, self._parts.text)
 
     def wait(self) -> Any:
         """Run the turn on this thread, and return its value."""

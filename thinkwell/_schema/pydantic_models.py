@@ -33,9 +33,10 @@ def full_schema(model: Any) -> Json:
         unreadable = set(filter(_python_cannot_read, patterns))
         schema = transform(schema, lambda node: _leave_to_pydantic(node, unreadable))
         _complete(schema, model)
+        classes = _classes_in(rules)
         for name, definition in schema.get("$defs", {}).items():
             # pydantic names a definition for its class or, if two share a name, for its full name.
-            found = {cls for cls in _classes_in(rules) if name in _definition_names(cls)}
+            found = {cls for cls in classes if name in _definition_names(cls)}
             if len(found) == 1:
                 _complete(definition, *found)
             elif "enum" in definition and any(goes_by_name(cls) for cls in found):

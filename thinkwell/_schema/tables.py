@@ -25,9 +25,8 @@ def unpacked(value: Any) -> Any:
         return _series(value)
     if hasattr(value, "_asdict"):  # A named tuple, or a row of SQLAlchemy.
         return Labelled(zip(value._fields, value, strict=True))
-    if hasattr(value, "keys") and type(value).__name__.endswith(
-        ("Row", "Record")
-    ):  # As of sqlite3.
+    # A database's row, such as `sqlite3.Row`.
+    if hasattr(value, "keys") and type(value).__name__.endswith(("Row", "Record")):
         return Labelled((name, value[index]) for index, name in enumerate(value.keys()))
     if hasattr(value, "tolist"):
         return _array(value)

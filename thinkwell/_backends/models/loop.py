@@ -39,7 +39,6 @@ from thinkwell._values.response import (
     Response,
     status_of,
 )
-from thinkwell._values.usage import Usage
 
 from .history import History, check_fits
 from .memory import MEMORY_TOOLS
@@ -82,7 +81,6 @@ class Loop:
         self._prompt = prompt
         self._post = post
         self._control = Control(post if prompt.answer is None else self._emit, deadline)
-        self._usage: Usage | None = None
         self._is_answered = False
         self._options = prompt.options.copy()
         if prompt.is_retry:
@@ -165,7 +163,6 @@ class Loop:
             raise Abandoned
         reply = as_meant(self._job(self._control), self._asked)
         self._options.pop("continuation_token", None)
-        self._usage = self._usage + reply.usage if self._usage else reply.usage
         self._post(reply.usage)
         if not self._prompt.is_direct:
             self._history.calibrate(self._asked, reply.usage.input_tokens)
@@ -225,7 +222,7 @@ class Loop:
             reply.model or self._model,
             status_of(stop_reason),
             tuple(self._output),
-            self._usage or reply.usage,
+            reply.usage,  # The caller gets the whole turn's in its place.
             continuation_token=reply.continuation_token,
         )
         if stop_reason != "refusal":
