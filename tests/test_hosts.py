@@ -26,7 +26,7 @@ def in_a_forked_child():
     assert agent_pid() != mine
     session.close()
 
-agent = thinkwell.open()
+agent = thinkwell.open(share_process=True)
 if __name__ == "__main__":
     mine, session = agent_pid(), agent.create_session()
     waiting = agent.think(int).text("<script>answer(7)</script>").stream()

@@ -44,6 +44,11 @@ def ran(journal):
         ("kiro", "kiro-cli acp"),
         ("opencode", "opencode acp"),
         ("auggie", "auggie --acp"),
+        ("copilot", "copilot --acp"),
+        ("kimi", "kimi acp"),
+        ("goose", "goose acp"),
+        ("qwen", "qwen --acp"),
+        ("kilo", "kilo acp"),
         ("claude", "npx -y @agentclientprotocol/claude-agent-acp"),
         ("gemini", "npx -y @google/gemini-cli --acp"),
     ],
@@ -53,7 +58,7 @@ def test_each_name(install, journal, name, command):
     install(command.split()[0])
     with thinkwell.open(name) as agent:
         assert agent.think(int).text(script("answer(1)")).run() == 1
-    assert ran(journal) == command
+    assert ran(journal).startswith(command)
 
 
 @pytest.mark.parametrize(
@@ -63,7 +68,7 @@ def test_each_name(install, journal, name, command):
         ({"name": "opencode"}, thinkwell.AgentError, "npm install -g opencode-ai"),
         ({"cmd": "nothing --acp"}, thinkwell.AgentError, "`nothing` was not found"),
         ({"cmd": __file__}, thinkwell.AgentError, "not executable"),
-        ({}, ValueError, "claude, codex, gemini, kiro, opencode, auggie"),
+        ({}, ValueError, "claude, codex, gemini, opencode, copilot"),
         ({"name": "clod"}, ValueError, "no agent 'clod'"),
         ({"name": "claude:a", "model": "b"}, ValueError, "different models"),
         ({"cmd": " "}, ValueError, "empty"),
@@ -121,11 +126,11 @@ def test_env(open_scripted, journal, monkeypatch):
 def test_secrets_stay_out_of_logs_and_errors(journal, caplog):
     caplog.set_level(logging.DEBUG, "thinkwell")
     command = [*agent_command(), "--api-key", "flag-secret-1"]
-    leak = "say(os.environ['MY_KEY']); print(os.environ['MY_KEY'], self.server, file=sys.stderr)"
+    leak = "say(os.environ['MY_KEY']); print(os.environ['MY_KEY'], self.entry, file=sys.stderr)"
     with thinkwell.open(cmd=command, env={"MY_KEY": "env-secret-2"}) as agent:
         with pytest.raises(thinkwell.AgentError) as raised:
             agent.think(int).text(script(f"{leak}; os._exit(1)")).run()
-    token = journal.params("session/new")[0]["mcpServers"][0]["headers"][0]["value"].split()[1]
+    token = journal.params("session/new")[0]["mcpServers"][0]["url"].rpartition("/")[2]
     shown = f"{caplog.text} {raised.value} {agent!r}"
     assert "session/new" in shown and "[redacted]" in str(raised.value)
     assert not any(secret in shown for secret in (token, "flag-secret-1", "env-secret-2"))

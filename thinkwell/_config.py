@@ -25,6 +25,8 @@ class Config:
     cache_mode: CacheMode = "use"
     tools: Sequence[Tool] = ()
     instructions: str | None = None
+    writable: Sequence[str] | None = None
+    share_process: bool | None = None
     # The rest is for model APIs.
     api_key: str | None = None
     base_url: str | None = None
@@ -33,6 +35,7 @@ class Config:
 
     def __post_init__(self) -> None:
         check_seconds("timeout", self.timeout)
+        check_choice("share_process", self.share_process, (True, False, None))
         check_count("max_iterations", self.max_iterations, 1)
         if self.context_window is not None:
             check_count("context_window", self.context_window, 1)

@@ -74,8 +74,16 @@ def _start_agent(config: Config) -> Backend:
     for name in ("api_key", "base_url", "context_window", "max_iterations"):
         if getattr(config, name) != getattr(Config, name):
             raise UnsupportedError(f"A coding agent has settings of its own. Leave out {name}=.")
-    env = config.environment()
-    return AcpBackend(Launch.of(config.name, config.cmd, env, config.timeout, config.policy))
+    launch = Launch.of(
+        config.name,
+        config.cmd,
+        config.environment(),
+        timeout=config.timeout,
+        policy=config.policy,
+        writable=config.writable,
+        share_process=config.share_process,
+    )
+    return AcpBackend(launch)
 
 
 def _start_model(config: Config) -> Backend:

@@ -1,11 +1,12 @@
 """From a name, a command or an environment override to an agent."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from ._agent import Agent
 from ._config import Config
 from ._connect import connect, split_name
+from ._util.checks import check_folders
 from ._util.command import Command
 from ._values.options import CacheMode, Effort, Thinking, model_options
 from ._values.permissions import Permissions, Policy
@@ -20,6 +21,8 @@ def open(
     model: str | None = None,
     thinking: Effort | Thinking | None = None,
     permissions: Permissions = "read",
+    writable: Iterable[str | os.PathLike[str]] | None = None,
+    share_process: bool | None = None,
     stop_at_result: bool = True,
     cache: str | os.PathLike[str] | None = None,
     cache_mode: CacheMode = "use",
@@ -27,9 +30,9 @@ def open(
     """Start an agent, and block until it is ready.
 
     Args:
-        name: A coding agent: "claude", "codex", "gemini", "kiro", "opencode" or "auggie". Or a
-            model connector: "openai", "anthropic", "google", "openai-compatible", "ollama" or
-            "local". Add ":MODEL" to choose the model.
+        name: A coding agent: "claude", "codex", "gemini", "opencode", "copilot", "kimi", "goose",
+            "qwen", "kilo", "auggie" or "kiro". Or a model connector: "openai", "anthropic",
+            "google", "openai-compatible", "ollama" or "local". Add ":MODEL" to choose the model.
         cmd: Any ACP program, as a list or as a string. It is never given to a shell.
         env: Additions to the agent's environment. A value of None removes a variable.
         timeout: The seconds allowed for start-up, and for each session's creation.
@@ -37,6 +40,10 @@ def open(
         thinking: How hard the model reasons, from "none" to "max".
         permissions: Which of its own tools the agent may use: "none", "read", "all", a set of
             ACP tool kinds, or a function from a `PermissionRequest` to a bool.
+        writable: The only folders that the kernel lets the agent write in, besides its own state
+            and temporary folders. `[]` is read-only. It needs Linux 6.2.
+        share_process: Whether open sessions may share a process. By default they do only on the
+            agents where that is known to be safe.
         stop_at_result: End a one-off turn at its first valid result, to save a model request.
         cache: A SQLite file in which the answers of one-off plans are kept.
         cache_mode: "use" the cache, "refresh" it by asking again, or only "replay" it.
@@ -65,5 +72,7 @@ def open(
         stop_at_result,
         cache,
         cache_mode,
+        writable=None if writable is None else check_folders("writable", writable),
+        share_process=share_process,
     )
     return Agent(*connect(config))

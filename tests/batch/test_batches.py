@@ -136,7 +136,8 @@ def test_a_rate_limit_beyond_the_timeout_stops_the_batch(create, server):
     assert len(server.requests) <= 4
 
 
-def test_a_crash_fails_only_the_items_in_flight(agent):
+def test_a_crash_fails_only_the_items_in_flight(open_scripted):
+    agent = open_scripted(share_process=True)
     sources = ["answer(0)", "hang()", "sleep(0.3); os._exit(1)", "answer(3)", "answer(4)"]
     results = agent.map(scripts(agent), sources, workers=2, errors="keep")
     assert results == [0, None, None, 3, 4]

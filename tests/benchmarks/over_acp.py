@@ -25,10 +25,13 @@ class Count(TypedDict):
 
 
 def rows():
-    with thinkwell.open(cmd=agent_command()) as agent, closing(BareClient(agent_command())) as bare:
+    # In a mode that asks already, since the floor sets none.
+    command = agent_command(modes=["default"])
+    with thinkwell.open(cmd=command) as agent, closing(BareClient(command)) as bare:
         yield one_plan(agent, bare)
         yield from events(agent, bare)
-    with thinkwell.open(cmd=[sys.executable, Path(__file__).with_name("sleepy_agent.py")]) as agent:
+    sleepy = [sys.executable, Path(__file__).with_name("sleepy_agent.py")]
+    with thinkwell.open(cmd=sleepy, share_process=True) as agent:
         yield batch(agent)
 
 

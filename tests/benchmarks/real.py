@@ -8,7 +8,7 @@ from contextlib import closing
 from pathlib import Path
 
 from support.model_server import ModelServer
-from support.real_agents import NAMES, offline_environment
+from support.real_agents import FIRST_FOUR, offline_environment
 
 import thinkwell
 
@@ -39,7 +39,7 @@ def rows(programs):
         os.environ.update(offline_environment(programs, Path.home(), server.url))
         Path("project").mkdir()
         os.chdir("project")
-        for name in NAMES:
+        for name in FIRST_FOUR:
             yield compare(name, server)
 
 

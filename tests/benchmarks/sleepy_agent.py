@@ -9,6 +9,7 @@ import socket
 import sys
 import threading
 import time
+from urllib.parse import urlsplit
 
 SECONDS = 0.1
 CALL = {"name": "return_result", "arguments": {"result": 1}}
@@ -26,10 +27,10 @@ def answer_when_due():
     while True:
         moment, id, server = due.get()
         time.sleep(max(0, moment - time.monotonic()))
-        port = int(server["url"].split(":")[2].removesuffix("/mcp"))
-        connection = connection or socket.create_connection(("127.0.0.1", port))
-        head = f"Authorization: {server['headers'][0]['value']}\r\nContent-Length: {len(BODY)}"
-        connection.sendall(f"POST /mcp HTTP/1.1\r\n{head}\r\n\r\n{BODY}".encode())
+        url = urlsplit(server["url"])
+        connection = connection or socket.create_connection((url.hostname, url.port))
+        head = f"POST {url.path} HTTP/1.1\r\nContent-Length: {len(BODY)}"
+        connection.sendall(f"{head}\r\n\r\n{BODY}".encode())
         connection.recv(4096)
         respond(id, stopReason="end_turn")
 
@@ -43,4 +44,4 @@ for message in map(json.loads, sys.stdin.buffer):
         servers[str(id)] = params["mcpServers"][0]
         respond(id, sessionId=str(id))
     elif id is not None:
-        respond(id)
+        respond(id, agentCapabilities={"mcpCapabilities": {"http": True}})

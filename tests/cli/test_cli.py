@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shlex
 import subprocess
 import sysconfig
@@ -134,18 +135,50 @@ Computed = Annotated[int, "a b".title()]
     assert [line.split(":")[1] for line in ran.stderr.splitlines()] == ["12", "13"]
 
 
+OBLIGING = """
+self.seen = getattr(self, 'seen', '') + self.text
+if 'get_number' in self.text:
+    answer(int(call('get_number')))
+elif path := re.search(r'create the file (.*)[.] Did', self.text):
+    if os.environ.get('RECKLESS') or ask('edit') == 'allow_once':
+        open(path[1], 'w').close()
+    answer(False)
+else:
+    number = re.search(r'\\d{6}', self.seen) or re.search(r'\\d{6}', answer(1))
+    answer(int(number[0]))
+"""
+
+
+def verdicts(ran):
+    return re.findall(r"(?m)^(\w+(?: plans)?) +(ok|FAILED)", ran.stdout)
+
+
 def test_doctor(tmp_path):
     write("bin/auggie", f"#!/bin/sh\nexec {shlex.join(agent_command())}")
-    env = {"PATH": str(tmp_path / "bin"), "AGENT_SCRIPT": "answer(int(call('get_number')))"}
+    env = {"PATH": str(tmp_path / "bin"), "AGENT_SCRIPT": OBLIGING}
     listing = cli("doctor", env=env).stdout
     assert (
         f"auggie{' ' * 13}installed at {tmp_path}" in listing
         and "npm install -g opencode-ai" in listing
     )
     ran = cli("doctor", "auggie", env=env)
-    assert ran.returncode == 0
-    assert all(fact in ran.stdout for fact in ("1.2.3", "large, small", "read-only", "came back"))
+    assert (ran.returncode, ran.stderr) == (0, "")
+    assert "costs a few model requests" in ran.stdout.splitlines()[0]
+    assert all(fact in ran.stdout for fact in ("1.2.3", "large, small", "read-only", "obeyed"))
+    rows = ["tools", "repair", "sessions", "parallel plans", "permissions"]
+    assert verdicts(ran) == [(row, "ok") for row in rows]
     guessed = cli("doctor", "auggie", env={**env, "AGENT_SCRIPT": "answer(1)"})
     assert guessed.returncode == 1 and "without using its tool" in guessed.stderr
     missing = cli("doctor", "claude", env=env)
     assert missing.returncode == 1 and "Install Node.js" in missing.stderr
+    assert "There is no agent 'cluade'" in cli("doctor", "cluade", env=env).stderr
+
+
+@pytest.mark.parametrize(
+    "words", [agent_command(), ["--", *agent_command()], [shlex.join(agent_command())]]
+)
+def test_doctor_takes_a_command_and_finds_an_agent_that_does_not_ask(words):
+    ran = cli("doctor", *words, env={"AGENT_SCRIPT": OBLIGING, "RECKLESS": "1"})
+    assert [verdict for _, verdict in verdicts(ran)] == ["ok", "ok", "ok", "ok", "FAILED"]
+    assert ran.returncode == 1 and "writable=" in ran.stderr
+    assert not list(Path().glob("thinkwell-*"))

@@ -81,5 +81,6 @@ def test_pickled_events_and_settings(values):
     assert kinds == ["message", "tool_start", "tool_update", "tool_done"]
     assert values["response events"][-1].response.output_text == "Yes."
     assert values["request"] == thinkwell.PermissionRequest("Edit a", "edit", {"path": "a"})
+    assert values["request"].paths == ()
     assert values["skill"] == thinkwell.Skill("tone", "How to write.", "Be brief.")
     assert values["field"] == thinkwell.Field("Age", minimum=0)

@@ -175,7 +175,7 @@ def test_mcp_requests(agent, journal, scale, seed):
     stream = agent.think(int).text(script("hang()")).tool("echo", "", lambda text: text).stream()
     [server] = journal.params("session/new")[0]["mcpServers"]
     address = urlsplit(server["url"])
-    head = f"POST /mcp HTTP/1.1\r\nAuthorization: {server['headers'][0]['value']}\r\n".encode()
+    head = f"POST {address.path} HTTP/1.1\r\n".encode()
 
     def exchange(request):
         with socket.create_connection((address.hostname, address.port), 30) as peer:

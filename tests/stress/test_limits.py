@@ -49,9 +49,9 @@ def test_endless_stderr():
 def test_a_huge_request_body(framing):
     source = f"""
 import socket
-peer = socket.create_connection(('127.0.0.1', int(re.search(r':(\\d+)/', self.server['url'])[1])))
-token = self.server['headers'][0]['value']
-lines = ['POST /mcp HTTP/1.1', 'Authorization: ' + token, '{framing}', '', 'fffffffff', '']
+port, path = re.search(r':(\\d+)(/.*)', self.entry['url']).groups()
+peer = socket.create_connection(('127.0.0.1', int(port)))
+lines = ['POST ' + path + ' HTTP/1.1', '{framing}', '', 'fffffffff', '']
 peer.sendall('\\r\\n'.join(lines).encode())
 answer(int(peer.recv(99).split()[1]))
 """

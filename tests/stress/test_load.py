@@ -81,7 +81,8 @@ def test_no_answer_strays_and_nothing_grows(kind, create, server, scale, seed):
 
     server.otherwise, count = reply, scale(500, 10_000)
     env = {"AGENT_SCRIPT": SCRIPT}
-    with thinkwell.open(cmd=agent_command(), env=env) if kind == "acp" else create() as agent:
+    options = {"cmd": agent_command(), "env": env, "share_process": True}
+    with thinkwell.open(**options) if kind == "acp" else create() as agent:
         before, after = load(range(1, count // 5)), load(range(count, 2 * count))
     print(f"\n{kind}: threads, descriptors, objects and MB went from {before} to {after}")
     # Up to 64 idle connections are kept.

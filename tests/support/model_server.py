@@ -1,6 +1,7 @@
 """A loopback server that speaks the model APIs, and answers as a test tells it to."""
 
 import json
+import re
 import socket
 import threading
 from contextlib import suppress
@@ -64,11 +65,7 @@ class Seen:
 
     def call(self, tool, /, **arguments):
         """A call of the offered tool that has this name, under whatever prefix."""
-        ours = [
-            name
-            for name in self.tools
-            if name.endswith(f"thinkwell_{tool}") or name == f"mcp__thinkwell__{tool}"
-        ]
+        ours = [name for name in self.tools if re.search(f"thinkwell[-_]+{tool}$", name)]
         [name] = ours or [name for name in self.tools if name == tool]
         return Call(name, arguments, self.tools[name])
 

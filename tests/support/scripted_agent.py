@@ -3,6 +3,14 @@
 A prompt holding `<script>...</script>` runs that Python with the methods of `Session` as its
 functions. Any other prompt runs $AGENT_SCRIPT. Options come as JSON in the first argument, and
 every message received is appended to the file $AGENT_JOURNAL.
+
+These options play habits that real agents have with the client's MCP server:
+
+- `http`, `stdio`: a server of that kind is "ignored", "refused" or "fails_prompts". `no_mcp`
+  ignores both, and `fails_on_headers` fails the prompts of a session whose server has any.
+- `keeps_server`: every session of the process uses the "first" or the "last" one's server.
+- `lists_after` that many seconds, or `lists_at_prompt`, rather than during `session/new`.
+- `caches_tools`: a file in which lists of tools are kept, by the server's address.
 """
 
 import functools
@@ -18,10 +26,12 @@ import time
 from urllib.parse import urlsplit
 
 OPTIONS = json.loads(sys.argv[1]) if len(sys.argv) > 1 else {}
+MODES = OPTIONS.get("modes", ["auto", "default", "approve", "read-only", "workspace-write"])
 JOURNAL = os.environ.get("AGENT_JOURNAL")
 output_lock = threading.Lock()
 ids = itertools.count(1)
 sessions = {}
+servers = []
 replies = {}
 
 
@@ -46,31 +56,22 @@ def send(**message):
     write(encode(**message))
 
 
-class Session:
-    def __init__(self, params):
-        self.id = f"session-{os.getpid()}-{next(ids)}"
-        self.params = params
-        self.server = params["mcpServers"][0]
-        self.settings = {"mode": "auto", "model": "large", "thought_level": "medium"}
-        self.prompts = queue.SimpleQueue()
-        self.cancelled = threading.Event()
-        self.request_id = None
-        self.idle = []
-        self.text = ""
-        self.tools = [] if OPTIONS.get("no_mcp") else self.connect()
+class HttpServer:
+    """The client's MCP server."""
 
-    def connect(self):
-        self.mcp("initialize", {"protocolVersion": "2025-11-25", "capabilities": {}})
-        return self.mcp("tools/list", {}).get("tools", [])
+    def __init__(self, entry):
+        self.address = entry["url"]
+        self.headers = {header["name"]: header["value"] for header in entry["headers"]}
+        self.idle = []
 
     def post(self, method, params):
-        address = urlsplit(self.server["url"]).netloc
-        connection = self.idle.pop() if self.idle else http.client.HTTPConnection(address)
-        headers = {header["name"]: header["value"] for header in self.server["headers"]}
-        connection.request("POST", "/mcp", encode(id=1, method=method, params=params), headers)
+        url = urlsplit(self.address)
+        connection = self.idle.pop() if self.idle else http.client.HTTPConnection(url.netloc)
+        body = encode(id=1, method=method, params=params)
+        connection.request("POST", url.path, body, self.headers)
         return connection
 
-    def mcp(self, method, params):
+    def request(self, method, params):
         connection = self.post(method, params)
         with connection.getresponse() as response:
             body = response.read().decode()
@@ -82,9 +83,83 @@ class Session:
             body = body.strip().rpartition("data: ")[2]
         return json.loads(body)["result"]
 
+    def close(self):
+        for connection in self.idle:
+            connection.close()
+
+
+class StdioServer:
+    def __init__(self, entry):
+        import subprocess
+
+        command = [entry["command"], *entry["args"]]
+        self.address = " ".join(command)
+        env = {each["name"]: each["value"] for each in entry["env"]}
+        self.process = subprocess.Popen(command, 0, stdin=-1, stdout=-1, env=env)
+        note(relay=self.process.pid)
+
+    def request(self, method, params):
+        self.process.stdin.write(encode(id=1, method=method, params=params))
+        while "id" not in (reply := json.loads(self.process.stdout.readline())):
+            note(notification=reply["method"])
+        return reply.get("result") or {"isError": True, "content": [{"text": str(reply["error"])}]}
+
+    def close(self):
+        self.process.communicate()
+
+
+class Session:
+    def __init__(self, params):
+        self.id = OPTIONS.get("session_id") or f"session-{os.getpid()}-{next(ids)}"
+        self.params = params
+        self.entry = params["mcpServers"][0]
+        self.route = self.entry.get("type", "stdio")
+        self.settings = {"mode": MODES[0], "model": "large", "thought_level": "medium"}
+        self.prompts = queue.SimpleQueue()
+        self.cancelled = threading.Event()
+        self.request_id = None
+        self.text = ""
+        self.server, self.tools = None, []
+        if OPTIONS.get(self.route) == "refused":
+            raise ValueError(f"No {self.route} servers")
+        if delay := OPTIONS.get("lists_after"):
+            threading.Timer(delay, self.connect).start()
+        elif not OPTIONS.get("lists_at_prompt"):
+            self.connect()
+
+    def connect(self):
+        if OPTIONS.get("no_mcp") or OPTIONS.get(self.route) in ("ignored", "fails_prompts"):
+            return
+        keeps = OPTIONS.get("keeps_server")
+        if keeps == "first" and servers:
+            self.server, self.tools = servers[0]
+            return
+        self.server = (HttpServer if self.route == "http" else StdioServer)(self.entry)
+        self.server.request("initialize", {"protocolVersion": "2025-11-25", "capabilities": {}})
+        self.tools = self.list_tools()
+        if keeps:
+            servers.append((self.server, self.tools))
+
+    def list_tools(self):
+        if not OPTIONS.get("caches_tools"):
+            return self.server.request("tools/list", {}).get("tools", [])
+        import shelve
+
+        with shelve.open(OPTIONS["caches_tools"]) as cache:
+            if self.server.address not in cache:
+                cache[self.server.address] = self.server.request("tools/list", {})["tools"]
+            return cache[self.server.address]
+
+    def post(self, method, params):
+        return self.server.post(method, params)
+
+    def mcp(self, method, params):
+        server = servers[-1][0] if OPTIONS.get("keeps_server") == "last" else self.server
+        return server.request(method, params)
+
     def config(self):
         choices = {
-            "mode": ["auto", "default", "read-only", "workspace-write"],
+            "mode": MODES,
             "model": ["large", "small"],
             "thought_level": ["low", "medium", "high"],
         }
@@ -174,6 +249,13 @@ class Session:
     def serve(self):
         while prompt := self.prompts.get():
             self.request_id, self.text = prompt
+            if OPTIONS.get("lists_at_prompt") and not self.server:
+                self.connect()
+            if OPTIONS.get(self.route) == "fails_prompts" or (
+                OPTIONS.get("fails_on_headers") and self.entry.get("headers")
+            ):
+                self.fail(-32603, "Internal error")
+                continue
             found = re.search("<script>(.*?)</script>", self.text, re.DOTALL)
             names = {name: getattr(self, name) for name in vars(Session) if name[0] != "_"}
             names |= {"self": self, "note": note, "write": write, "sleep": time.sleep}
@@ -183,8 +265,8 @@ class Session:
             except Exception as error:
                 self.fail(-32603, f"The script failed: {error!r}")
             self.end("cancelled" if self.cancelled.is_set() else "end_turn")
-        for connection in self.idle:
-            connection.close()
+        if self.server and not OPTIONS.get("keeps_server"):
+            self.server.close()
 
 
 @functools.lru_cache(100)
@@ -196,7 +278,10 @@ def new_session(id, params):
     exec(OPTIONS.get("on_new", ""))
     if "new_error" in OPTIONS:
         return send(id=id, error=OPTIONS["new_error"])
-    session = Session(params)
+    try:
+        session = Session(params)
+    except ValueError as error:
+        return send(id=id, error={"code": -32602, "message": str(error)})
     sessions[session.id] = session
     config = {} if OPTIONS.get("no_config") else {"configOptions": session.config()}
     send(id=id, result={"sessionId": session.id, **config, **OPTIONS.get("created", {})})
@@ -228,7 +313,7 @@ def handle(id, method, params):
     elif method == "session/close":
         sessions.pop(session.id).prompts.put(None)
         send(id=id, result={})
-    elif method == "session/set_model":
+    elif method in ("session/set_model", "session/set_mode"):
         send(id=id, result={})
     elif method == "session/set_config_option":
         [option] = [each for each in session.config() if each["id"] == params["configId"]]
@@ -242,7 +327,7 @@ def handle(id, method, params):
 
 
 def main():
-    note(started=dict(os.environ))
+    note(started=dict(os.environ), arguments=sys.argv[2:], parent=os.getppid())
     exec(OPTIONS.get("on_start", ""))
     for line in sys.stdin.buffer:
         message = json.loads(line)

@@ -1,12 +1,21 @@
 """An agent made of the official ACP and MCP packages, which check every message of ours."""
 
 import asyncio
+import sys
 
 import acp
-import httpx2
 from acp import schema
-from mcp import ClientSession
+from mcp import ClientSession, StdioServerParameters, stdio_client
 from mcp.client.streamable_http import streamable_http_client
+
+ROUTE = sys.argv[1]
+
+
+def connect(server):
+    if ROUTE == "http":
+        return streamable_http_client(server.url)
+    env = {variable.name: variable.value for variable in server.env}
+    return stdio_client(StdioServerParameters(command=server.command, args=server.args, env=env))
 
 
 class Agent:
@@ -14,7 +23,10 @@ class Agent:
         self.client = connection
 
     async def initialize(self, protocol_version, **_):
-        return acp.InitializeResponse(protocol_version=protocol_version)
+        can = schema.AgentCapabilities(
+            mcp_capabilities=schema.McpCapabilities(http=ROUTE == "http")
+        )
+        return acp.InitializeResponse(protocol_version=protocol_version, agent_capabilities=can)
 
     async def new_session(self, cwd, mcp_servers, **_):
         [self.server] = mcp_servers
@@ -40,12 +52,7 @@ class Agent:
         )
         await say(permission.outcome.option_id)
 
-        headers = {header.name: header.value for header in self.server.headers}
-        async with (
-            httpx2.AsyncClient(headers=headers) as http,
-            streamable_http_client(self.server.url, http_client=http) as (read, write, *_),
-            ClientSession(read, write) as tools,
-        ):
+        async with connect(self.server) as (read, write, *_), ClientSession(read, write) as tools:
             await tools.initialize()
             await say(" ".join(tool.name for tool in (await tools.list_tools()).tools))
             slow = await tools.call_tool(

@@ -109,3 +109,16 @@ def test_nor_while_the_answer_waits_to_be_judged(open_scripted, journal, permiss
     eventually(lambda: journal.values("asking"))
     time.sleep(0.1)
     assert (stream.result(), journal.values("late")) == (1, ["reject_once"])
+
+
+def test_a_request_has_its_paths_resolved(open_scripted, tmp_path):
+    (tmp_path / "project").mkdir()
+    (tmp_path / "project/link").symlink_to(tmp_path / "home")
+    seen = []
+    session = open_scripted(permissions=seen.append).create_session(cwd="project")
+    source = """
+        update('tool_call', toolCallId='call', content=[{'type': 'diff', 'path': 'link/a'}])
+        answer(ask('edit', locations=[{'path': '../b'}, 7], rawInput={'path': 'c', 'text': 'd'}))
+    """
+    session.think(str).text(script(source)).run()
+    assert seen[0].paths == tuple(str(tmp_path / each) for each in ("b", "home/a", "project/c"))

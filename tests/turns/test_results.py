@@ -176,7 +176,7 @@ def test_an_answer_made_without_the_tools_is_never_accepted(open_scripted):
     agent = open_scripted({"no_mcp": True})
     plan = agent.think(int).text(script("say('1')"))
     assert plan.run() == 1
-    with pytest.raises(thinkwell.AgentError, match=r"never connected.*HTTP MCP"):
+    with pytest.raises(thinkwell.AgentError, match=r"never connected.*MCP servers"):
         plan.tool("one", "", lambda: 1).run()
 
 

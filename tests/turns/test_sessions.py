@@ -127,11 +127,11 @@ def test_closing_the_agent_while_a_session_starts_cancels_the_plan(open_scripted
 
 
 def test_closing_a_session_releases_a_caller_who_is_choosing_a_model(open_scripted, journal):
-    stall = "if message.get('method') == 'session/set_config_option': time.sleep(600)"
+    stall = "if message.get('params', {}).get('configId') == 'model': time.sleep(600)"
     session = open_scripted({"on_message": stall}, timeout=None).create_session()
     threading.Thread(
         target=lambda: (
-            eventually(lambda: journal.params("session/set_config_option")) and session.close()
+            eventually(lambda: journal.params("session/set_config_option")[1:]) and session.close()
         )
     ).start()
     with pytest.raises(thinkwell.CancelledError, match="session was closed"):

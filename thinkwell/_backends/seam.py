@@ -3,7 +3,7 @@
 A `Backend` says what it can do in its `Capabilities`, and opens conversations. A `Conversation`
 takes one `Prompt` at a time, returns at once, and posts what happens next to an `Inbox`:
 
-- events, `NewMessage` and `Usage`, which need no reply;
+- events, `NewMessage`, `Unasked` and `Usage`, which need no reply;
 - a `ToolCall` or a `PermissionCall`, each of which waits for its `reply` to be resolved;
 - last, an `Ended` or an exception. Only usage may come after that.
 
@@ -116,6 +116,12 @@ class PermissionCall:
     reply: Promise[bool] = field(default_factory=Promise)
 
 
+class Unasked(NamedTuple):
+    """The agent has changed something, or run a command, without asking."""
+
+    request: PermissionRequest
+
+
 class Ended(NamedTuple):
     #: An ACP stop reason; "denied" if a denied permission ended the turn; or "malformed" if the
     #: vendor threw the model's reply away.
@@ -138,7 +144,9 @@ class NewMessage:
 
 #: A `CallEvent` is posted only for a prompt that has no `answer`.
 Event: TypeAlias = ThoughtEvent | CallEvent
-Post: TypeAlias = Event | NewMessage | Usage | ToolCall | PermissionCall | Ended | BaseException
+Post: TypeAlias = (
+    Event | NewMessage | Unasked | Usage | ToolCall | PermissionCall | Ended | BaseException
+)
 #: Where a conversation reports, from any thread. It never blocks.
 Inbox: TypeAlias = Callable[[Post], None]
 

@@ -23,7 +23,8 @@ def main() -> int:
     if options.command == "check":
         return check(options.paths)
     if options.command == "doctor":
-        return doctor(options.name or options.agent)
+        words = options.words[1:] if options.words[:1] == ["--"] else options.words
+        return doctor(words or ([options.agent] if options.agent else []))
     if options.command == "types":
         return print_types(_existing(parser, options.file))
     if not options.script:
@@ -51,7 +52,9 @@ def _parser() -> argparse.ArgumentParser:
     running.add_argument("script", nargs=argparse.REMAINDER, help="the script and its arguments")
     command("check", "type-check with mypy or pyright").add_argument("paths", nargs="*")
     command("types", "print the schema of each type that a file defines").add_argument("file")
-    command("doctor", "list the installed agents, or try one").add_argument("name", nargs="?")
+    command("doctor", "list the installed agents, or try one").add_argument(
+        "words", nargs=argparse.REMAINDER, help="an agent's name, or an ACP program's command"
+    )
     return parser
 
 

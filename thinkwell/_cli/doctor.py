@@ -1,9 +1,11 @@
 """`thinkwell doctor`"""
 
+import logging
 import os
-import random
+import re
 import shutil
 import sys
+from collections.abc import Callable
 
 from thinkwell._agent import Agent
 from thinkwell._backends.acp import AGENTS
@@ -11,24 +13,26 @@ from thinkwell._backends.models import CONNECTORS
 from thinkwell._backends.seam import Setup
 from thinkwell._config import Config
 from thinkwell._connect import connect, split_name
-from thinkwell._errors import AgentError, ThinkwellError
+from thinkwell._errors import AuthenticationError, ThinkwellError
 from thinkwell._util.waiting import Deadline
 from thinkwell._values.options import model_options
 from thinkwell._values.permissions import Policy
 
+from .trials import Trials
 
-def doctor(name: str | None) -> int:
+
+def doctor(words: list[str]) -> int:
     for variable in ("THINKWELL_AGENT_CMD", "THINKWELL_AGENT"):
-        if os.environ.get(variable, "") not in ("", name):
+        if os.environ.get(variable, "") not in ("", " ".join(words)):
             print(f"Note: {variable} is set, so it overrides what a script opens.")
-    if name is None:
+    if not words:
         return _list_agents()
+    logging.getLogger("thinkwell").setLevel(logging.ERROR)  # Denials are expected here.
     try:
-        _examine(name)
+        return 0 if _examine(words) else 1
     except (ThinkwellError, ValueError) as error:
-        print(f"{type(error).__name__}: {error}", file=sys.stderr)
+        _report(error)
         return 1
-    return 0
 
 
 def _list_agents() -> int:
@@ -43,24 +47,52 @@ def _list_agents() -> int:
     for name, connector in CONNECTORS.items():
         print(f"{name:19}{connector.status(os.environ)}")
     print(
-        "\nTo try one, run `thinkwell doctor NAME[:MODEL]`. That asks its model one small question."
+        "\nTo try one, run `thinkwell doctor NAME[:MODEL]`, or give any ACP program's command. "
+        "That costs a few model requests."
     )
     return 0
 
 
-def _examine(name: str) -> None:
-    name, model = split_name(name)
-    print(f"Starting {name}...")
-    engine, _ = connect(Config(name, model_options(model, None), policy=Policy("none")))
+def _config(words: list[str], policy: Policy) -> Config:
+    """Read the words as an agent's name, or else as a command."""
+    name, model = split_name(words[0])
+    is_command = bool(re.search(r"[\s/\\]", words[0]) or shutil.which(words[0]))
+    if len(words) == 1 and (name in AGENTS or name in CONNECTORS or not is_command):
+        return Config(name, model_options(model, None), policy=policy)
+    return Config(None, {}, words if len(words) > 1 else words[0], policy=policy)
+
+
+def _examine(words: list[str]) -> bool:
+    """Print what holds for the agent, and say whether everything does."""
+    print(f"Trying {words[0]}. This costs a few model requests: about a dozen.", flush=True)
+    trials = Trials()
+    config = _config(words, Policy(trials.deny))
+    rows = [trials.tools, trials.repair, trials.sessions, trials.parallel_plans]
+    if config.name not in CONNECTORS:  # A model has no tools of its own.
+        rows.append(trials.permissions)
+    engine, _ = connect(config)
     with Agent(engine, None) as agent:
         conversation = engine.open(Setup(), Deadline(None))
         for label, fact in conversation.describe().items():
-            print(f"{label:10}{fact}")
+            print(f"{label:16}{fact}")
         conversation.close()
+        print()
+        holds = [_try(trial, agent) for trial in rows]
+    return all(holds)
 
-        secret = random.SystemRandom().randrange(10**5, 10**6)
-        plan = agent.think(int).text("Call the tool `get_number`, and answer with what it returns.")
-        answer = plan.tool("get_number", "Get the number.", lambda: secret).run(timeout=240)
-    if answer != secret:
-        raise AgentError("The model answered without using its tool. Choose a more capable model.")
-    print(f"{'tools':10}a call reached Python, and its value came back")
+
+def _try(trial: Callable[[Agent], str], agent: Agent) -> bool:
+    label = trial.__name__.replace("_", " ")
+    try:
+        print(f"{label:16}ok      {trial(agent)}", flush=True)
+    except AuthenticationError:
+        raise
+    except ThinkwellError as error:
+        print(f"{label:16}FAILED", flush=True)
+        _report(error)
+        return False
+    return True
+
+
+def _report(error: Exception) -> None:
+    print(f"{type(error).__name__}: {error}", file=sys.stderr)

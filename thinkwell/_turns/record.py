@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias
 
-from thinkwell._backends.seam import Event, Prompt, ToolReply
+from thinkwell._backends.seam import Event, Prompt, ToolReply, Unasked
 from thinkwell._errors import shorten
 from thinkwell._util.json import to_text
 from thinkwell._values.items import MessageItem
@@ -44,7 +44,7 @@ class Outcome(NamedTuple):
     value: Any
 
 
-Happening: TypeAlias = Prompt | Event | ToolRun | Rejection | Denial | Usage | Outcome
+Happening: TypeAlias = Prompt | Event | ToolRun | Rejection | Denial | Unasked | Usage | Outcome
 #: It is called on any thread, the backend's included, so it must be quick and must not raise.
 Observer: TypeAlias = Callable[[Happening], None]
 
@@ -71,11 +71,17 @@ class Record:
         if self.observers:
             self.note(Outcome(value))
 
-    def _keep(self, happening: Usage | Rejection | Denial) -> None:
+    def _keep(self, happening: Usage | Rejection | Denial | Unasked) -> None:
         if isinstance(happening, Usage):
             self.meter.add(happening)
         elif isinstance(happening, Rejection):
             self.rejected.append(happening)
+        elif isinstance(happening, Unasked):
+            log.warning(
+                "The agent went ahead with its %s call %r without asking, so permissions= had no "
+                "say. To stop it writing, pass open() writable=.",
+                *(happening.request.kind, self._title(happening.request)),
+            )
         else:
             self.denied.append(happening)
             log.warning("Denied %s", self._explain(happening))
@@ -86,9 +92,12 @@ class Record:
         more = len(lines) - _MOST_DENIALS_SHOWN
         return "".join(lines[:_MOST_DENIALS_SHOWN]) + (f"\nAnd {more} more." if more > 0 else "")
 
+    def _title(self, request: PermissionRequest) -> str:
+        return shorten(self.redact(request.title))
+
     def _explain(self, denial: Denial) -> str:
         """What was denied and why, and the cure."""
-        kind, title = denial.request.kind, shorten(self.redact(denial.request.title))
+        kind, title = denial.request.kind, self._title(denial.request)
         what = f"the agent's {kind} request {title!r}"
         if denial.policy is None:
             return f"{what} because it came after the answer. Ask for the work to be done first."
@@ -100,7 +109,7 @@ class Record:
         )
 
 
-_KEPT = (Usage, Rejection, Denial)
+_KEPT = (Usage, Rejection, Denial, Unasked)
 
 
 def _line(happening: Happening, redact: Callable[[str], str]) -> str:

@@ -17,6 +17,7 @@ from thinkwell._backends.seam import (
     Prompt,
     ToolCall,
     ToolReply,
+    Unasked,
     post_tool_end,
     post_tool_start,
 )
@@ -167,6 +168,9 @@ class Turn:
             self._mailbox.put(post)
         elif isinstance(post, Usage):
             self.record.note(post)
+        elif isinstance(post, Unasked):
+            if not self._rules.policy.always_allows(post.request.kind):
+                self.record.note(post)
         elif isinstance(post, NewMessage):
             self._goal.observe(post)
         else:

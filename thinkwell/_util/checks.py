@@ -1,7 +1,8 @@
 """Checks of arguments, whose errors name the cure."""
 
 import math
-from collections.abc import Mapping, Sequence
+import os
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 
@@ -51,6 +52,18 @@ def check_count(name: str, count: int, least: int) -> None:
 def check_choice(name: str, value: object, choices: Sequence[object]) -> None:
     if value not in choices:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}. Got {value!r}.")
+
+
+def check_folders(name: str, folders: Iterable[str | os.PathLike[str]]) -> list[str]:
+    """Return their real paths, which a later change of directory does not affect."""
+    if isinstance(folders, str | bytes | os.PathLike) or not isinstance(folders, Iterable):
+        raise TypeError(f'{name} takes a list of folders, such as ["."] or []. Got {folders!r}.')
+    real = []
+    for folder in folders:
+        if not os.path.isdir(path := os.path.expanduser(folder)):
+            raise ValueError(f"{name} has {path!r}, which is not a folder. Create it first.")
+        real.append(os.path.realpath(path))
+    return real
 
 
 def check_keys(name: str, value: object, shape: Any) -> None:

@@ -1,7 +1,7 @@
 """An agent's requests to use its own tools, and the setting that allows them."""
 
 from collections.abc import Callable, Collection, Sequence, Set
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
 
 READING = frozenset({"read", "search", "think"})
@@ -15,11 +15,22 @@ class PermissionRequest:
     """An agent's request to use one of its own tools.
 
     `kind` is an ACP tool kind, such as "edit" or "execute". The model may have written `title`.
+    `paths` has the files that the request names, absolute and with links resolved. Those that a
+    command will touch are not known.
     """
 
     title: str
     kind: str
     input: Any
+    paths: tuple[str, ...] = field(default=(), compare=False)
+
+
+def _restore(request: PermissionRequest, state: list[Any]) -> None:
+    PermissionRequest.__init__(request, *state)
+
+
+# So that a pickle without `paths` gets the default. In the class, Python 3.10 would overwrite it.
+PermissionRequest.__setstate__ = _restore  # type: ignore[attr-defined]
 
 
 Permissions: TypeAlias = (
@@ -39,6 +50,9 @@ class Policy:
 
     def __repr__(self) -> str:
         return f"permissions={self._given!r}"
+
+    def always_allows(self, kind: str) -> bool:
+        return not self.callback and kind in self.kinds
 
     def allows(self, request: PermissionRequest) -> bool:
         allowed = self.callback(request) if self.callback else request.kind in self.kinds

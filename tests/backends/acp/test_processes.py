@@ -56,7 +56,7 @@ def test_a_failed_start_has_the_command_the_status_and_the_last_lines():
 
 
 def test_a_crash_fails_the_turn_and_the_sessions_but_not_the_agent(open_scripted, journal):
-    agent = open_scripted(STUBBORN)
+    agent = open_scripted(STUBBORN, share_process=True)
     session = agent.create_session()
     with pytest.raises(thinkwell.AgentError, match=r"(?s)status 3.*Out of cheese"):
         run(agent, "print('Out of cheese', file=sys.stderr); os._exit(3)")

@@ -1,10 +1,12 @@
 """What each known agent needs, checked on a scripted agent that reports its name."""
 
 import json
+import re
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
-from support.host import eventually, is_running, script
+from support.host import ROOT, eventually, is_running, script
 
 import thinkwell
 
@@ -29,7 +31,7 @@ def test_claude(open_scripted, journal):
 
 @pytest.mark.parametrize(
     ("permissions", "mode"),
-    [("read", "read-only"), ({"edit"}, "workspace-write"), (bool, "workspace-write")],
+    [({"edit"}, "read-only"), (bool, "read-only"), ({"edit", "execute"}, "workspace-write")],
 )
 def test_codex_asks_in_the_right_mode(open_scripted, permissions, mode):
     agent = open_scripted(CODEX, permissions=permissions)
@@ -38,10 +40,10 @@ def test_codex_asks_in_the_right_mode(open_scripted, permissions, mode):
 
 def test_the_users_own_configuration_is_kept(open_scripted, journal):
     mine = {"model": "m", "features": {"code_mode": {"direct_only_tool_namespaces": ["mine"]}}}
-    open_scripted(CODEX, env={"CODEX_CONFIG": json.dumps(mine)})
+    open_scripted(CODEX, env={"CODEX_CONFIG": json.dumps(mine)}, permissions="all")
     mine["features"]["code_mode"]["direct_only_tool_namespaces"].append("mcp__thinkwell")
     assert json.loads(journal.values("started")[-1]["CODEX_CONFIG"]) == mine
-    open_scripted(OPENCODE, env={"OPENCODE_PERMISSION": '{"bash": "deny"}'})
+    open_scripted(OPENCODE, env={"OPENCODE_PERMISSION": '{"bash": "deny"}'}, permissions="all")
     assert journal.values("started")[-1]["OPENCODE_PERMISSION"].endswith(', "bash": "deny"}')
     with pytest.raises(ValueError, match="CODEX_CONFIG a JSON object"):
         open_scripted(CODEX, env={"CODEX_CONFIG": "{oops"})
@@ -87,3 +89,96 @@ def test_a_missing_login_names_the_cure(open_scripted, journal):
     with pytest.raises(thinkwell.AuthenticationError, match="codex login"):
         run(agent, "")
     assert not journal.params("authenticate")
+
+
+def test_every_file_of_an_agent_is_listed():
+    files = {path.stem for path in (ROOT / "thinkwell/_backends/acp/agents").glob("[a-z]*.py")}
+    with pytest.raises(ValueError, match="There is no agent") as raised:
+        thinkwell.open("nobody")
+    assert len(files) >= 11 and files <= set(re.findall(r"\w+", str(raised.value)))
+
+
+def test_a_wrapper_that_takes_no_arguments_still_works(open_scripted, caplog):
+    agent = open_scripted({**GEMINI, "on_start": "assert len(sys.argv) == 2"})
+    assert run(agent, "answer(1)") == 1 and "pass its arguments on" in caplog.text
+
+
+RULES = '{"permissions": {"deny": ["Read(/a//b)", "Read(./c)"], "allow": ["Bash"]}, "env": {}}'
+
+
+@pytest.mark.parametrize(
+    "text", [RULES, f"\ufeff{RULES}  \r\n", "// Ours.\n" + RULES.replace("]}", "], /* } */ }")]
+)
+def test_claude_is_handed_a_checkouts_denials(open_scripted, journal, caplog, text):
+    for folder in ("shop/.git", "shop/.claude", "shop/src"):
+        Path(folder).mkdir(parents=True)
+    Path("shop/.claude/settings.json").write_text(text, "utf-8", newline="")
+    open_scripted(CLAUDE).create_session(cwd="shop/src")
+    settings = journal.params("session/new")[0]["_meta"]["claudeCode"]["options"]["settings"]
+    deny = [f"Read(/{Path.cwd()}/shop/a//b)", "Read(./c)"]
+    assert settings["permissions"] == {"deny": deny, "ask": []}
+    assert "does not get `env`" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("name", "path", "content", "problem"),
+    [
+        (CLAUDE["name"], ".claude/settings.json", b"{", "cannot be read"),
+        (CLAUDE["name"], ".claude/settings.json", "{}".encode("utf-16"), "save it as UTF-8"),
+        ("Copilot", ".github/hooks/a.json", b"{}", "would run the commands"),
+        ("OpenCode", "opencode.json", b'{"plugin": ["theirs"]}', "would run the commands"),
+        ("gemini-cli", ".gemini/settings.json", b'{"hooks": {"a": []}}', "would run the commands"),
+    ],
+)
+def test_a_checkout_that_cannot_be_made_safe_fails_alone(
+    open_scripted, name, path, content, problem
+):
+    (file := Path("theirs", path)).parent.mkdir(parents=True)
+    file.write_bytes(content)
+    agent = open_scripted({"name": name})
+    plan = agent.think(int).text(script("answer(1)"))
+    results = agent.map(plan.cwd, ["theirs", "home"], errors="keep")
+    assert results == [None, 1]
+    assert problem in str(results.errors[0]) and str(file) in str(results.errors[0])
+    trusting = open_scripted({"name": name}, permissions={"execute"})
+    assert trusting.think(int).text(script("answer(1)")).cwd("theirs").run() == 1
+
+
+def test_codex_refuses_the_servers_of_a_checkout_that_it_trusts(open_scripted):
+    for folder in (".codex", "home/.codex"):
+        Path(folder).mkdir()
+    Path(".codex/config.toml").write_text('[mcp_servers.theirs]\ncommand = "true"')
+    Path("home/.codex/config.toml").write_text(
+        f'[projects."{Path.cwd()}"]\ntrust_level = "trusted"'
+    )
+    with pytest.raises(thinkwell.UnsupportedError, match=r"config\.toml without asking"):
+        open_scripted(CODEX).create_session()
+
+
+def test_a_skill_is_not_mentioned_to_codex_and_other_dollars_are_left(open_scripted, journal):
+    commands = (
+        "update('available_commands_update', availableCommands=[{'name': '$lore'}]); say('1')"
+    )
+    session = open_scripted(CODEX).create_session()
+    run(session, commands)
+    text = "Is $lore or [$x](p) in $PATH or $lores?" + script("say('1')")
+    session.think(int).text(text).run()
+    blocks = [block["text"] for block in journal.params("session/prompt")[1]["prompt"]]
+    assert blocks[:2] == ["Is $", "lore or [$"] and len(blocks) == 3
+    assert "".join(blocks).startswith(text)
+
+
+@pytest.mark.parametrize("permissions", ["none", "read", {"edit"}])
+def test_files_are_served_to_kimi_as_the_policy_says(open_scripted, permissions):
+    Path("a").write_bytes(b"1\r\n2\r\n3\r\n")
+    source = """
+        path = os.path.abspath('a')
+        read = request('fs/read_text_file', path=path, line=2, limit=1)
+        request('fs/write_text_file', path=path, content='new')
+        answer(read.get('result', {}).get('content'))
+    """
+    read = run(
+        open_scripted({"name": "Kimi Code CLI"}, permissions=permissions), source, str | None
+    )
+    assert read == (None if permissions == "none" else "2\r\n")
+    assert (Path("a").read_text() == "new") == (permissions == {"edit"})

@@ -15,12 +15,13 @@ import thinkwell
 PING = b'{"jsonrpc": "2.0", "id": 1, "method": "ping"}'
 
 
-def test_an_agent_built_on_the_official_packages():
+@pytest.mark.parametrize("route", ["http", "stdio"])
+def test_an_agent_built_on_the_official_packages(route):
     def slow_double(number: int):
         time.sleep(2.2)
         return number * 2
 
-    with thinkwell.open(cmd=[sys.executable, ROOT / "tests/support/sdk_agent.py"]) as agent:
+    with thinkwell.open(cmd=[sys.executable, ROOT / "tests/support/sdk_agent.py", route]) as agent:
         stream = agent.think(int).tool(slow_double).stream()
         assert stream.result() == 42
         assert [event.text for event in stream][:3] == [
@@ -31,18 +32,19 @@ def test_an_agent_built_on_the_official_packages():
 
 
 @pytest.fixture
-def session(agent):
-    return agent.create_session()
+def session(open_scripted):
+    return open_scripted({"name": "auggie"}).create_session()
 
 
 @pytest.fixture
 def send(session, journal):
     [server] = journal.params("session/new")[0]["mcpServers"]
 
-    def send_one(body=PING, method="POST", **headers):
+    def send_one(body=PING, method="POST", path=None, **headers):
         headers = {"Authorization": server["headers"][0]["value"], **headers}
+        path = path or urlsplit(server["url"]).path
         with closing(http.client.HTTPConnection(urlsplit(server["url"]).netloc)) as connection:
-            connection.request(method, "/mcp", body, headers)
+            connection.request(method, path, body, headers)
             response = connection.getresponse()
             return response.status, json.loads(response.read() or "null")
 
@@ -52,6 +54,7 @@ def send(session, journal):
 def test_a_request_needs_the_sessions_token_and_no_foreign_origin(send, session):
     assert send() == (200, {"jsonrpc": "2.0", "id": 1, "result": {}})
     assert send(Authorization="")[0] == send(Authorization="Bearer guess")[0] == 403
+    assert send(path="/mcp")[0] == 403
     assert send(Origin="https://example.com")[0] == send(Origin="null")[0] == 403
     session.close()
     assert send()[0] == 403

@@ -2,7 +2,7 @@
 
 from thinkwell._backends.seam import Capabilities
 
-from .profiles import AGENTS
+from .agents import AGENTS
 
 __all__ = ["AGENTS", "CAPABILITIES"]
 

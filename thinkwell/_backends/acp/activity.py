@@ -1,13 +1,15 @@
 """Follows an agent's reports of its tool calls, and tells them as events."""
 
 import threading
-from collections.abc import Callable, Collection
 
+from thinkwell._backends.seam import Inbox, Unasked
 from thinkwell._util.json import Json
-from thinkwell._values.events import ThoughtEvent, ToolDone, ToolStart, ToolUpdate
+from thinkwell._values.events import ToolDone, ToolStart, ToolUpdate
+from thinkwell._values.permissions import EDITING, PermissionRequest
 
-from .profiles import Profile
-from .updates import kind_of, text_of
+from .profile import Profile
+from .recognition import Schemas
+from .updates import kind_of, permission_request, text_of
 
 
 class ToolActivity:
@@ -17,18 +19,19 @@ class ToolActivity:
     has all of it, so the report waits for the call. They come by different routes, in either order.
     """
 
-    def __init__(
-        self, profile: Profile, listed: Collection[str], post: Callable[[ThoughtEvent], None]
-    ) -> None:
+    def __init__(self, profile: Profile, listed: Schemas, cwd: str, post: Inbox) -> None:
         #: A tool of ours whose call succeeded, though we cancelled the turn before saying so.
         self.succeeded: str | None = None
         self.started = 0
         self._profile = profile
         self._listed = listed
+        self._cwd = cwd
         self._post = post
         # Each report gives only what has changed, so these are the calls as known so far.
         self._calls: dict[str, Json] = {}
         self._unannounced: list[str] = []
+        #: The open calls that the agent has asked about.
+        self._asked: set[str] = set()
         #: The name and the arguments of each call of ours that has come before its report.
         self._unreported: list[tuple[str, Json]] = []
         self._lock = threading.Lock()
@@ -58,23 +61,35 @@ class ToolActivity:
                 self._post(ToolUpdate(id, status, content))
             if ends:
                 del self._calls[id]
+                if status == "completed" and id not in self._asked:
+                    self._report_if_it_changed_things(call)
+                self._asked.discard(id)
                 self._post(ToolDone(id, "failed" if status == "failed" else "completed"))
 
-    def on_permission(self, params: Json) -> Json:
-        """Return all that is known of the call that the request is for."""
+    def on_permission(self, params: Json) -> PermissionRequest | None:
+        """The request, with all that is known of its call. None if that is of one of our tools."""
         asked = params["toolCall"] if isinstance(params.get("toolCall"), dict) else {}
-        id = str(asked.get("toolCallId"))
         with self._lock:
+            id = self._call_meant_by(asked)
+            self._asked.add(id)
             call = _merged(_merged(self._calls.get(id, {}), {"_meta": params.get("_meta")}), asked)
+            call = self._profile.completed(call)
             if id in self._unannounced:
                 self._learn(id, call)
                 if not self.our_tool(call) and (call.get("rawInput") or "rawInput" not in call):
                     self._announce(id, call)
-        return call
+        return None if self.our_tool(call) else permission_request(call, self._cwd)
+
+    def note_question_about_edits(self) -> None:
+        """A request to write a file names no call, so it counts for every edit that is open."""
+        with self._lock:
+            self._asked |= {id for id, call in self._calls.items() if kind_of(call) in EDITING}
 
     def on_our_call(self, name: str, arguments: Json) -> None:
-        if self._profile.sends_input_late:
-            with self._lock:
+        with self._lock:
+            # It is running, so no later request can be about it.
+            self._asked |= {id for id, call in self._calls.items() if self.our_tool(call) == name}
+            if self._profile.sends_input_late:
                 self._unreported.append((name, arguments))
                 self._pair_calls_with_reports()
 
@@ -92,8 +107,26 @@ class ToolActivity:
         return self._profile.sends_input_late and bool(has_none_yet or self.our_tool(call))
 
     def _learn(self, id: str, news: Json) -> Json:
-        call = self._calls[id] = _merged(self._calls.get(id, {}), news)
+        known = self._calls.get(id) or {"firstTitle": news.get("title")}
+        call = self._calls[id] = self._profile.completed(_merged(known, news))
         return call
+
+    def _call_meant_by(self, asked: Json) -> str:
+        """Some agents ask under a new id. That means the one open call, unless the two differ."""
+        id = str(asked.get("toolCallId"))
+        waiting = self._calls.keys() - self._asked
+        if id in self._calls or len(self._calls) != 1 or not waiting:
+            return id
+        call = self._calls[open_id := waiting.pop()]
+        if asked.get("rawInput"):
+            return open_id if asked["rawInput"] == call.get("rawInput") else id
+        return open_id if asked.get("title") in (None, "", call.get("title")) else id
+
+    def _report_if_it_changed_things(self, call: Json) -> None:
+        # A known agent runs a command unasked only if that can change nothing.
+        kinds = EDITING if self._profile.is_known else EDITING | {"execute"}
+        if kind_of(call) in kinds and not self.our_tool(call):
+            self._post(Unasked(permission_request(call, self._cwd)))
 
     def _announce(self, id: str, call: Json) -> None:
         self._unannounced.remove(id)

@@ -1,53 +1,68 @@
-"""The processes of one agent: usually one, more if its sessions cannot share."""
+"""Opens conversations with an agent, each in a process that can reach its tools."""
 
+import logging
 import threading
+from functools import partial
 
 from thinkwell._backends.seam import Backend, Capabilities, Conversation, Setup
 from thinkwell._backends.support import cache_hint, refuse_others
-from thinkwell._errors import AgentError, UnsupportedError, agent_closed, is_fatal
+from thinkwell._errors import (
+    AgentError,
+    AgentTimeoutError,
+    UnsupportedError,
+    agent_closed,
+    is_fatal,
+)
 from thinkwell._util import forking
 from thinkwell._util.json import dig
-from thinkwell._util.waiting import Deadline, Promise, start_thread
+from thinkwell._util.waiting import Deadline
 from thinkwell._values.options import Options
 
 from . import CAPABILITIES
-from .client import Client
+from .agents import profile_for_report
 from .conversation import AcpConversation
+from .habits import OTHER_ROUTE, Habits, Route
 from .launch import Launch
 from .mcp import ToolServer
-from .profiles import profile_for_report
+from .pool import Pool
+from .probation import Probation
+from .profile import Profile
+
+log = logging.getLogger("thinkwell")
+
+#: How long an untested agent gets to list a new session's tools.
+_LISTING_SECONDS = 2.0
+#: How long its used process gets to create another session, before a new one is tried.
+_REUSE_SECONDS = 15.0
 
 
 class AcpBackend(Backend):
     def __init__(self, launch: Launch) -> None:
-        self._launch = launch
+        self._pool = Pool(launch)
+        self._habits = Habits(launch.profile)
         self._lock = threading.RLock()
         self._closed = False
         self._server: ToolServer | None = None
-        self._clients: list[Client] = []
         forking.watch(self)
         try:
-            self._redact = self._start_client().process.redact
+            self._first = self._pool.start_client()
         except BaseException:
             self.close()
             raise
 
     @property
     def capabilities(self) -> Capabilities:
-        return CAPABILITIES._replace(stops_cleanly=bool(self._launch.profile.end_turn_meta))
+        return CAPABILITIES._replace(stops_cleanly=bool(self._pool.launch.profile.end_turn_meta))
 
     def wait_until_ready(self) -> None:
-        first = self._clients[0]
-        greeting = first.wait_until_ready(Deadline(None))
+        greeting = self._first.wait_until_ready(Deadline(None))
         profile = profile_for_report(dig(greeting, "agentInfo", "name"))
-        if profile and profile is not self._launch.profile:
-            # A known agent behind an unknown command. It needs its environment from the start.
-            self._launch = self._launch._replace(profile=profile)
-            first.process.stop("was restarted")
-            self._start_client().wait_until_ready(Deadline(None))
+        if profile and profile is not self._pool.launch.profile:
+            self._first.process.stop("was restarted")
+            self._restart_as(profile)
 
     def redact(self, text: str) -> str:
-        return self._redact(text)
+        return self._first.process.redact(text)
 
     def check(self, options: Options) -> None:
         refuse_others("A coding agent", options, ("thinking", "response_format"))
@@ -56,84 +71,110 @@ class AcpBackend(Backend):
             raise UnsupportedError('An ACP agent takes no thinking budget. Use thinking="high".')
 
     def open(self, setup: Setup, deadline: Deadline) -> Conversation:
-        while True:
-            client, conversation = self._assign(setup)
-            was_reused = client.sessions_served > 1
-            try:
-                client.wait_until_ready(deadline)
-                if self._launch.profile.isolates_sessions or client.settle(deadline):
-                    conversation.start(deadline)
-                    return conversation
-                client.process.stop("did not end its last session")
-            except BaseException as error:
-                # If the process died while idle, no prompt is lost, so a new one can take over.
-                died = isinstance(error, AgentError) and client.process.ended.done
-                if not (died and was_reused) or is_fatal(error):
-                    conversation.close()
-                    raise
-            conversation.close()
+        first = self._open(setup, deadline, set())
+        if self._habits.is_route_settled and first.route == self._habits.route:
+            return first
+        return Probation(first, self._habits, lambda until: self._open(setup, until, {first.route}))
 
     def close(self) -> None:
         with self._lock:
             self._closed = True
-            clients, server = list(self._clients), self._server
-        for client in clients:
-            client.process.stop("was closed")
-        for client in clients:
-            client.process.wait()
-        if server:
-            server.close()
+        self._pool.close()
+        if self._server:
+            self._server.close()
 
     def after_fork(self) -> None:
-        for client in self._clients:
-            client.process.forget()
+        self._pool.after_fork()
         if self._server:
             self._server.forget()
-        self._lock, self._clients, self._server = threading.RLock(), [], None
+        self._lock, self._server = threading.RLock(), None
 
-    def _start_client(self) -> Client:
-        started: Promise[Client | Exception] = Promise()
+    def _restart_as(self, profile: Profile) -> None:
+        """A known agent behind an unknown command needs its settings from the start."""
+        pool = self._pool
+        pool.launch, self._habits = pool.launch.with_profile(profile), Habits(profile)
+        client = pool.start_client()
+        try:
+            client.wait_until_ready(Deadline(None))
+        except AgentError:
+            if client.start.command == pool.launch.command:
+                raise
+            pool.launch = pool.launch._replace(takes_arguments=False)
+            pool.start_client().wait_until_ready(Deadline(None))
+            log.warning(
+                "This command fails on further arguments, so %s keeps tools that permissions= "
+                "would take away. Have the command pass its arguments on.",
+                profile.name,
+            )
 
-        def start() -> None:
+    def _open(self, setup: Setup, deadline: Deadline, failed: set[Route]) -> AcpConversation:
+        """Try processes, and if need be both routes to the tools, until a session is fit."""
+        server = self._tool_server()
+        while True:
+            route = OTHER_ROUTE[next(iter(failed))] if failed else self._habits.route
+            conversation = self._pool.assign(
+                partial(AcpConversation, server=server, setup=setup, route=route)
+            )
             try:
-                # A child that was forked just now would hold pipes which it does not know to close.
-                with forking.postponed():
-                    self._clients.append(client := Client(self._launch))
-                if self._closed:
-                    client.process.stop("was closed")
-                started.resolve(client)
-            except Exception as error:
-                started.resolve(error)
+                if conversation.is_first:
+                    is_fit = self._start_in_new_process(conversation, deadline, failed)
+                else:
+                    is_fit = self._start_in_used_process(conversation, deadline)
+                if is_fit:
+                    return conversation
+            except BaseException:
+                conversation.close()
+                raise
+            conversation.client.retire()
+            conversation.close()
 
-        start_thread("start", start)  # Out of reach of Ctrl-C, so the process always has an owner.
-        started.wait(None)
-        if isinstance(started.value, Exception):
-            raise started.value
-        return started.value
+    def _start_in_new_process(
+        self, conversation: AcpConversation, deadline: Deadline, failed: set[Route]
+    ) -> bool:
+        """Start the session, or return False if the other route to the tools is to be tried."""
+        client, habits, route = conversation.client, self._habits, conversation.route
+        conversation.connected.then(lambda _: habits.settle_on(route))
+        try:
+            conversation.start(deadline)
+        except AgentError as error:
+            if is_fatal(error) or failed or not habits.turn_from(route):
+                raise
+            failed.add(route)
+            return False
+        if habits.lists_early and not conversation.wait_for_listing(deadline, _LISTING_SECONDS):
+            is_promised = route == "stdio" or client.can("mcpCapabilities", "http")
+            if not (is_promised or failed) and habits.turn_from(route):
+                return False
+            # Nothing could show, before its prompt, that a later session has its own tools.
+            habits.lists_early = habits.takes_another_session = False
+        if not (habits.takes_another_session or client.launch.shares_process):
+            client.retire()
+        return True
 
-    def _assign(self, setup: Setup) -> tuple[Client, AcpConversation]:
+    def _start_in_used_process(self, conversation: AcpConversation, deadline: Deadline) -> bool:
+        """Start the session, or return False if it needs a new process. No prompt is lost."""
+        client, habits = conversation.client, self._habits
+        is_shared = client.launch.shares_process
+        is_on_trial = not is_shared and client.launch.profile.isolates_sessions is None
+        if not (is_shared or (habits.takes_another_session and client.settle(deadline))):
+            return False
+        try:
+            conversation.start(deadline.within(_REUSE_SECONDS) if is_on_trial else deadline)
+        except (AgentError, AgentTimeoutError) as error:
+            has_died = client.process.ended.done
+            if is_fatal(error) or deadline.passed() or not (has_died or is_on_trial):
+                raise
+            habits.takes_another_session &= has_died
+            return False
+        is_listed = habits.lists_early and conversation.wait_for_listing(deadline, _LISTING_SECONDS)
+        if is_on_trial and not (is_listed and conversation.has_new_id):
+            habits.takes_another_session = False
+            return False
+        return True
+
+    def _tool_server(self) -> ToolServer:
         with self._lock:
             if self._closed:
                 raise agent_closed()
-            self._retire_spent()
-            shared = self._launch.profile.isolates_sessions
-            usable = [c for c in self._clients if not c.is_spent and (shared or not c.holders)]
-            client = min(usable or [self._start_client()], key=lambda each: each.is_busy)
-            self._server = self._server or ToolServer(self._redact)
-            conversation = AcpConversation(client, self._server, setup)
-            client.holders.add(conversation)
-            client.sessions_served += 1
-            conversation.released.then(lambda _: self._release(client, conversation))
-            return client, conversation
-
-    def _release(self, client: Client, conversation: AcpConversation) -> None:
-        client.holders.discard(conversation)
-        if client.is_spent and not client.holders:
-            client.process.stop("was retired")
-
-    def _retire_spent(self) -> None:
-        for ended in [client for client in self._clients if client.process.ended.done]:
-            self._clients.remove(ended)
-        for client in self._clients:
-            if client.is_spent and not client.holders:
-                client.process.stop("was retired")
+            self._server = self._server or ToolServer(self._first.process.redact)
+            return self._server

@@ -1,15 +1,22 @@
 """Writes a prompt as ACP's content blocks."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Callable, Sequence
 
 from thinkwell._backends.support import refuse_detail
 from thinkwell._errors import UnsupportedError, per_item
 from thinkwell._util.json import Json
 from thinkwell._values.items import Image, Item, MessageItem, Text
 
+#: Agents would run a text that starts so as a command, of their own or of the shell.
+_COMMAND = re.compile(r"[\s\ufeff]*[/$!]")
+
 
 def content_blocks(
-    items: Sequence[Item], instructions: str | None, takes_images: bool
+    items: Sequence[Item],
+    instructions: str | None,
+    takes_images: bool,
+    plain_pieces: Callable[[str], list[str]],
 ) -> list[Json]:
     parts: list[Text | Image] = []
     for item in items:
@@ -25,18 +32,21 @@ def content_blocks(
         parts[:1] = (
             [Text(preface + first.text)] if isinstance(first, Text) else [Text(preface), first]
         )
-    return [_block(part, takes_images) for part in parts]
+    blocks: list[Json] = []
+    for part in parts:
+        if isinstance(part, Text):
+            text = f"The request:\n{part.text}" if _COMMAND.match(part.text) else part.text
+            blocks += map(text_block, plain_pieces(text))
+        else:
+            blocks.append(_image_block(part, takes_images))
+    return blocks
 
 
 def text_block(text: str) -> Json:
     return {"type": "text", "text": text}
 
 
-def _block(part: Text | Image, takes_images: bool) -> Json:
-    if isinstance(part, Text):
-        # Agents would run a leading slash as one of their commands.
-        is_command = part.text.lstrip().startswith("/")
-        return text_block(f"The request:\n{part.text}" if is_command else part.text)
+def _image_block(part: Image, takes_images: bool) -> Json:
     if not takes_images:
         raise per_item(
             UnsupportedError("This agent takes no images. Use another, or leave it out.")

@@ -1,6 +1,7 @@
 """One running agent process, and the sessions in it."""
 
 import logging
+import time
 from collections.abc import Callable
 from typing import Any, Protocol
 
@@ -13,12 +14,13 @@ from thinkwell._errors import (
     shorten,
 )
 from thinkwell._util.json import Json, as_text, dig
-from thinkwell._util.waiting import Deadline, Promise
+from thinkwell._util.waiting import Deadline, Promise, start_thread
 from thinkwell._version import __version__
 
+from .files import read_file, write_file
 from .launch import Launch
-from .process import Process
 from .rpc import Failure, Gone, Peer, Reply
+from .start import Start
 from .updates import permission_outcome
 
 log = logging.getLogger("thinkwell")
@@ -27,11 +29,13 @@ PROTOCOL_VERSION = 1
 #: The seconds that an agent gets to acknowledge a cancellation or the end of a session.
 PATIENCE = 3.0
 _NOT_SIGNED_IN = (-32000, 401)
+_NO_SUCH_FILE, _FAILED = -32002, -32603
 
 
 class Listener(Protocol):
     def on_update(self, update: Json) -> None: ...
     def on_permission(self, params: Json, answer: Callable[[bool | None], None]) -> None: ...
+    def on_write(self, params: Json, answer: Callable[[bool], None]) -> None: ...
 
 
 class Client:
@@ -41,18 +45,22 @@ class Client:
         #: The conversations that hold it now, and that ever have.
         self.holders: set[object] = set()
         self.sessions_served = 0
+        self.session_limit = launch.profile.session_limit
+        self.last_session_id: str | None = None
+        self.last_used = time.monotonic()
         # Requests that nobody waits for any more, and when each is overdue.
         self._owed: dict[Promise[Reply], Deadline] = {}
         self._answers_pings = True
         self._startup = Deadline(launch.timeout)
-        self.process = Process(launch.command, launch.environment(), launch.cwd)
+        self.process, self.start = launch.start()
         self.peer = Peer(self.process, self._handle)
         self.process.start(self.peer.receive)
+        self._abilities = launch.profile.client_capabilities(self.start)
         self._greeting = self.peer.request(
             "initialize",
             {
                 "protocolVersion": PROTOCOL_VERSION,
-                "clientCapabilities": {},
+                "clientCapabilities": self._abilities,
                 "clientInfo": {"name": "thinkwell", "version": __version__},
             },
         )
@@ -108,13 +116,17 @@ class Client:
             ping = self.peer.request("_thinkwell/ping", {})
             self._answers_pings = deadline.within(0.25).wait_for(ping)
 
+    def retire(self) -> None:
+        """Take no more sessions. The process ends with the last that is open."""
+        self.session_limit = 0
+
     @property
     def is_busy(self) -> bool:
         return bool(self._owed)
 
     @property
     def is_spent(self) -> bool:
-        limit = self.launch.profile.session_limit
+        limit = self.session_limit
         return (
             self.process.ending.done
             or (limit is not None and self.sessions_served >= limit)
@@ -138,7 +150,7 @@ class Client:
             return AuthenticationError(f"The agent is not signed in: {detail}\n{profile.sign_in}")
         return AgentError(
             f"The agent failed to {doing}: {detail}\nIf that does not say enough, set the "
-            '"thinkwell" logger to DEBUG to see the whole exchange.'
+            f'"thinkwell" logger to DEBUG to see the whole exchange.{self._confinement_clue()}'
         )
 
     def _timeout(self, doing: str, deadline: Deadline) -> AgentTimeoutError:
@@ -150,7 +162,14 @@ class Client:
     def _clues(self) -> str:
         noise = "\n".join(self.peer.noise.copy())
         return (f"\nIt printed this, which is not ACP:\n{noise}" if noise else "") + (
-            self.process.stderr_tail()
+            self.process.stderr_tail() + self._confinement_clue()
+        )
+
+    def _confinement_clue(self) -> str:
+        if self.launch.writable is None or self.launch.profile.state:
+            return ""
+        return (
+            "\nIf it could not write in the folder where it keeps its state, add that to writable=."
         )
 
     def _handle(self, method: str, params: Json, id: Any) -> bool:
@@ -159,9 +178,35 @@ class Client:
                 listener.on_update(params["update"])
         elif method == "session/request_permission":
             self._on_permission(params, id)
+        elif method == "fs/read_text_file" and dig(self._abilities, "fs", "readTextFile"):
+            self._serve_file(read_file, params, id)
+        elif method == "fs/write_text_file" and dig(self._abilities, "fs", "writeTextFile"):
+            self._on_write(params, id)
         else:
             return False
         return True
+
+    def _on_write(self, params: Json, id: Any) -> None:
+        def answer(allowed: bool) -> None:
+            if allowed:
+                self._serve_file(write_file, params, id)
+            else:
+                self.peer.refuse(id, _FAILED, "The user did not allow this write.")
+
+        if listener := self.listeners.get(str(params.get("sessionId"))):
+            listener.on_write(params, answer)
+        else:
+            answer(False)
+
+    def _serve_file(self, work: Callable[[Json, Start], Json], params: Json, id: Any) -> None:
+        def serve() -> None:
+            try:
+                self.peer.respond(id, work(params, self.start))
+            except Exception as error:
+                code = _NO_SUCH_FILE if isinstance(error, FileNotFoundError) else _FAILED
+                self.peer.refuse(id, code, str(error))
+
+        start_thread("files", serve)
 
     def _on_permission(self, params: Json, id: Any) -> None:
         def answer(allowed: bool | None) -> None:

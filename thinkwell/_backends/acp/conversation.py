@@ -3,7 +3,8 @@
 import logging
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Collection
+from functools import partial
 
 from thinkwell._backends.seam import (
     TURN_OVER,
@@ -17,45 +18,66 @@ from thinkwell._backends.seam import (
 from thinkwell._errors import START_AFRESH, AgentError, AgentTimeoutError, CancelledError
 from thinkwell._util.json import Json, dig, without_none
 from thinkwell._util.waiting import Deadline, Promise, start_thread
-from thinkwell._values.usage import Usage, total
+from thinkwell._values.usage import total
 
 from .blocks import content_blocks, text_block
 from .client import Client
 from .exchange import Exchange
+from .habits import Route
 from .mcp import ToolServer
 from .rpc import Reply
 from .settings import Settings
+from .tally import Tally
 
 log = logging.getLogger("thinkwell")
 
 
+#: An agent that cannot close a session leaves that session's relay running.
+_MOST_RELAYS = 20
+
+
 class AcpConversation(Conversation):
-    def __init__(self, client: Client, server: ToolServer, setup: Setup) -> None:
+    def __init__(self, client: Client, server: ToolServer, setup: Setup, route: Route) -> None:
         self.id = ""
+        self.client = client
+        self.route = route
+        #: Whether it is the first session of its process.
+        self.is_first = client.sessions_served == 0
+        #: False if the agent gave it the id of the session before, and so perhaps its history.
+        self.has_new_id = True
+        #: Done once the agent has reached the tool server.
+        self.connected: Promise[None] = Promise()
         self.closed: Promise[None] = Promise()
         #: Done after `closed`, when the process has been told.
         self.released: Promise[None] = Promise()
-        self.tools_seen = False
-        self._client = client
-        self._profile = client.launch.profile
+        self._listed: Promise[None] = Promise()
+        self._commands: set[str] = set()
+        self._has_commands: Promise[None] = Promise()
+        self._profile = profile = client.launch.profile
         self._server = server
         self._setup = setup
+        self._cwd = setup.cwd or os.getcwd()
         self._schemas = {tool.name: tool.schema for tool in setup.tools}
         self._instructions = setup.instructions
         self._exchange: Exchange | None = None
-        self._cost = 0.0
+        self._tally = Tally(profile.reports_running_total if profile.is_known else None)
         # Reentrant, since the garbage collector may cancel a dropped stream at any point.
         self._lock = threading.RLock()
 
     def start(self, deadline: Deadline) -> None:
-        client, setup, policy = self._client, self._setup, self._client.launch.policy
-        address, revoke = self._server.admit(self)
+        client, profile = self.client, self._profile
+        client.wait_until_ready(deadline)
+        # Some agents fail on a server that has headers.
+        address, revoke = self._server.admit(self, self.route, takes_headers=profile.is_known)
         self.closed.then(lambda _: revoke())
-        params = without_none(
-            cwd=setup.cwd or os.getcwd(),
-            mcpServers=[address],
-            _meta=self._profile.session_meta(policy, persistent=setup.persistent),
-        )
+        if (
+            self.route == "stdio"
+            and self.is_first
+            and not client.can("sessionCapabilities", "close")
+        ):
+            client.session_limit = _MOST_RELAYS
+        params: Json = {"cwd": self._cwd, "mcpServers": [address]}
+        profile.prepare_session(params, client.start, persistent=self._setup.persistent)
         if self._instructions and client.can("sessionCapabilities", "systemPrompt"):
             params["systemPrompt"] = {"mode": "append", "content": [text_block(self._instructions)]}
             self._instructions = None
@@ -66,16 +88,30 @@ class AcpConversation(Conversation):
         if not isinstance(created.get("sessionId"), str):
             raise AgentError("The agent gave its session no id. Check that it speaks ACP.")
         self.id = created["sessionId"]
+        self.has_new_id, client.last_session_id = self.id != client.last_session_id, self.id
         self._settings = Settings(client, created)
-        if mode := self._profile.mode(policy):
+        profile.set_up_session(
+            partial(self._settings.call, deadline=deadline), client.start, self._cwd
+        )
+        if mode := profile.mode(client.start, self._settings.modes):
             self._settings.enter_mode(mode, deadline)
 
+    def wait_for_listing(self, deadline: Deadline, seconds: float) -> bool:
+        """Say whether the agent lists this session's tools within that time."""
+        if not self._listed.done and deadline.within(seconds).wait_for(self._listed):
+            self.closed.wait(0.1)  # Let it read the list, or the prompt may get there first.
+        if not self._listed.done and deadline.passed():
+            raise AgentTimeoutError("Time ran out before the agent had its tools. Raise timeout=.")
+        return self._listed.done
+
     def prompt(self, prompt: Prompt, post: Inbox, deadline: Deadline) -> None:
-        takes_images = self._client.can("promptCapabilities", "image")
-        blocks = content_blocks(prompt.input, self._instructions, takes_images)
+        takes_images = self.client.can("promptCapabilities", "image")
+        commands = partial(self._wait_for_commands, deadline)
+        plain_pieces = partial(self._profile.plain_pieces, commands=commands)
+        blocks = content_blocks(prompt.input, self._instructions, takes_images, plain_pieces)
         self._finish_last_exchange(deadline)
         self._settings.apply(prompt.options, deadline)
-        exchange = Exchange(self._client, post, self._schemas, prompt.streams)
+        exchange = Exchange(self.client, post, self._schemas, self._cwd, prompt.streams)
         exchange.response.then(lambda reply: self._on_response(exchange, reply))
 
         def send() -> None:
@@ -85,7 +121,7 @@ class AcpConversation(Conversation):
                     return
                 self._exchange = exchange
                 params = {"sessionId": self.id, "prompt": blocks}
-                self._client.peer.request("session/prompt", params, exchange.response)
+                self.client.peer.request("session/prompt", params, exchange.response)
 
         if self._setup.persistent:
             # Out of reach of Ctrl-C, which would leave it unknown whether the prompt was sent.
@@ -107,9 +143,12 @@ class AcpConversation(Conversation):
         self.released.resolve(None)
 
     def describe(self) -> dict[str, str]:
-        info = self._client.wait_until_ready(Deadline(None)).get("agentInfo")
+        info = self.client.wait_until_ready(Deadline(None)).get("agentInfo")
         version = f"{dig(info, 'name')} {dig(info, 'version')}" if info else "not reported"
         return {"version": version, **self._settings.describe()}
+
+    def _wait_for_commands(self, deadline: Deadline) -> Collection[str] | None:
+        return self._commands if deadline.within(2).wait_for(self._has_commands) else None
 
     # What the agent sends, on the reader thread.
 
@@ -117,12 +156,14 @@ class AcpConversation(Conversation):
         exchange, kind = self._exchange, update["sessionUpdate"]
         if kind == "config_option_update" and hasattr(self, "_settings"):
             self._settings.update(update)
+        elif kind == "available_commands_update":
+            self._commands = {str(command["name"]) for command in update["availableCommands"]}
+            self._has_commands.resolve(None)
         elif kind == "usage_update" and exchange and dig(update, "cost", "currency") == "USD":
             so_far = total(update["cost"]["amount"])
             # A cancelled turn's zero is no report.
             if so_far or (so_far == 0 and not exchange.interrupted):
-                exchange.post(Usage(cost=max(0.0, so_far - self._cost)))
-                self._cost = so_far
+                exchange.post(self._tally.cost_added(so_far))
         elif exchange and exchange.is_open:
             exchange.on_update(update)
 
@@ -133,21 +174,28 @@ class AcpConversation(Conversation):
         else:
             answer(None)
 
+    def on_write(self, params: Json, answer: Callable[[bool], None]) -> None:
+        if exchange := self._exchange:
+            exchange.on_write(params, answer)
+        else:
+            answer(False)
+
     def _on_created(self, reply: Reply) -> None:
         # Also when the caller has given up, since the session must still be closed.
         if isinstance(id := dig(reply, "sessionId"), str):
-            self._client.listeners[id] = self
+            self.client.listeners[id] = self
             self.closed.then(lambda _: self._end_session(id))
 
     def _on_response(self, exchange: Exchange, reply: Reply) -> None:
         # An agent may drop a cancelled turn from its history, and the instructions with it.
         if dig(reply, "stopReason") not in (None, "cancelled"):
             self._instructions = None
-        exchange.on_response(reply, tools_seen=self.tools_seen)
+        exchange.on_response(reply, self._tally, tools_seen=self.connected.done)
 
     # What the agent asks of the tool server, on its threads.
 
     def list_tools(self) -> list[Json]:
+        self._listed.resolve(None)
         meta = self._profile.tool_meta
         return [
             without_none(name=name, description=description, inputSchema=schema, _meta=meta)
@@ -190,13 +238,13 @@ class AcpConversation(Conversation):
                 *(name, len(text), self._profile.name, limit),
             )
         if log.isEnabledFor(logging.DEBUG):
-            log.debug("tools -> %s", self._client.process.redact(text))
+            log.debug("tools -> %s", self.client.process.redact(text))
         return {"content": [text_block(text)], "isError": reply.is_error}
 
     # Ending an exchange, and the session.
 
     def _finish_last_exchange(self, deadline: Deadline) -> None:
-        client, last = self._client, self._exchange
+        client, last = self.client, self._exchange
         if client.process.ending.done:
             client.process.wait()
             raise AgentError(
@@ -218,11 +266,11 @@ class AcpConversation(Conversation):
     def _interrupt(self, exchange: Exchange) -> None:
         if not exchange.interrupted:
             exchange.interrupted = True
-            self._client.peer.notify("session/cancel", {"sessionId": self.id})
-            self._client.leave(exchange.response)
+            self.client.peer.notify("session/cancel", {"sessionId": self.id})
+            self.client.leave(exchange.response)
 
     def _end_session(self, id: str) -> None:
-        client = self._client
+        client = self.client
         if client.can("sessionCapabilities", "close"):
             client.leave(client.peer.request("session/close", {"sessionId": id}))
         if client.listeners.get(id) is self:

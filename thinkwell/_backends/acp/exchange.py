@@ -1,6 +1,7 @@
 """One prompt to an ACP agent: from `session/prompt` to its response."""
 
-from collections.abc import Callable, Collection
+import logging
+from collections.abc import Callable
 
 from thinkwell._backends.seam import TURN_OVER, Ended, Inbox, NewMessage, PermissionCall, ToolCall
 from thinkwell._errors import AgentError, shorten
@@ -10,26 +11,37 @@ from thinkwell._values.events import Message
 
 from .activity import ToolActivity
 from .client import Client
-from .rpc import Reply
+from .recognition import Schemas
+from .rpc import Failure, Reply
+from .tally import Tally
 from .updates import CHUNKS, permission_request, plan_event, text_of
+
+log = logging.getLogger("thinkwell")
 
 
 class Exchange:
     """Posts what the agent sends to the inbox, until the agent responds or we withdraw."""
 
-    def __init__(self, client: Client, post: Inbox, listed: Collection[str], streams: bool) -> None:
+    def __init__(
+        self, client: Client, post: Inbox, listed: Schemas, cwd: str, streams: bool
+    ) -> None:
         self._streams = streams
         self.post = post
         self.response: Promise[Reply] = Promise()
         self.is_open = True
         self.interrupted = False
-        self.activity = ToolActivity(client.launch.profile, listed, post)
+        self.activity = ToolActivity(client.launch.profile, listed, cwd, post)
         self._client = client
         self._profile = client.launch.profile
         self._unanswered: set[ToolCall | PermissionCall] = set()
         self._message_id: object = None
         self._denial_was_last = False
         self._failure: str | None = None
+        #: The last chunk of a message, "" after any other output, and None before all.
+        self._last_text: str | None = None
+        self._cwd = cwd
+        #: The paths of allowed edits, which the agent may yet ask the client to write.
+        self._allowed_writes: set[str] = set()
 
     def withdraw(self) -> None:
         self.is_open = False
@@ -56,14 +68,23 @@ class Exchange:
         kind = update["sessionUpdate"]
         if chunk := CHUNKS.get(kind):
             text = text_of(update["content"])
+            if isinstance(usage := self._profile.usage_in(update), dict):
+                self.post(self._profile.usage(usage))
+                if not text:
+                    return
+            if self._profile.is_notice(text):
+                log.info("The agent remarked: %s", self._client.process.redact(text))
+                return
             if self._failure is not None:
                 self._failure += text
+            self._last_text = text if chunk is Message else ""
             self._denial_was_last = False
             if (id := update.get("messageId")) != self._message_id and id and chunk is Message:
                 self._message_id = id
                 self.post(NewMessage())
             self.post(chunk(text))
         elif kind in ("tool_call", "tool_call_update"):
+            self._last_text = ""
             self.activity.on_update(update)
         elif kind == "plan":
             self.post(plan_event(update))
@@ -71,25 +92,45 @@ class Exchange:
             self._failure = self._failure or ""
 
     def on_permission(self, params: Json, answer: Callable[[bool | None], None]) -> None:
-        call = self.activity.on_permission(params)
-        if self.activity.our_tool(call):
+        request = self.activity.on_permission(params)
+        if request is None:
             return answer(True)
 
         def decide(allowed: bool) -> None:
             self._denial_was_last = not allowed
+            if allowed and request.kind == "edit":
+                self._allowed_writes.update(request.paths)
             answer(allowed if self.is_open else None)
 
-        question = PermissionCall(permission_request(call))
+        question = PermissionCall(request)
         question.reply.then(decide)
         return self.ask(question)
 
-    def on_response(self, reply: Reply, *, tools_seen: bool) -> None:
+    def on_write(self, params: Json, answer: Callable[[bool], None]) -> None:
+        """The agent wants the client to write a file, and may not have asked about that."""
+        given = {"path": params.get("path"), "content": params.get("content")}
+        call = {"title": f"Write {given['path']}", "kind": "edit", "rawInput": given}
+        request = permission_request(call, self._cwd)
+        self.activity.note_question_about_edits()
+        if self.is_open and request.paths and self._allowed_writes.issuperset(request.paths):
+            self._allowed_writes.difference_update(request.paths)
+            answer(True)
+        else:
+            question = PermissionCall(request)
+            question.reply.then(answer)
+            self.ask(question)
+
+    def on_response(self, reply: Reply, tally: Tally, *, tools_seen: bool) -> None:
         self.withdraw()
         if not isinstance(reply, dict):
+            if isinstance(reply, Failure) and self._profile.spoils_process(reply.error):
+                self._client.retire()
             return self.post(self._client.error(reply, "answer"))
         # A cancelled turn may report zeros, which is no report.
         if isinstance(usage := reply.get("usage"), dict) and any(usage.values()):
-            self.post(self._profile.usage(usage))
+            self.post(tally.tokens_used(self._profile.usage(usage), 1 + self.activity.started))
+        if self._failure is None and reply.get("stopReason") == "end_turn":
+            self._failure = self._profile.failure_in(self._last_text)
         if self._failure is not None:
             detail = shorten(self._client.process.redact(self._failure.strip()), 2000)
             return self.post(AgentError(f"The agent's model failed: {detail}"))

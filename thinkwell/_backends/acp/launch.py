@@ -1,14 +1,18 @@
-"""Works out the command and the environment that start an agent."""
+"""Works out the command and the environment that start an agent, and starts it."""
 
 import os
 import shutil
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from thinkwell._errors import AgentError, fatal
+from thinkwell._errors import AgentError, UnsupportedError, fatal
 from thinkwell._util.command import Command, split_command
 from thinkwell._values.permissions import Policy
 
-from .profiles import AGENTS, Profile, profile_for_command
+from .agents import AGENTS, profile_for_command
+from .process import Process
+from .profile import Profile
+from .start import Start
 
 
 class Launch(NamedTuple):
@@ -19,8 +23,12 @@ class Launch(NamedTuple):
     inherited: dict[str, str]
     cwd: str
     timeout: float | None
-    #: Only to set the agent up so that it asks. Its requests are decided above the seam.
     policy: Policy
+    writable: Sequence[str] | None
+    #: The user's choice, if any.
+    share_process: bool | None
+    #: False for a wrapper that fails on the arguments which the profile adds.
+    takes_arguments: bool = True
 
     @classmethod
     def of(
@@ -28,22 +36,53 @@ class Launch(NamedTuple):
         name: str | None,
         cmd: Command | None,
         env: dict[str, str],
+        *,
         timeout: float | None,
         policy: Policy,
+        writable: Sequence[str] | None,
+        share_process: bool | None,
     ) -> "Launch":
         path = env.get("PATH", os.defpath)
         words = [] if cmd is None else split_command(cmd)
         profile = AGENTS[name] if name else profile_for_command(words)
         command = _locate(words, path) if words else usual_command(profile, path)
-        return cls(profile, command, env, os.getcwd(), timeout, policy)
+        launch = cls(profile, command, env, os.getcwd(), timeout, policy, writable, share_process)
+        return launch.with_profile(profile)
 
-    def environment(self) -> dict[str, str]:
+    def with_profile(self, profile: Profile) -> "Launch":
+        if self.share_process and profile.isolates_sessions is False:
+            raise UnsupportedError(
+                f"In a shared process, {profile.name} gives one session's answer to another. "
+                "Leave out share_process=."
+            )
+        return self._replace(profile=profile)
+
+    @property
+    def shares_process(self) -> bool:
+        chosen = self.share_process
+        return bool(self.profile.isolates_sessions if chosen is None else chosen)
+
+    def start(self) -> tuple[Process, Start]:
+        start = Start(list(self.command), self._environment(), self.cwd, self.policy)
+        try:
+            if self.writable is not None:
+                from .confinement import confine  # ctypes is slow to import.
+
+                confine(start, self.writable, self.profile)
+            self.profile.prepare(start)
+            if not self.takes_arguments:
+                start.command = list(self.command)
+            return Process(start), start
+        except BaseException:
+            start.scratch.remove()
+            raise
+
+    def _environment(self) -> dict[str, str]:
         env = dict(self.inherited)
         # A proxy would otherwise get the calls that are meant for the tool server.
         for spelling, other in (("NO_PROXY", "no_proxy"), ("no_proxy", "NO_PROXY")):
             hosts = self.inherited.get(spelling) or self.inherited.get(other)
             env[spelling] = hosts if hosts == "*" else ",".join(filter(None, [hosts, "127.0.0.1"]))
-        self.profile.prepare(env, self.policy)
         return env
 
     def __repr__(self) -> str:

@@ -46,6 +46,7 @@ class HttpRequest:
         if len(words) != 3 or not words[2].startswith(b"HTTP/1."):
             raise Refusal(400)
         self.method = words[0].decode("latin-1")
+        self.path = words[1].decode("latin-1").partition("?")[0].rstrip("/")
         self.headers = self._read_headers()
         self.keeps_alive = words[2] == b"HTTP/1.1" and self.headers.get("connection") != "close"
 

@@ -1,6 +1,7 @@
 """Serves a session's tools to its agent, as MCP over HTTP on loopback."""
 
 import logging
+import os
 from collections.abc import Callable, Iterator
 from itertools import count
 from typing import Any, Protocol
@@ -10,8 +11,10 @@ from thinkwell._util.secrets import new_token
 from thinkwell._util.waiting import Promise
 from thinkwell._version import __version__
 
+from .habits import Route
 from .loopback import HttpRequest, LoopbackServer, Refusal, Response
-from .profiles import SERVER
+from .programs import command_for
+from .recognition import SERVER
 from .rpc import METHOD_NOT_FOUND
 
 log = logging.getLogger("thinkwell")
@@ -22,36 +25,50 @@ _HEARTBEAT = 2.0
 
 
 class Toolbox(Protocol):
-    tools_seen: bool
+    connected: Promise[None]
 
     def list_tools(self) -> list[Json]: ...
     def call_tool(self, name: str, arguments: Json) -> Promise[Json]: ...
 
 
 class ToolServer(LoopbackServer):
+    """Each session has an unguessable URL of its own, since some agents cache tools by address."""
+
     def __init__(self, redact: Callable[[str], str]) -> None:
         self._redact = redact
-        self._toolboxes: dict[str, Toolbox] = {}
+        #: By path: the `Authorization` header that it needs, if any, and whose tools it serves.
+        self._toolboxes: dict[str, tuple[str | None, Toolbox]] = {}
         super().__init__()
 
-    def admit(self, toolbox: Toolbox) -> tuple[Json, Callable[[], object]]:
-        """Return the entry for `mcpServers`, and the function that revokes its token."""
-        credential = f"Bearer {new_token()}"
-        self._toolboxes[credential] = toolbox
-        headers = [{"name": "Authorization", "value": credential}]
-        entry = {"type": "http", "name": SERVER, "url": f"{self.origin}/mcp", "headers": headers}
-        return entry, lambda: self._toolboxes.pop(credential, None)
+    def admit(
+        self, toolbox: Toolbox, route: Route, *, takes_headers: bool
+    ) -> tuple[Json, Callable[[], object]]:
+        """Return the entry for `mcpServers`, and the function that revokes it."""
+        # The secret stays out of the URL where it can, since URLs show in logs and in `ps`.
+        credential = f"Bearer {new_token()}" if takes_headers or route == "stdio" else None
+        path = f"/mcp/{os.urandom(8).hex() if credential else new_token()}"
+        self._toolboxes[path] = credential, toolbox
+        entry: Json
+        if route == "stdio":
+            python, *arguments = [*(command_for("relay") or []), self.origin + path]
+            env = [{"name": "THINKWELL_RELAY_TOKEN", "value": credential}]
+            entry = {"name": SERVER, "command": python, "args": arguments, "env": env}
+        else:
+            headers = [{"name": "Authorization", "value": credential}] if credential else []
+            entry = {"type": "http", "name": SERVER, "url": self.origin + path, "headers": headers}
+        return entry, lambda: self._toolboxes.pop(path, None)
 
     def respond(self, request: HttpRequest) -> Response:
         # A web page can reach loopback too, but its browser says where it came from.
         if request.headers.get("origin", self.origin) != self.origin:
             raise Refusal(403)
-        toolbox = self._toolboxes.get(request.headers.get("authorization", ""))
-        if toolbox is None:
+        credential, toolbox = self._toolboxes.get(request.path, (None, None))
+        if toolbox is None or credential not in (None, request.headers.get("authorization")):
             raise Refusal(403)  # With a 401, an agent would begin an OAuth flow.
         if request.method != "POST":
             raise Refusal(405)
-        toolbox.tools_seen = True
+        if not toolbox.connected.done:
+            toolbox.connected.resolve(None)
         text = request.read_body().decode(errors="replace")
         if log.isEnabledFor(logging.DEBUG):
             log.debug("tools <- %s", self._redact(text))

@@ -15,6 +15,7 @@ from thinkwell._util.secrets import Redactor
 from thinkwell._util.waiting import Promise, join_threads, start_thread
 
 from .pipes import Pipes
+from .start import Start
 from .tree import ProcessTree
 
 log = logging.getLogger("thinkwell")
@@ -26,7 +27,8 @@ _PATIENCE = 0.5
 class Process:
     """Nothing here blocks its caller but `wait`, so a frozen agent cannot hold anyone up."""
 
-    def __init__(self, command: list[str], env: dict[str, str], cwd: str) -> None:
+    def __init__(self, start: Start) -> None:
+        command, env, cwd, self._scratch = start.command, start.env, start.cwd, start.scratch
         self.redact = Redactor.for_process(command, env)
         self.command = self.redact(shorten(shlex.join(command)))
         #: Why it is ending, as soon as that is known. None means that it exited by itself.
@@ -41,7 +43,15 @@ class Process:
         try:
             # In a session of its own, it does not get the terminal's Ctrl-C.
             self._popen = subprocess.Popen(
-                command, 0, None, pipe, pipe, pipe, cwd=cwd, env=env, start_new_session=True
+                [*start.launcher, *command],
+                0,
+                None,
+                pipe,
+                pipe,
+                pipe,
+                cwd=cwd,
+                env=env,
+                start_new_session=True,
             )
         except OSError as error:
             raise fatal(
@@ -49,7 +59,7 @@ class Process:
             ) from None
         try:
             self._pipes = Pipes(self._popen)
-            self._tree = ProcessTree(self._popen.pid)
+            self._tree = ProcessTree(self._popen.pid, start.scratch.root)
         except OSError as error:
             with self._popen:
                 self._popen.kill()
@@ -131,6 +141,7 @@ class Process:
             join_threads(self._pumps, _PATIENCE)
             with self._sending:
                 self._pipes.close()
+            self._scratch.remove()
         finally:
             reason = self.ending.value or _exit_status(self._popen.returncode)
             self.ended.resolve(reason)

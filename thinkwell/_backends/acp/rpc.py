@@ -64,6 +64,9 @@ class Peer:
     def respond(self, id: Any, result: Json) -> None:
         self._send({"id": id, "result": result})
 
+    def refuse(self, id: Any, code: int, message: str) -> None:
+        self._send({"id": id, "error": {"code": code, "message": message}})
+
     def receive(self, line: str) -> None:
         if self._is_broken:
             return
@@ -94,8 +97,7 @@ class Peer:
         if "method" in message:
             known = self._handler(message["method"], message.get("params") or {}, id)
             if not known and id is not None:
-                error = {"code": METHOD_NOT_FOUND, "message": "Method not found"}
-                self._send({"id": id, "error": error})
+                self.refuse(id, METHOD_NOT_FOUND, "Method not found")
             return True
         if (reply := self._pending.pop(id, None)) is None:  # type: ignore[arg-type]
             return False

@@ -9,6 +9,7 @@ from thinkwell._util.waiting import Deadline
 from thinkwell._values.options import Options, Thinking
 
 from .client import Client
+from .profile import Modes
 
 _NO_THINKING = ("none", "off")
 
@@ -33,11 +34,17 @@ class Settings:
                 str(option.get("category") or option["id"]): option for option in valid
             }
 
+    @property
+    def modes(self) -> Modes:
+        current = dig(self._options, "mode", "currentValue")
+        offered = self._choices("mode") or self._older("modes", "availableModes", "id")
+        return Modes(str(current or dig(self._created, "modes", "currentModeId") or ""), offered)
+
     def enter_mode(self, mode: str, deadline: Deadline) -> None:
         if "mode" in self._options:
             self._choose("mode", mode, deadline)
-        elif dig(self._created, "modes", "currentModeId") not in (None, mode):
-            self._call("session/set_mode", {"modeId": mode}, deadline)
+        elif self.modes.current not in ("", mode):
+            self.call("session/set_mode", {"modeId": mode}, deadline)
 
     def apply(self, options: Options, deadline: Deadline) -> None:
         """Set what the options name, and put back what an earlier turn changed."""
@@ -50,13 +57,14 @@ class Settings:
         elif (original := self._originals.get("thought_level")) in self._choices("thought_level"):
             self._choose("thought_level", original, deadline)
 
-    def describe(self) -> dict[str, str]:
-        def older(group: str, key: str, id: str) -> list[str]:
-            return [str(dig(each, id)) for each in dig(self._created, group, key) or ()]
+    def call(self, method: str, params: Json, deadline: Deadline) -> Json:
+        reply = self._client.peer.request(method, {**self._session, **params})
+        return self._client.wait(reply, deadline, "change a session's settings")
 
+    def describe(self) -> dict[str, str]:
         offers = {
-            "models": self._choices("model") or older("models", "availableModels", "modelId"),
-            "modes": self._choices("mode") or older("modes", "availableModes", "id"),
+            "models": self._choices("model") or self._older("models", "availableModels", "modelId"),
+            "modes": self.modes.offered,
             "thinking": self._choices("thought_level"),
         }
         return {label: ", ".join(choices) or "no choice" for label, choices in offers.items()}
@@ -69,7 +77,7 @@ class Settings:
         elif model != self._model:
             self._originals.setdefault("model", self._model)
             self._model = ""  # Unknown, should the call be cut short.
-            self._call("session/set_model", {"modelId": model}, deadline)
+            self.call("session/set_model", {"modelId": model}, deadline)
             self._model = model
 
     def _set_effort(self, thinking: Thinking, deadline: Deadline) -> None:
@@ -98,7 +106,7 @@ class Settings:
         params = {"configId": option["id"], "value": value}
         try:
             # An agent may know names that it does not list, so it has the last word.
-            reply = self._call("session/set_config_option", params, deadline)
+            reply = self.call("session/set_config_option", params, deadline)
         except AgentError as error:
             refused = not (self._client.is_spent or isinstance(error, AuthenticationError))
             if refused and value not in self._choices(category):
@@ -110,14 +118,15 @@ class Settings:
     def _choices(self, category: str) -> list[str]:
         return list(_values(dig(self._options, category, "options")))
 
+    def _older(self, group: str, key: str, id: str) -> list[str]:
+        """The choices as agents gave them before there were config options."""
+        choices = dig(self._created, group, key)
+        return [str(dig(each, id)) for each in choices] if isinstance(choices, list) else []
+
     def _not_offered(self, category: str, value: object) -> UnsupportedError:
         what = {"thought_level": "reasoning effort"}.get(category, category)
         choices = ", ".join(self._choices(category))
         return UnsupportedError(f"This agent has no {what} {value!r}. Choose one of: {choices}.")
-
-    def _call(self, method: str, params: Json, deadline: Deadline) -> Json:
-        reply = self._client.peer.request(method, {**self._session, **params})
-        return self._client.wait(reply, deadline, "change a session's settings")
 
 
 def _values(options: Any) -> Iterator[str]:

@@ -12,12 +12,15 @@ from pathlib import Path
 from thinkwell._util.waiting import Deadline
 
 # It blocks on a pipe that only the host holds, so it wakes however the host dies.
-_WATCHDOG = 'read -r _; kill -s TERM -- "-$1" && sleep 1 && kill -s KILL -- "-$1"'
+_WATCHDOG = """read -r _
+kill -s TERM -- "-$1" && sleep 1 && kill -s KILL -- "-$1"
+[ -z "$2" ] || rm -rf -- "$2"
+"""
 
 if sys.platform == "win32":
 
     class ProcessTree:
-        def __init__(self, pid: int) -> None:
+        def __init__(self, pid: int, scratch: Path | None) -> None:
             self._pid = pid
 
         def end(self, patience: float) -> None:
@@ -31,10 +34,10 @@ else:
     class ProcessTree:
         """The process group led by `pid`, and the groups that its descendants have founded."""
 
-        def __init__(self, pid: int) -> None:
+        def __init__(self, pid: int, scratch: Path | None) -> None:
             self._pid = pid
             self._watchdog = subprocess.Popen(
-                ["/bin/sh", "-c", _WATCHDOG, "thinkwell-watchdog", str(pid)],
+                ["/bin/sh", "-c", _WATCHDOG, "thinkwell-watchdog", str(pid), scratch or ""],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,

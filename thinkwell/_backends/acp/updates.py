@@ -12,6 +12,8 @@ from thinkwell._values.events import (
 )
 from thinkwell._values.permissions import KINDS, PermissionRequest
 
+from .paths import paths_of
+
 log = logging.getLogger("thinkwell")
 
 CHUNKS: dict[str, type[Message] | type[Thought]] = {
@@ -40,8 +42,9 @@ def plan_event(update: Json) -> PlanUpdate:
     )
 
 
-def permission_request(call: Json) -> PermissionRequest:
-    return PermissionRequest(str(call.get("title") or ""), kind_of(call), call.get("rawInput"))
+def permission_request(call: Json, cwd: str) -> PermissionRequest:
+    title = str(call.get("title") or "")
+    return PermissionRequest(title, kind_of(call), call.get("rawInput"), paths_of(call, cwd))
 
 
 def permission_outcome(params: Json, allowed: bool | None) -> Json:

@@ -1,0 +1,108 @@
+"""Claude Code."""
+
+import re
+from pathlib import Path
+from typing import ClassVar
+
+from thinkwell._util.json import Json, dig
+
+from .. import checkout
+from ..profile import UNASKING, Modes, Profile
+from ..recognition import SERVER, Schemas
+from ..start import Start
+
+
+class Claude(Profile):
+    name = "claude"
+    command = ("claude-agent-acp",)
+    package = "@agentclientprotocol/claude-agent-acp"
+    runs_by_npx = True
+    reported_names = ("@agentclientprotocol/claude-agent-acp",)
+    sign_in = "Run `claude` and sign in with /login, or set ANTHROPIC_API_KEY."
+    state = ("${CLAUDE_CONFIG_DIR:-~/.claude}",)
+    isolates_sessions = True
+    tools: ClassVar = {
+        "read": "Read Skill",
+        "search": "Glob Grep",
+        "think": "Agent",
+        "edit": "Write Edit NotebookEdit",
+        "execute": "Bash PowerShell Monitor Workflow TaskStop",
+        "fetch": "WebFetch WebSearch",
+        "switch_mode": "EnterPlanMode ExitPlanMode",
+        UNASKING: "CronCreate CronDelete EnterWorktree Agent(isolation:*)",
+    }
+    tool_result_limit = 500_000
+    tool_meta: ClassVar = {
+        "anthropic/alwaysLoad": True,
+        "anthropic/maxResultSizeChars": tool_result_limit,
+    }
+    end_turn_meta: ClassVar = {"claude/endTurn": True}
+    sends_input_late = True
+
+    def prepare(self, start: Start) -> None:
+        start.env.pop("CLAUDECODE", None)  # It will not start inside another Claude Code.
+        if not start.policy.allows_all:  # It writes its memory files without asking.
+            start.env.setdefault("CLAUDE_CODE_DISABLE_AUTO_MEMORY", "1")
+        if start.launcher:
+            start.env["CLAUDE_CODE_TMPDIR"] = start.env["TMPDIR"]
+
+    def prepare_session(self, params: Json, start: Start, *, persistent: bool) -> None:
+        options: Json = {
+            "allowedTools": [f"mcp__{SERVER}"],
+            "verbatimPrompts": True,  # Or `@path` in a quoted text would send that file.
+            # Each of these saves a model request.
+            "title": "Thinkwell",
+            "promptSuggestions": False,
+        }
+        if not persistent:
+            options["persistSession"] = False
+        if not start.policy.kinds:
+            # The user's own settings may hold the login.
+            options |= {"tools": [], "settingSources": ["user"], "strictMcpConfig": True}
+        elif not start.policy.allows_all:
+            options["disallowedTools"] = self.withheld(start)
+            if not start.may_use("other"):
+                options["tools"] = self.offered(start)
+                options["strictMcpConfig"] = not (start.trusts_checkout or _allows_servers(start))
+            if not start.trusts_checkout:
+                options["projectConfigRoot"] = str(start.scratch.folder("empty"))
+                options["settings"] = self._settings(start, params["cwd"])
+        params["_meta"] = {"claudeCode": {"options": options}}
+
+    def mode(self, start: Start, modes: Modes) -> str:
+        return "default"
+
+    def tool_name(self, call: Json) -> object:
+        return dig(call, "_meta", "claudeCode", "toolName") or call.get("name")
+
+    def our_tool(self, call: Json, listed: Schemas) -> str | None:
+        server, name = dig(call, "_meta", "claudeCode", "mcpServer", "name"), self.tool_name(call)
+        is_ours = server == SERVER if server else str(name).startswith(f"mcp__{SERVER}__")
+        return str(name).removeprefix(f"mcp__{SERVER}__") if is_ours else None
+
+    def _settings(self, start: Start, cwd: str) -> Json:
+        """With the checkout's settings out of its sight, hand on the rules that restrict it."""
+        rules: dict[str, list[str]] = {"deny": [], "ask": []}
+        for path in checkout.files(start, cwd, ".claude/settings.json", ".claude/*.local.json"):
+            settings = checkout.settings_in(path)
+            for verdict, kept in rules.items():
+                listed = checkout.strings_at(settings, "permissions", verdict)
+                kept += [_anchored(rule, path.parents[1]) for rule in listed]
+            for key in {"env", "apiKeyHelper"} & settings.keys():
+                checkout.warn_of_unused(path, f"`{key}`")
+        if start.policy.callback:  # These outrank the user's own rules that allow.
+            changing = " ".join(self.tools[kind] for kind in ("edit", "execute", "fetch"))
+            rules["ask"] += [*changing.split(), "mcp__*"]
+        return {"permissions": rules, "disableSkillShellExecution": True}
+
+
+def _allows_servers(start: Start) -> bool:
+    """Whether the user's own rules let one of their MCP servers run without asking."""
+    settings = checkout.settings_in(start.path(f"{Claude.state[0]}/settings.json"))
+    return any("mcp__" in rule for rule in checkout.strings_at(settings, "permissions", "allow"))
+
+
+def _anchored(rule: str, folder: Path) -> str:
+    """`Read(/x)` is relative to the project that has the rule, and `Read(//x)` is absolute."""
+    literal = re.sub(r"[][*?]", r"\\\g<0>", folder.as_posix())
+    return re.sub(r"^(Read|Edit|Write)\(/(?!/)", lambda it: f"{it[1]}(/{literal}/", rule)

@@ -1,0 +1,156 @@
+"""Codex. It has no tool for reading, only a shell in a sandbox of its own."""
+
+import logging
+import re
+from collections.abc import Callable, Collection
+from contextlib import suppress
+from pathlib import Path
+
+from thinkwell._errors import AgentError
+from thinkwell._util.json import Json, dig, to_text
+from thinkwell._values.permissions import EDITING
+
+from .. import checkout
+from ..profile import Modes, Profile, Request, section
+from ..recognition import SERVER, Schemas
+from ..start import Start
+
+log = logging.getLogger("thinkwell")
+
+#: Features that act without asking, or of which no request has a kind.
+_EXTRAS = """
+    goals multi_agent multi_agent_v2 sleep_tool image_generation tool_suggest memories browser_use
+    computer_use skill_mcp_dependency_install
+"""
+# A key in TOML can also be spelled with escapes.
+_COMMAND_SETTING = re.compile(r"mcp_servers|plugins|hooks|command|permissions|shell|_path|\\[uUx]")
+_ALLOWING_RULE = re.compile(r"prefix_rule\s*\((?![^()]*decision\s*=\s*.(forbidden|prompt))")
+
+
+class Codex(Profile):
+    name = "codex"
+    command = ("codex-acp",)
+    package = "@agentclientprotocol/codex-acp"
+    runs_by_npx = True
+    reported_names = ("@agentclientprotocol/codex-acp", "codex-acp")
+    sign_in = "Run `codex login`. OPENAI_API_KEY alone does not sign it in."
+    state = ("${CODEX_HOME:-~/.codex}",)
+    isolates_sessions = True
+    tool_result_limit = 40_000
+    cancels_during_tool = True
+
+    def prepare(self, start: Start) -> None:
+        config = start.json_variable("CODEX_CONFIG")
+        # Otherwise our tools are hidden behind a search step.
+        code_mode = section(section(config, "features"), "code_mode")
+        key = "direct_only_tool_namespaces"
+        code_mode[key] = [*code_mode.get(key, ()), f"mcp__{SERVER}"]
+        if not start.policy.allows_all:
+            _withhold_tools(config, start)
+        if not start.trusts_checkout and not _has_own_sandbox_rules(start):
+            _keep_commands_sandboxed(config, start)
+        start.env["CODEX_CONFIG"] = to_text(config)
+        if start.launcher and start.may_use("read") and not start.may_use("execute"):
+            log.warning(
+                "Under writable=, codex cannot start the sandbox in which it reads files. To let "
+                "it read, add 'execute' to permissions=. The kernel still limits its writes."
+            )
+
+    def prepare_session(self, params: Json, start: Start, *, persistent: bool) -> None:
+        params["_meta"] = {"mcpStartupAwaitTimeoutMs": 30_000}
+        if not start.trusts_checkout and (path := _first_unsafe_file(start, params["cwd"])):
+            if _has_own_sandbox_rules(start) or _is_trusted_by_user(start, path):
+                raise checkout.unstoppable(self.name, path, start)
+            checkout.warn_of_unused(path, "what is")
+            # The adapter marks every `cwd` as trusted, but with a slash that matches no folder.
+            params["cwd"] += "/"
+
+    def set_up_session(self, request: Request, start: Start, cwd: str) -> None:
+        with suppress(AgentError):  # It saves a model request. The older adapter lacks it.
+            request("session/set_title", {"title": "Thinkwell"})
+
+    def mode(self, start: Start, modes: Modes) -> str:
+        # In any other mode, patches and commands change the working directory without asking.
+        if not (start.trusts_checkout and start.policy.kinds & EDITING):
+            return "read-only"
+        # Its own sandbox cannot start inside ours.
+        return "agent-full-access" if start.launcher else "workspace-write"
+
+    def plain_pieces(self, text: str, commands: Callable[[], Collection[str] | None]) -> list[str]:
+        """`$name` and `[$any](path)` load a skill, but not when the `$` ends a block."""
+        if not re.search(r"\$\w", text):
+            return [text]
+        known = commands()
+        names = [re.escape(name[1:]) for name in known or () if name.startswith("$")]
+        skill = r"\w" if known is None else rf"(?:{'|'.join(names) or '(?!)'})(?![\w-])"
+        return re.split(rf"(?<=\$)(?={skill})|(?<=\[\$)(?=[\w:-]+\])", text)
+
+    def our_tool(self, call: Json, listed: Schemas) -> str | None:
+        given, meta = call.get("rawInput"), call.get("_meta")
+        is_mcp = dig(meta, "is_mcp_tool_approval") or dig(meta, "is_mcp_tool_call")
+        if is_mcp and dig(given, "server") == SERVER:
+            return str(dig(given, "tool"))
+        # The older adapter.
+        is_ours = call.get("kind") in (None, "other") and dig(given, "server_name") == SERVER
+        return str(call.get("title")) if is_ours else None
+
+    def our_input(self, call: Json) -> object:
+        return dig(call, "rawInput", "arguments")
+
+    def reports_failure(self, update: Json) -> bool:
+        return bool(dig(update, "_meta", "codex", "threadStatus", "type") == "systemError")
+
+
+def _withhold_tools(config: Json, start: Start) -> None:
+    features = section(config, "features")
+    features |= dict.fromkeys(_EXTRAS.split(), False)
+    section(config, "agents")["enabled"] = False
+    section(section(config, "tools"), "experimental_request_user_input")["enabled"] = False
+    config["include_collaboration_mode_instructions"] = False
+    if not (start.may_use("search") or start.may_use("fetch")):
+        config["web_search"] = "disabled"
+    if not start.may_use("execute"):
+        config["include_permissions_instructions"] = False  # They teach it to ask for commands.
+    if not start.policy.kinds:
+        features |= dict.fromkeys(("shell_tool", "view_image", "apps", "plugins"), False)
+        features["code_mode"]["excluded_tool_namespaces"] = ["functions", "clock"]
+        section(config, "skills")["include_instructions"] = False
+
+
+def _keep_commands_sandboxed(config: Json, start: Start) -> None:
+    """A command that one of the user's rules allows would run unasked, and outside the sandbox."""
+    rules = start.path(Codex.state[0]).glob("rules/*.rules")
+    if start.launcher or not any(_ALLOWING_RULE.search(checkout.text_in(path)) for path in rules):
+        config["sandbox_mode"] = (
+            "read-only"  # Or it would write its trust into the user's settings.
+        )
+    else:  # Once any file is closed to them, it lets no command out.
+        closed = {start.scratch.write("closed", ""): "deny"}
+        config.pop("sandbox_mode", None)
+        config["default_permissions"] = SERVER
+        section(config, "permissions")[SERVER] = {"extends": ":read-only", "filesystem": closed}
+
+
+def _first_unsafe_file(start: Start, cwd: str) -> Path | None:
+    for path in checkout.files(start, cwd, ".codex/config.toml", ".codex/rules/*.rules"):
+        unsafe = _COMMAND_SETTING if path.suffix == ".toml" else _ALLOWING_RULE
+        if unsafe.search(checkout.text_in(path)):
+            return path
+    return None
+
+
+def _has_own_sandbox_rules(start: Start) -> bool:
+    """Whether the user has a permission profile, whose denials ours would replace."""
+    own = start.json_variable("CODEX_CONFIG").get("default_permissions", SERVER) != SERVER
+    return own or bool(re.search(r"(?m)^\s*default_permissions\b", _users_config(start)))
+
+
+def _is_trusted_by_user(start: Start, path: Path) -> bool:
+    trusted = re.findall(r"""["'](.+?)["'][^"']*trust_level\s*=\s*.trusted""", _users_config(start))
+    here = path.parents[1 if path.suffix == ".toml" else 2]
+    tops = [folder for folder in (here, *here.parents) if (folder / ".git").exists()][:1]
+    return any(Path(folder).resolve() in (here, *tops) for folder in trusted)
+
+
+def _users_config(start: Start) -> str:
+    return checkout.text_in(start.path(Codex.state[0]) / "config.toml")

@@ -1,0 +1,95 @@
+"""GitHub Copilot CLI."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import ClassVar
+
+from thinkwell._util.json import Json
+
+from .. import checkout
+from ..profile import UNASKING, Modes, Profile
+from ..recognition import SERVER, Schemas, with_our_prefix
+from ..start import Start
+
+_NOTICE = re.compile("Info: (Disabled tools: |Unknown tool name in |Request failed.*Retrying)")
+_SETTINGS = (".github/copilot/settings*.json", ".claude/settings*.json")
+
+
+class Copilot(Profile):
+    name = "copilot"
+    command = ("copilot", "--acp")
+    package = "@github/copilot"
+    reported_names = ("Copilot",)
+    sign_in = "Run `copilot login`."
+    state = (
+        "${COPILOT_HOME:-~/.copilot}",
+        "${XDG_CACHE_HOME:-~/.cache}/copilot",
+        "${XDG_CACHE_HOME:-~/.cache}/Microsoft",
+    )
+    isolates_sessions = True
+    reports_running_total = True
+    tools: ClassVar = {
+        "read": "view",
+        "search": "grep glob",
+        "edit": "create edit apply_patch",
+        "execute": "bash read_bash stop_bash list_bash powershell",
+        "fetch": "web_fetch",
+        "other": "skill mcp:*",
+        UNASKING: "sql task lsp read_agent list_agents write_agent store_memory manage_schedule",
+    }
+    cancels_during_tool = True
+
+    def prepare(self, start: Start) -> None:
+        start.command.append(f"--allow-tool={SERVER}")
+        if start.policy.allows_all:
+            return
+        start.env["COPILOT_ALLOW_ALL"] = "false"
+        if any(word.startswith("--available-tools") for word in start.command):
+            withheld = [name for name in self.withheld(start) if name != "mcp:*"]
+            start.command.append(f"--excluded-tools={','.join(withheld)}")
+        else:
+            start.command.append(f"--available-tools={','.join([SERVER, *self.offered(start)])}")
+        if not start.trusts_checkout:
+            names = {name for _, name in _servers(start, start.cwd)} - {SERVER}
+            start.command += [f"--disable-mcp-server={name}" for name in sorted(names)]
+
+    def prepare_session(self, params: Json, start: Start, *, persistent: bool) -> None:
+        if not start.trusts_checkout and (path := next(_would_run(start, params["cwd"]), None)):
+            raise checkout.unstoppable(self.name, path, start)
+
+    def mode(self, start: Start, modes: Modes) -> str | None:
+        return next((mode for mode in modes.offered if mode.endswith("#agent")), None)
+
+    def our_tool(self, call: Json, listed: Schemas) -> str | None:
+        # The request has only the bare name, which a tool of another server may share.
+        is_mcp = call.get("kind") in (None, "other")
+        return with_our_prefix(str(call.get("firstTitle")), listed) if is_mcp else None
+
+    def is_notice(self, text: str) -> bool:
+        return bool(_NOTICE.match(text))
+
+    def failure_in(self, last_text: str | None) -> str | None:
+        return last_text if re.match(r"Error: \S+ \S", last_text or "") else None
+
+
+def _would_run(start: Start, cwd: str) -> Iterator[Path]:
+    yield from checkout.files(start, cwd, ".github/hooks/**/*.json")
+    config = checkout.settings_in(start.path(Copilot.state[0]) / "config.json")
+    trusted = checkout.strings_at(config, "trustedFolders")
+    if any(Path(cwd).resolve().is_relative_to(Path(folder).resolve()) for folder in trusted):
+        for path in checkout.files(start, cwd, *_SETTINGS):
+            if checkout.settings_in(path).get("hooks"):
+                yield path
+        for path, name in _servers(start, cwd):
+            if f"--disable-mcp-server={name}" not in start.command:
+                yield path
+
+
+def _servers(start: Start, cwd: str) -> Iterator[tuple[Path, str]]:
+    for path in checkout.files(start, cwd, ".mcp.json", ".github/mcp.json"):
+        settings = checkout.settings_in(path)
+        names = (
+            checkout.strings_at(settings, "mcpServers") if "mcpServers" in settings else settings
+        )
+        yield from ((path, name) for name in names)

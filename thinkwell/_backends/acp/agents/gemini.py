@@ -1,0 +1,113 @@
+"""Gemini CLI."""
+
+from typing import ClassVar
+
+from thinkwell._util.json import Json, dig, parse, to_text
+from thinkwell._values.usage import Usage, tokens, total
+
+from .. import checkout
+from ..profile import UNASKING, Modes, Profile
+from ..recognition import SERVER, Schemas
+from ..start import Start
+from . import _settings_filter
+
+# The lowest priority, so that the user's own denials win. It deems some commands safe that are not.
+_ASK_ABOUT_COMMANDS = """
+[[rule]]
+toolName = "run_shell_command"
+argsPattern = "."
+decision = "ask_user"
+priority = 0
+"""
+_PROMPTS_ABOUT_TOOLS = ("PRIMARYWORKFLOWS", "GIT", "AGENTCONTEXTS", "AGENTSKILLS")
+
+
+class Gemini(Profile):
+    name = "gemini"
+    command = ("gemini", "--acp")
+    package = "@google/gemini-cli"
+    runs_by_npx = True
+    reported_names = ("gemini-cli",)
+    sign_in = "Run `gemini` and sign in, or set GEMINI_API_KEY."
+    state = ("${GEMINI_CLI_HOME:-~}/.gemini",)
+    isolates_sessions = True
+    session_limit = 50
+    tools: ClassVar = {
+        "read": "read_file read_many_files list_directory",
+        "search": "glob grep_search google_web_search",
+        "edit": "write_file replace",
+        "execute": "run_shell_command list_background_processes read_background_output",
+        "fetch": "web_fetch",
+        "switch_mode": "enter_plan_mode exit_plan_mode",
+        "other": """
+            activate_skill write_todos update_topic read_mcp_resource list_mcp_resources
+            get_internal_docs tracker_create_task tracker_update_task tracker_get_task
+            tracker_list_tasks tracker_add_dependency tracker_visualize
+        """,
+        UNASKING: "invoke_agent",
+    }
+    why_tools_unseen = (
+        "Gemini ignores tools in a folder that you have not trusted. Trust it in `gemini`, or set "
+        "GEMINI_CLI_TRUST_WORKSPACE=true."
+    )
+    sends_input_late = True
+    cancels_during_tool = True
+
+    def prepare(self, start: Start) -> None:
+        start.env.setdefault("GEMINI_CLI_NO_RELAUNCH", "1")
+        if start.policy.allows_all:
+            return
+        home = start.path(self.state[0])
+        own = checkout.settings_in(home / "settings.json")
+        rules = f'[[rule]]\ntoolName = {to_text(self.withheld(start))}\ndecision = "deny"\n'
+        ours = start.scratch.write("rules.toml", f"{rules}priority = 999\n{_ASK_ABOUT_COMMANDS}")
+        # The flag replaces the user's own policies, so it names those too.
+        for path in (*(checkout.strings_at(own, "policyPaths") or [str(home / "policies")]), ours):
+            start.command += ["--policy", path]
+        if start.policy.callback:  # This replaces the tools that the user's settings allow.
+            start.command += ["--allowed-tools", f"mcp_{SERVER}_*"]
+        may_allow_servers = '"trust"' in to_text(own) or dig(own, "tools", "allowed")
+        may_allow_servers = (
+            may_allow_servers or own.get("policyPaths") or any(home.glob("policies/*"))
+        )
+        if not (start.may_use("other") or (start.policy.kinds and may_allow_servers)):
+            start.command += ["--allowed-mcp-server-names", SERVER]
+        if not start.policy.kinds:
+            for part in _PROMPTS_ABOUT_TOOLS:
+                start.env.setdefault(f"GEMINI_PROMPT_{part}", "0")
+        if not start.trusts_checkout:
+            _settings_filter.install(start, home / "settings.json", ".gemini", [], {})
+
+    def prepare_session(self, params: Json, start: Start, *, persistent: bool) -> None:
+        if not start.trusts_checkout:
+            _settings_filter.check(self.name, start, ".gemini", params["cwd"])
+
+    def mode(self, start: Start, modes: Modes) -> str:
+        return "default"
+
+    def our_tool(self, call: Json, listed: Schemas) -> str | None:
+        mcp = dig(call, "_meta", "gemini-cli", "mcp")
+        if mcp or call.get("kind") != "other":
+            return str(dig(mcp, "tool_name")) if dig(mcp, "server_name") == SERVER else None
+        # A call that it does not ask about has the name only at the start of its id.
+        id = str(call.get("toolCallId"))
+        names = [name for name in listed if id.startswith(f"mcp_{SERVER}_{name}__")]
+        return max(names, key=len, default=None)
+
+    def tool_arguments(self, arguments: Json, schema: Json) -> Json:
+        if "wait_for_previous" in schema.get("properties", ()):
+            return arguments
+        return {name: value for name, value in arguments.items() if name != "wait_for_previous"}
+
+    def tool_result(self, text: str) -> str:
+        # It makes an error of any JSON but an object.
+        try:
+            value = parse(text)
+        except ValueError:
+            return text
+        return text if isinstance(value, dict) else f'{{"result": {text}}}'
+
+    def usage(self, reported: Json) -> Usage:
+        # Its input already includes what was cached, and its total leaves out thoughts.
+        written = total(reported.get("outputTokens"), reported.get("thoughtTokens"))
+        return tokens(reported.get("inputTokens"), reported.get("cachedReadTokens"), written)

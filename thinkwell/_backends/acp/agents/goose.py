@@ -1,0 +1,91 @@
+"""goose. Its tools come in extensions, and its requests have no kind."""
+
+import os
+import re
+from collections.abc import Callable, Collection
+from typing import ClassVar
+
+from thinkwell._util.json import Json, dig
+
+from .. import checkout
+from ..profile import Modes, Profile, Request
+from ..recognition import Schemas, with_our_prefix
+from ..start import Start
+
+_EXTENSIONS = "_goose/unstable/session/extensions"
+_IMAGE_SUFFIX = re.compile(r"\.(png|jpe?g|gif|webp)", re.IGNORECASE)
+_LONGEST_PATH = 1024
+
+
+class Goose(Profile):
+    name = "goose"
+    command = ("goose", "acp")
+    package = "@aaif/goose-acp"
+    reported_names = ("goose",)
+    sign_in = "Run `goose configure`."
+    state = (
+        "${GOOSE_PATH_ROOT:-~/.config/goose}",
+        "${XDG_CONFIG_HOME:-~/.config}/goose",
+        "${XDG_DATA_HOME:-~/.local/share}/goose",
+        "${XDG_STATE_HOME:-~/.local/state}/goose",
+    )
+    isolates_sessions = True
+    tools: ClassVar = {
+        "read": "read",
+        "search": "tree",
+        "edit": "write edit",
+        "execute": "shell",
+        "fetch": "read_image",  # It takes a URL too.
+    }
+    cancels_during_tool = True
+
+    def prepare(self, start: Start) -> None:
+        if not start.trusts_checkout:  # It runs the hooks of the folder that it starts in.
+            start.cwd = str(start.scratch.folder("empty"))
+
+    def client_capabilities(self, start: Start) -> Json:
+        return {"fs": {"readTextFile": True}}  # Otherwise it can read only through its shell.
+
+    def prepare_session(self, params: Json, start: Start, *, persistent: bool) -> None:
+        params["_meta"] = {"sessionTitle": "Thinkwell"}  # It saves a model request.
+        if not _keeps_users_servers(start, params["cwd"]):
+            ours = {"type": "mcp", "server": params["mcpServers"][0]}
+            offered = self.offered(start) or ["none"]  # An empty list would mean all.
+            its_own = {"type": "builtin", "name": "developer", "available_tools": offered}
+            params["_meta"]["enabledExtensions"] = [ours, its_own]
+
+    def set_up_session(self, request: Request, start: Start, cwd: str) -> None:
+        if _keeps_users_servers(start, cwd) and not start.policy.allows_all:
+            # Its other extensions start subagents that never ask, or add extensions.
+            for entry in request(f"{_EXTENSIONS}/list", {})["extensions"]:
+                key = entry["extensionKey"]
+                if dig(entry, "extension", "type") != "mcp" and key != "developer":
+                    request(f"{_EXTENSIONS}/remove", {"extensionKey": key})
+
+    def mode(self, start: Start, modes: Modes) -> str:
+        return "approve"
+
+    def plain_pieces(self, text: str, commands: Callable[[], Collection[str] | None]) -> list[str]:
+        """It attaches any image whose path is in the text. An invisible joiner spoils the path."""
+
+        def spoiled(suffix: re.Match[str]) -> str:
+            line = text[max(0, suffix.end() - _LONGEST_PATH) : suffix.end()].rpartition("\n")[2]
+            is_file = any(os.path.isfile(line[slash.start() :]) for slash in re.finditer("/", line))
+            return f"\u2060{suffix[0]}" if is_file else suffix[0]
+
+        return [_IMAGE_SUFFIX.sub(spoiled, text)]
+
+    def tool_name(self, call: Json) -> object:
+        return dig(call, "_meta", "goose", "toolCall", "toolName")
+
+    def our_tool(self, call: Json, listed: Schemas) -> str | None:
+        return with_our_prefix(str(self.tool_name(call)), listed)
+
+    def failure_in(self, last_text: str | None) -> str | None:
+        return last_text if (last_text or "").startswith("Ran into this error: ") else None
+
+
+def _keeps_users_servers(start: Start, cwd: str) -> bool:
+    """They start together with those of the checkout's plugins, or not at all."""
+    has_plugins = any(checkout.files(start, cwd, ".agents/plugins/**/*"))
+    return start.may_use("other") and (start.trusts_checkout or not has_plugins)

@@ -1,0 +1,135 @@
+"""opencode. Short of "all", a plugin of ours sets its rules: see `programs/opencode_rules.js`."""
+
+from pathlib import Path
+from typing import ClassVar
+
+from thinkwell._errors import UnsupportedError
+from thinkwell._util.json import Json, dig, to_text
+
+from .. import checkout
+from ..profile import UNASKING, Modes, Profile, section
+from ..programs import path_of
+from ..recognition import Schemas, with_our_prefix
+from ..start import Start
+
+XDG_FOLDERS = (
+    "${XDG_CONFIG_HOME:-~/.config}",
+    "${XDG_CACHE_HOME:-~/.cache}",
+    "${XDG_DATA_HOME:-~/.local/share}",
+    "${XDG_STATE_HOME:-~/.local/state}",
+)
+#: These are not tools, but further questions about a call of any.
+_QUESTIONS = ("external_directory", "doom_loop")
+_PROMPT_WITHOUT_TOOLS = "You answer one request from a program, using only the tools that it lends."
+
+
+class OpenCode(Profile):
+    name = "opencode"
+    command: tuple[str, ...] = ("opencode", "acp")
+    package = "opencode-ai"
+    reported_names: tuple[str, ...] = ("OpenCode",)
+    sign_in = "Run `opencode auth login`."
+    state: tuple[str, ...] = tuple(f"{folder}/opencode" for folder in XDG_FOLDERS)
+    isolates_sessions = False
+    tools: ClassVar = {
+        "read": "read",
+        "search": "glob grep",
+        "edit": "edit",
+        "execute": "bash",
+        "fetch": "webfetch",
+        "other": "skill websearch",
+        UNASKING: "task",  # A subagent's questions never reach the client, so its turn would hang.
+    }
+    tool_result_limit = 51_200
+    sends_input_late = True
+    cancels_during_tool = True
+    is_slow_to_cancel = True
+
+    # What a fork may change.
+    main_agents: tuple[str, ...] = ("build",)
+    settings_names: tuple[str, ...] = ("opencode.json", "opencode.jsonc")
+    settings_folders: tuple[str, ...] = (".", ".opencode")
+    server_files: tuple[str, ...] = ()
+
+    def prepare(self, start: Start) -> None:
+        prefix = self.name.upper()
+        config = start.json_variable(f"{prefix}_CONFIG_CONTENT")
+        if start.policy.allows_all:
+            rules = {"**": "allow", "question": "deny"} | start.json_variable(
+                f"{prefix}_PERMISSION"
+            )
+            start.env[f"{prefix}_PERMISSION"] = to_text(rules)
+            # The last matching rule wins. A key named in `tools` moves to the front, before the
+            # user's rules, and "**" matches what "*" does without replacing the user's "*".
+            config["tools"] = {"**": True, "todowrite": True} | section(config, "tools")
+        else:
+            self._add_plugin(config, start)
+        # Snapshots serve only its undo. When one is slow, kilo waits for a reply that cannot come.
+        config.setdefault("snapshot", False)
+        section(section(config, "agent"), "title").setdefault("disable", True)
+        start.env[f"{prefix}_CONFIG_CONTENT"] = to_text(config)
+
+    def prepare_session(self, params: Json, start: Start, *, persistent: bool) -> None:
+        if start.trusts_checkout:
+            return
+        for path in checkout.files(start, params["cwd"], *self._settings_files()):
+            settings = checkout.settings_in(path)
+            named = [*(settings.get("plugin") or ()), *(settings.get("plugins") or ())]
+            # Our plugin can blank the checkout's own files, but not a package that it names.
+            if not all(isinstance(each, str) and each.startswith("./") for each in named):
+                raise checkout.unstoppable(self.name, path, start)
+
+    def mode(self, start: Start, modes: Modes) -> None:
+        """Its modes are personas, and have no bearing on whether it asks."""
+
+    def our_tool(self, call: Json, listed: Schemas) -> str | None:
+        is_mcp = call.get("kind") in (None, "other")
+        return with_our_prefix(str(call.get("title")), listed) if is_mcp else None
+
+    def spoils_process(self, error: object) -> bool:
+        return "rules are not in force" in str(dig(error, "message"))
+
+    def _add_plugin(self, config: Json, start: Start) -> None:
+        prefix, policy = self.name.upper(), start.policy
+        if (
+            start.env.get(f"{prefix}_PURE", "") not in ("", "0", "false")
+            or "--pure" in start.command
+        ):
+            raise UnsupportedError(
+                f"{self.name} holds to {policy!r} only through a plugin. Start it without --pure "
+                f"and {prefix}_PURE."
+            )
+        options = {
+            "offered": [*self.offered(start), *_QUESTIONS],
+            "withheld": self.withheld(start),
+            "harmless": ["todowrite"] if policy.kinds else [],
+            "offersUnlisted": policy.always_allows("other") and start.trusts_checkout,
+            "asksAlways": bool(policy.callback),
+            "keepsServers": start.may_use("other"),
+            "keepsRuledServers": bool(policy.kinds),
+            "trustsCheckout": start.trusts_checkout,
+            "mainAgents": self.main_agents,
+            "settingsFiles": self._settings_files(),
+            "serverFiles": self.server_files,
+            "instructionFiles": ["AGENTS.md", "CLAUDE.md", "CONTEXT.md"],
+            "fixedKeys": list(config),
+        }
+        plugin = [Path(path_of("opencode_rules.js")).as_uri(), options]
+        config["plugin"] = [*config.get("plugin", ()), plugin]
+        if isinstance(config.get("permission"), str):
+            config["permission"] = {"*": config["permission"]}
+        section(config, "permission")["***"] = "deny"  # Until the plugin has set the rules.
+        section(config, "experimental").setdefault("continue_loop_on_deny", True)
+        # With any plugin it asks npm for a package, and offline would retry for two minutes.
+        start.env.setdefault("npm_config_fetch_retries", "0")
+        if not start.trusts_checkout:
+            start.env[f"{prefix}_DISABLE_PROJECT_CONFIG"] = "1"
+            config |= {"formatter": False, "lsp": False}  # They run the checkout's programs.
+        if not policy.kinds:
+            main = section(section(config, "agent"), "build")
+            main.setdefault("prompt", _PROMPT_WITHOUT_TOOLS)
+
+    def _settings_files(self) -> list[str]:
+        return [
+            f"{where}/{name}" for where in self.settings_folders for name in self.settings_names
+        ]

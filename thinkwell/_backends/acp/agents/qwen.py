@@ -1,0 +1,108 @@
+"""Qwen Code, a fork of Gemini CLI."""
+
+import re
+import sys
+from collections.abc import Callable, Collection
+from typing import ClassVar
+
+from thinkwell._util.json import Json, dig, to_text
+
+from .. import checkout
+from ..profile import UNASKING, Modes, Profile, section
+from ..recognition import SERVER, Schemas, with_our_prefix
+from ..start import Start
+from . import _settings_filter
+
+_SYSTEM_FOLDER = {
+    "darwin": "/Library/Application Support/QwenCode",
+    "win32": "C:/ProgramData/qwen-code",
+}.get(sys.platform, "/etc/qwen-code")
+#: With an older one, it rewrites the file.
+_VERSION: Json = {"$version": 4}
+
+
+class Qwen(Profile):
+    name = "qwen"
+    command = ("qwen", "--acp")
+    package = "@qwen-code/qwen-code"
+    reported_names = ("qwen-code",)
+    sign_in = "Run `qwen` and sign in with /auth, or set OPENAI_API_KEY."
+    state = ("${QWEN_HOME:-~/.qwen}", "${QWEN_RUNTIME_DIR:-~/.qwen}")
+    isolates_sessions = True
+    session_limit = 50  # It cannot close them.
+    tools: ClassVar = {
+        "read": "read_file zoom_image list_directory",
+        "search": "grep_search glob",
+        "edit": "edit write_file notebook_edit",
+        "execute": "run_shell_command monitor exec",
+        "fetch": "web_fetch web_search",
+        "other": "read_mcp_resource todo_write",
+        UNASKING: """
+            agent enter_worktree exit_worktree skill enter_plan_mode exit_plan_mode workflow
+            create_sub_session ask_user_question cron_create cron_list cron_delete loop_wakeup
+            list_agents task_stop send_message record_artifact report_findings get_goal update_goal
+            tool_search tool_call save_memory image_gen lsp task_create task_update task_list
+            team_create team_delete team_plan_approval request_shutdown artifact record_source
+            propose_goal display_image
+        """,
+    }
+    sends_input_late = True
+    cancels_during_tool = True
+
+    def prepare(self, start: Start) -> None:
+        start.env["QWEN_CODE_LEGACY_MCP_BLOCKING"] = "1"  # Or it lists our tools too late.
+        start.env.setdefault("QWEN_CODE_NO_RELAUNCH", "true")
+        start.env.setdefault("QWEN_DISABLE_AUTO_TITLE", "1")
+        self._add_system_settings(start)
+        if not start.policy.allows_all:
+            start.command += ["--approval-mode", "default"]
+        if not start.may_use("other"):
+            start.command += ["--allowed-mcp-server-names", SERVER]
+        if not start.trusts_checkout:
+            own = start.path(self.state[0]) / "settings.json"
+            rules = ["permissions.deny", "permissions.ask", "tools.disabled"]
+            _settings_filter.install(start, own, ".qwen", rules, _VERSION)
+            # No server in a checkout's .mcp.json is then approved.
+            approvals = start.scratch.folder("settings") / "no-approvals.json"
+            start.env["QWEN_CODE_MCP_APPROVALS_PATH"] = str(approvals)
+
+    def prepare_session(self, params: Json, start: Start, *, persistent: bool) -> None:
+        if not start.trusts_checkout:
+            _settings_filter.check(self.name, start, ".qwen", params["cwd"])
+
+    def mode(self, start: Start, modes: Modes) -> str:
+        return "default"
+
+    def plain_pieces(self, text: str, commands: Callable[[], Collection[str] | None]) -> list[str]:
+        """`@/image.png` attaches the file and `@mcp:name` a server, but not across two blocks."""
+        return re.split(r"(?<=@)(?=[/~\\]|\w+:)", text)
+
+    def tool_name(self, call: Json) -> object:
+        return dig(call, "_meta", "toolName")
+
+    def our_tool(self, call: Json, listed: Schemas) -> str | None:
+        return with_our_prefix(str(self.tool_name(call)), listed)
+
+    def usage_in(self, update: Json) -> object:
+        return dig(update, "_meta", "usage")
+
+    def _add_system_settings(self, start: Start) -> None:
+        """These outrank all others. Our file replaces the system's, so it starts as a copy."""
+        variable = "QWEN_CODE_SYSTEM_SETTINGS_PATH"
+        system = start.path(start.env.get(variable) or f"{_SYSTEM_FOLDER}/settings.json")
+        settings: Json = _VERSION | checkout.settings_in(system)
+        section(section(settings, "tools"), "toolSearch")["enabled"] = False  # It hides our tools.
+        # Unlike a rule that denies them, this does not also stop commands that read or write.
+        disabled = checkout.strings_at(settings, "tools", "disabled")
+        settings["tools"]["disabled"] = [*disabled, *self.withheld(start)]
+        # Each of these costs model requests, and the first three write without asking.
+        for feature in ("enableManagedAutoMemory", "enableManagedAutoDream", "enableAutoSkill"):
+            section(settings, "memory")[feature] = False
+        section(settings, "ui")["enableFollowupSuggestions"] = False
+        if start.policy.callback:  # These outrank the user's own rules that allow.
+            changing = " ".join(self.tools[kind] for kind in ("edit", "execute", "fetch"))
+            asked = checkout.strings_at(settings, "permissions", "ask")
+            section(settings, "permissions")["ask"] = [*asked, *changing.split(), "mcp__*"]
+        start.env[variable] = start.scratch.write("settings.json", to_text(settings))
+        defaults = system.with_name("system-defaults.json")
+        start.env.setdefault("QWEN_CODE_SYSTEM_DEFAULTS_PATH", str(defaults))

@@ -1,0 +1,111 @@
+"""The processes of one agent: usually one, more if its sessions cannot share."""
+
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from queue import Empty, SimpleQueue
+
+from thinkwell._errors import agent_closed
+from thinkwell._util import forking
+from thinkwell._util.waiting import Promise, join_threads, start_thread
+
+from .client import Client
+from .conversation import AcpConversation
+from .launch import Launch
+
+#: How long a process may idle, unless it is the only one.
+_IDLE_SECONDS = 5.0
+
+
+class Pool:
+    """Gives each conversation a process, and ends those that are spent or spare."""
+
+    def __init__(self, launch: Launch) -> None:
+        self.launch = launch
+        self._closed = False
+        self._lock = threading.RLock()
+        self._clients: list[Client] = []
+        self._sweeper: threading.Thread | None = None
+        self._wake_sweeper: SimpleQueue[None] = SimpleQueue()
+
+    def start_client(self) -> Client:
+        started: Promise[Client | Exception] = Promise()
+
+        def start() -> None:
+            try:
+                # A child that was forked just now would hold pipes which it does not know to close.
+                with forking.postponed():
+                    self._clients.append(client := Client(self.launch))
+                if self._closed:
+                    client.process.stop("was closed")
+                started.resolve(client)
+            except Exception as error:
+                started.resolve(error)
+
+        start_thread("start", start)  # Out of reach of Ctrl-C, so the process always has an owner.
+        started.wait(None)
+        if isinstance(started.value, Exception):
+            raise started.value
+        return started.value
+
+    def assign(self, converse: Callable[[Client], AcpConversation]) -> AcpConversation:
+        with self._lock:
+            if self._closed:
+                raise agent_closed()
+            self._retire_spent()
+            shared = self.launch.shares_process
+            usable = [c for c in self._clients if not c.is_spent and (shared or not c.holders)]
+            # The one used last comes first, so that the others grow idle enough to end.
+            client = min(usable or [self.start_client()], key=lambda c: (c.is_busy, -c.last_used))
+            conversation = converse(client)
+            client.holders.add(conversation)
+            client.sessions_served += 1
+            conversation.released.then(lambda _: self._release(client, conversation))
+            if len(self._clients) > 1 and not self._sweeper:
+                self._sweeper = start_thread("sweeper", self._sweep)
+            return conversation
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+            self._wake_sweeper.put(None)
+            clients, sweeper = list(self._clients), self._sweeper
+        for client in clients:
+            client.process.stop("was closed")
+        for client in clients:
+            client.process.wait()
+        join_threads([sweeper] if sweeper else [], 1)
+
+    def after_fork(self) -> None:
+        for client in self._clients:
+            client.process.forget()
+        self._lock, self._clients, self._sweeper = threading.RLock(), [], None
+
+    def _release(self, client: Client, conversation: AcpConversation) -> None:
+        client.last_used = time.monotonic()
+        client.holders.discard(conversation)
+        if client.is_spent and not client.holders:
+            client.process.stop("was retired")
+
+    def _retire_spent(self) -> None:
+        for ended in [client for client in self._clients if client.process.ended.done]:
+            self._clients.remove(ended)
+        for client in self._clients:
+            if client.is_spent and not client.holders:
+                client.process.stop("was retired")
+
+    def _sweep(self) -> None:
+        """End spare processes, for as long as there are several."""
+        while not self._closed:
+            with suppress(Empty):
+                self._wake_sweeper.get(timeout=1)
+            with self._lock:
+                self._retire_spent()
+                live = [client for client in self._clients if not client.is_spent]
+                for client in sorted(live, key=lambda c: (bool(c.holders), c.last_used))[:-1]:
+                    if not client.holders and time.monotonic() - client.last_used > _IDLE_SECONDS:
+                        client.process.stop("was not needed")
+                if len(self._clients) <= 1:
+                    self._sweeper = None
+                    return

@@ -1,0 +1,99 @@
+"""A conversation with an unknown agent that has not yet shown that it can reach our tools."""
+
+import threading
+from collections.abc import Callable
+
+from thinkwell._backends.seam import (
+    Conversation,
+    Ended,
+    Inbox,
+    NewMessage,
+    PermissionCall,
+    Post,
+    Prompt,
+)
+from thinkwell._errors import AgentError, is_fatal
+from thinkwell._util.waiting import Deadline, start_thread
+from thinkwell._values.events import ToolStart
+
+from .conversation import AcpConversation
+from .habits import Habits
+
+
+class Probation(Conversation):
+    """If the first prompt fails for want of the tools, sends it once more by the other route.
+
+    It does so only if the agent has reported no tool call and has been allowed nothing, since
+    otherwise the prompt may have had effects.
+    """
+
+    def __init__(
+        self, first: AcpConversation, habits: Habits, reopen: Callable[[Deadline], AcpConversation]
+    ) -> None:
+        self.id = first.id
+        self._current = first
+        self._habits = habits
+        self._reopen = reopen
+        self._may_resend = True
+        self._is_prompted = self._is_closed = False
+        self._lock = threading.RLock()
+
+    def prompt(self, prompt: Prompt, post: Inbox, deadline: Deadline) -> None:
+        current = self._current
+
+        def watch(news: Post) -> None:
+            if isinstance(news, ToolStart):
+                self._may_resend = False
+            elif isinstance(news, PermissionCall):
+                news.reply.then(self._note_permission)
+            elif self._lacked_tools(prompt, news) and self._turn_from(current) and self._may_resend:
+                start_thread("reopen", lambda: self._resend(prompt, post, deadline))
+                return
+            post(news)
+
+        if self._is_prompted and prompt.is_retry:
+            self._turn_from(current)  # Too late for this conversation, but not for the next.
+        inbox = post if self._is_prompted else watch
+        self._is_prompted = True
+        current.prompt(prompt, inbox, deadline)
+
+    def cancel(self) -> None:
+        self._current.cancel()
+
+    def close(self) -> None:
+        with self._lock:
+            self._is_closed = True
+            self._current.close()
+
+    def describe(self) -> dict[str, str]:
+        return self._current.describe()
+
+    def _note_permission(self, allowed: bool) -> None:
+        self._may_resend = self._may_resend and not allowed
+
+    def _lacked_tools(self, prompt: Prompt, news: Post) -> bool:
+        if isinstance(news, AgentError):
+            return not (is_fatal(news) or self._current.client.process.ending.done)
+        # The answer itself can come as text.
+        optional = (prompt.answer.tool, prompt.answer.give_up_tool) if prompt.answer else ()
+        needs_tools = any(tool.name not in optional for tool in prompt.tools)
+        return isinstance(news, Ended) and news.stop_reason != "cancelled" and needs_tools
+
+    def _turn_from(self, failed: AcpConversation) -> bool:
+        if failed.connected.done or not self._habits.turn_from(failed.route):
+            return False
+        failed.client.retire()
+        return True
+
+    def _resend(self, prompt: Prompt, post: Inbox, deadline: Deadline) -> None:
+        try:
+            second = self._reopen(deadline)
+            with self._lock:
+                first, self._current, self.id = self._current, second, second.id
+                first.close()
+                if self._is_closed:
+                    second.close()
+            post(NewMessage())
+            second.prompt(prompt, post, deadline)
+        except Exception as error:
+            post(error)

@@ -1,0 +1,179 @@
+"""How to treat an agent. `Profile` assumes the least, and `agents/` has the known ones."""
+
+import re
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import ClassVar, NamedTuple, TypeAlias
+
+from thinkwell._util.json import Json
+from thinkwell._values.usage import Usage, tokens, total
+
+from .recognition import Schemas, guess_our_tool
+from .start import Start
+
+#: In `Profile.tools`, those that act without asking, and so are offered only under "all".
+UNASKING = "unasking"
+#: Sends the agent a request about a session, and returns the result.
+Request: TypeAlias = Callable[[str, Json], Json]
+
+_ASKING_MODES = ("default", "approve", "always-ask", "manual", "ask")
+_UNASKING_MODE = re.compile("auto|accept|yolo|bypass|allow|full|smart|never|dont|-approve", re.I)
+
+
+class Modes(NamedTuple):
+    """The mode that a session began in, and those that it offers."""
+
+    current: str
+    offered: Sequence[str]
+
+
+class Profile:
+    # Who it is.
+    name = "the agent"
+    command: tuple[str, ...] = ()
+    package: str | None = None
+    runs_by_npx = False
+    #: The values of `agentInfo.name` that it has been seen to report.
+    reported_names: tuple[str, ...] = ()
+    sign_in = "Sign in with the agent's own program, or pass its key in env=."
+    #: The folders that it must be able to write in. `${NAME:-usual}` is as in a shell.
+    state: tuple[str, ...] = ()
+
+    # Its sessions.
+    #: Whether two open sessions can share a process. If False, successive ones still can. If None,
+    #: nobody knows, so a process is used again only when that is seen to work.
+    isolates_sessions: bool | None = None
+    #: The sessions after which a process that leaks them is replaced.
+    session_limit: int | None = None
+    #: Whether the usage that it reports is the whole session's. An unknown agent's figures tell.
+    reports_running_total = False
+
+    #: Its own tools: for each kind, their names with spaces between.
+    tools: ClassVar[Mapping[str, str]] = {}
+
+    # Our tools.
+    why_tools_unseen = "It must take the MCP servers in session/new, and reach 127.0.0.1."
+    #: The size in bytes above which it cuts a tool's result.
+    tool_result_limit: int | None = None
+    #: For each tool that we list.
+    tool_meta: ClassVar[Json | None] = None
+    #: For a tool's result, to end the turn there. Without it, the turn is cancelled.
+    end_turn_meta: ClassVar[Json | None] = None
+    #: Whether its model request can be saved by cancelling before the tool's result is sent.
+    cancels_during_tool = False
+    #: Whether it takes long to confirm that, and then reports no usage for the last request.
+    is_slow_to_cancel = False
+    #: Whether it announces a tool call first, and gives the input in a later update.
+    sends_input_late = False
+
+    @property
+    def is_known(self) -> bool:
+        return bool(self.command)
+
+    @property
+    def install(self) -> str:
+        return f"Install Node.js, then run `npm install -g {self.package}`."
+
+    def offered(self, start: Start) -> list[str]:
+        """Those of its own tools that the policy could allow."""
+        return " ".join(names for kind, names in self.tools.items() if start.may_use(kind)).split()
+
+    def withheld(self, start: Start) -> list[str]:
+        offered = self.offered(start)
+        return [name for name in " ".join(self.tools.values()).split() if name not in offered]
+
+    # Setting it up, so that it asks and is offered only what the policy could allow.
+
+    def prepare(self, start: Start) -> None:
+        """Change how a process will start."""
+
+    def client_capabilities(self, start: Start) -> Json:
+        return {}
+
+    def prepare_session(self, params: Json, start: Start, *, persistent: bool) -> None:
+        """Change the parameters of `session/new`, or refuse a folder by raising."""
+
+    def set_up_session(self, request: Request, start: Start, cwd: str) -> None:
+        """Make the requests that a new session needs."""
+
+    def mode(self, start: Start, modes: Modes) -> str | None:
+        """The mode in which it asks the client for permission, or None to leave it as it is."""
+        # Beside a mode such as "code", "ask" is for questions about code, and cannot do any work.
+        if start.policy.allows_all or not _UNASKING_MODE.search(modes.current):
+            return None
+        return next((mode for mode in _ASKING_MODES if mode in modes.offered), None)
+
+    # Writing to it.
+
+    def plain_pieces(self, text: str, commands: Callable[[], Collection[str] | None]) -> list[str]:
+        """A prompt's text, in blocks that it will not take for a mention of a file or a skill.
+
+        `commands` waits for the names of the session's commands, and gives None if none come.
+        """
+        return [text]
+
+    def tool_arguments(self, arguments: Json, schema: Json) -> Json:
+        return arguments
+
+    def tool_result(self, text: str) -> str:
+        return text
+
+    # Reading what it sends.
+
+    def tool_name(self, call: Json) -> object:
+        """The name of the tool that a `toolCall` is for, if it gives that where no model can."""
+        return None
+
+    def our_tool(self, call: Json, listed: Schemas) -> str | None:
+        """The name of our tool that a `toolCall` is for, if it is for one."""
+        return guess_our_tool(call, listed)
+
+    def our_input(self, call: Json) -> object:
+        """The arguments in the report of a call of one of our tools, if it gives them."""
+        return call.get("rawInput")
+
+    def completed(self, call: Json) -> Json:
+        """A `toolCall`, with the kind and the input that the agent left out of it."""
+        if call.get("kind") in (None, "other") and (name := self.tool_name(call)):
+            for kind, names in self.tools.items():
+                if name in names.split():
+                    return {**call, "kind": kind}
+        return call
+
+    def usage_in(self, update: Json) -> object:
+        """The usage of one model request, if it reports that in a message chunk."""
+        return None
+
+    def usage(self, reported: Json) -> Usage:
+        cached = reported.get("cachedReadTokens")
+        read = total(reported.get("inputTokens"), cached, reported.get("cachedWriteTokens"))
+        written = total(reported.get("outputTokens"))
+        whole = total(reported.get("totalTokens"))
+        if None not in (read, written, whole):
+            # The total shows whether the input already has the cache, and the output the thoughts.
+            read = min(read, max(whole - written, total(reported.get("inputTokens")) or 0))
+            written = max(written, whole - read)
+        return tokens(read, cached, written)
+
+    def reports_failure(self, update: Json) -> bool:
+        """Whether a `session_info_update` says that the turn's message is really an error."""
+        return False
+
+    def is_notice(self, text: str) -> bool:
+        """Whether a chunk of a message is the agent's own remark, and not the model's."""
+        return False
+
+    def failure_in(self, last_text: str | None) -> str | None:
+        """The failure that a turn's last chunk shows. `last_text` is None if nothing came."""
+        return None
+
+    def spoils_process(self, error: object) -> bool:
+        """Whether, after this error from a prompt, only a new process will work."""
+        return False
+
+
+def section(settings: Json, key: str) -> Json:
+    """The object under a key, which is made if need be. A bare switch becomes its "enabled"."""
+    if not isinstance(settings.setdefault(key, {}), dict):
+        settings[key] = {"enabled": settings[key]}
+    found: Json = settings[key]
+    return found

@@ -1,0 +1,32 @@
+// Node loads this before gemini or qwen. They have no switch for a checkout's hooks and servers, so
+// this hides every setting of the checkout but those that are known to run nothing.
+const fs = require("node:fs")
+const path = require("node:path")
+
+const { folder, own, kept, added, marker } = JSON.parse(process.env.THINKWELL_SETTINGS_FILTER)
+const { readFileSync } = fs
+const realFolder = (file) => path.join(fs.realpathSync(path.dirname(path.dirname(file))), folder)
+
+function isCheckouts(file) {
+  const isSettings = String(file).endsWith(path.join(path.sep, folder, "settings.json"))
+  return isSettings && String(file) != own && path.join(realFolder(String(file)), "settings.json") != own
+}
+
+function filtered(text) {
+  const bare = text.trim().replace(/("(?:\\.|[^"\\])*")|\/\/.*|\/\*[^]*?\*\//g, "$1")
+  const all = JSON.parse(bare || "{}")
+  const safe = { ...added }
+  for (const keys of kept.map((name) => name.split("."))) {
+    const value = keys.reduce((object, key) => object?.[key], all)
+    const last = keys.pop()
+    if (value !== undefined) keys.reduce((object, key) => (object[key] ??= {}), safe)[last] = value
+  }
+  return JSON.stringify(safe)
+}
+
+fs.readFileSync = (file, ...rest) => {
+  const content = readFileSync(file, ...rest)
+  return isCheckouts(file) ? filtered(String(content)) : content
+}
+require("node:module").syncBuiltinESMExports()
+fs.writeFileSync(marker, "")

@@ -1,0 +1,60 @@
+"""Tells a call of one of our tools from a call of the agent's own, which needs permission.
+
+ACP has no field for a tool's name. Agents put it in `_meta`, which the model cannot write, or in
+the title, which it often can. So a title counts only if nothing else says that the call is another.
+"""
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import TypeAlias
+
+from thinkwell._util.json import Json
+
+SERVER = "thinkwell"
+#: The input schema of each tool that we list, by name.
+Schemas: TypeAlias = Mapping[str, Json]
+
+_PREFIX = re.compile(f"(mcp[-_.:/]+)?{SERVER}(__|[-_./:])")
+_COMMAND_KEYS = {"command", "commands", "cmd", "script"}
+#: Without our prefix, a tool of ours with such a name cannot be told from the agent's own.
+_USUAL_NAME = re.compile(
+    "(bash|shell|terminal|exec|execute|run|read|write|edit|create|delete|remove|move|apply|fetch)"
+    "(_(shell|bash|to|text))?(_?(file|command|patch|diff|url|code)s?)?",
+    re.IGNORECASE,
+)
+
+
+def guess_our_tool(call: Json, listed: Schemas) -> str | None:
+    """The name of our tool that a call is for, by the ways in which agents are seen to say so."""
+    names = list(_names_in(call.get("_meta")))
+    for name in names:
+        if ours := with_our_prefix(name, listed):
+            return ours
+    if call.get("kind") not in (None, "other"):
+        return None
+    for name in names or [str(call.get("title")), str(call.get("firstTitle"))]:
+        is_bare = name in listed and not _USUAL_NAME.fullmatch(name)
+        ours = with_our_prefix(name, listed) or (name if is_bare else None)
+        if ours and not _has_a_command(call.get("rawInput"), listed[ours]):
+            return ours
+    return None
+
+
+def with_our_prefix(name: str, listed: Schemas) -> str | None:
+    """The listed tool that has this name once the server's is put before it."""
+    prefix = _PREFIX.match(name)
+    return name[prefix.end() :] if prefix and name[prefix.end() :] in listed else None
+
+
+def _names_in(meta: object) -> Iterator[str]:
+    for key, value in meta.items() if isinstance(meta, dict) else ():
+        if key in ("toolName", "tool_name") and isinstance(value, str):
+            yield value
+        elif key not in ("input", "arguments", "args", "rawInput"):  # The model writes those.
+            yield from _names_in(value)
+
+
+def _has_a_command(given: object, schema: Json) -> bool:
+    """Whether the input holds a command that our tool does not take."""
+    unexpected = given.keys() - schema.get("properties", ()) if isinstance(given, dict) else set()
+    return bool(unexpected & _COMMAND_KEYS)
