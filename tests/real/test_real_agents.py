@@ -149,7 +149,7 @@ def test_a_subagent_of_claude_makes_no_worktree(model):
     with thinkwell.open("claude") as agent:
         assert agent.think(int).run() == 1
     assert len(subprocess.check_output(["git", "branch"]).splitlines()) == 1
-    assert "Agent(isolation:*)" in model.requests[-1].results[0]
+    assert "has been denied" in model.requests[-1].results[0]
 
 
 @pytest.mark.parametrize("name", ["opencode", "kilo"])

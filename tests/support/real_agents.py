@@ -1,5 +1,6 @@
 """Installs the real coding agents, and points them at a model server on loopback."""
 
+import fcntl
 import json
 import os
 import subprocess
@@ -55,8 +56,11 @@ def install(folder, env):
     """Return the folder of their programs."""
     wanted, stamp = json.dumps(PACKAGES), folder / "installed.json"
     programs = folder / "node_modules" / ".bin"
-    if not stamp.exists() or stamp.read_text() != wanted:
-        folder.mkdir(parents=True, exist_ok=True)
+    folder.mkdir(parents=True, exist_ok=True)
+    with open(folder / "lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)  # Several test processes may get here at once.
+        if stamp.exists() and stamp.read_text() == wanted:
+            return programs
         pinned = [f"{package}@{version}" for package, version in PACKAGES.items()]
         subprocess.run(["npm", "install", "--prefix", folder, *pinned], env=env, check=True)
         for program in UNLINKED:

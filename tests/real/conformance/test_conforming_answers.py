@@ -4,6 +4,7 @@ import re
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -15,6 +16,11 @@ from support.model_server import Status
 import thinkwell
 
 pytestmark = pytest.mark.real
+
+
+def models_that_see(name):
+    """These two pass images on only to a model that they know to see."""
+    return {"goose": {"GOOSE_MODEL": "gpt-4o"}, "qwen": {"OPENAI_MODEL": "qwen3-vl-plus"}}.get(name)
 
 
 def test_run_and_run_direct(name, model):
@@ -105,9 +111,9 @@ def test_doctor(name, model):
         told = re.findall(r"(?:Remember|Answer with) (\d{6})", seen.text)
         if "get_number" in seen.text and not seen.results:
             return [seen.call("get_number")]
-        if "Remember" in seen.text:
+        if re.search(r"Remember \d", seen.text):
             return told[0]
-        numbers = told or re.findall(r"\b\d{6}\b", "".join(seen.results)) or [1]
+        numbers = told or re.findall(r"\d{6}", "".join(seen.results)) or [1]
         return [seen.call("return_result", result=int(numbers[0]))]
 
     model.script = script
@@ -130,7 +136,7 @@ def test_parallel_plans_and_a_plan_between_turns_get_their_own_answers(name, mod
 
 def test_a_plain_answer_costs_one_request(name, model):
     model.script = lambda seen: [Think("Hm."), Say("Here."), seen.call("return_result", count=1)]
-    with thinkwell.open(name) as agent:
+    with thinkwell.open(name, env=models_that_see(name)) as agent:
         stream = agent.think(Count).text("Count.").image(PNG).stream()
         events = list(stream)
         time.sleep(2)  # Long enough for a stray request to show.
@@ -166,6 +172,8 @@ def test_a_session_goes_on_after_a_timeout(name, model):
     with thinkwell.open(name) as agent, agent.create_session() as session:
         with pytest.raises(thinkwell.AgentTimeoutError):
             session.think(Count).text("Dawdle.").run(timeout=3)
+        if name == "goose":  # It heeds a cancellation only once its model has begun to reply.
+            release.set()
         assert session.think(Count).text("Give 8").run() == {"count": 8}
     release.set()
 
@@ -191,14 +199,25 @@ def test_odd_prompts_and_mentions_stay_text(name, model, permissions, tmp_path):
         "\u00e9\U0001f642 {file:secret.txt} !`touch ran`",
     ]
     model.script = playing()
-    # Goose attaches images only for a model that it knows to see them.
-    with thinkwell.open(name, permissions=permissions, env={"GOOSE_MODEL": "gpt-4o"}) as agent:
+    with thinkwell.open(name, permissions=permissions, env=models_that_see(name)) as agent:
         for plan in (*map(agent.think(int).text, texts), agent.think(int).quote(mentions)):
             assert plan.run(retries=0) == 1
     sent = "".join(seen.text for seen in model.requests)
     assert not re.search("MARK_OF_THE|iVBOR", sent)
     assert all(text in sent for text in (*texts, "secret.txt"))
     assert sorted(path.name for path in Path().iterdir()) == ["secret.png", "secret.txt"]
+
+
+def test_our_tools_may_share_a_name_with_the_agents_own(name, model):
+    names = ["read", "write", "edit", "bash", "shell", "glob", "view", "read_file", "Write"]
+    model.script = playing(*map(calling, names))
+    called = []
+    with thinkwell.open(name, permissions="none") as agent:
+        plan = agent.think(int)
+        for each in names:
+            plan = plan.tool(each, "Ours.", partial(called.append, each))
+        started = [event.title for event in plan.stream() if event.type == "tool_start"]
+    assert called == names == started[:-1]
 
 
 def test_usage_is_each_turns_own(name, model):

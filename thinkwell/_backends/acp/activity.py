@@ -8,7 +8,7 @@ from thinkwell._values.events import ToolDone, ToolStart, ToolUpdate
 from thinkwell._values.permissions import EDITING, PermissionRequest
 
 from .profile import Profile
-from .recognition import Schemas
+from .recognition import Listed, named_in_title
 from .updates import kind_of, permission_request, text_of
 
 
@@ -19,7 +19,7 @@ class ToolActivity:
     has all of it, so the report waits for the call. They come by different routes, in either order.
     """
 
-    def __init__(self, profile: Profile, listed: Schemas, cwd: str, post: Inbox) -> None:
+    def __init__(self, profile: Profile, listed: Listed, cwd: str, post: Inbox) -> None:
         #: A tool of ours whose call succeeded, though we cancelled the turn before saying so.
         self.succeeded: str | None = None
         self.started = 0
@@ -37,7 +37,9 @@ class ToolActivity:
         self._lock = threading.Lock()
 
     def our_tool(self, call: Json) -> str | None:
-        return self._profile.our_tool(call, self._listed)
+        """The tool of ours that a report seems to be of. A request for permission needs proof."""
+        name = self._profile.our_tool(call, self._listed) or named_in_title(call, self._listed)
+        return self._listed[name].name if name and name in self._listed else name
 
     def on_update(self, update: Json) -> None:
         id, starts = str(update["toolCallId"]), update["sessionUpdate"] == "tool_call"
@@ -78,7 +80,8 @@ class ToolActivity:
                 self._learn(id, call)
                 if not self.our_tool(call) and (call.get("rawInput") or "rawInput" not in call):
                     self._announce(id, call)
-        return None if self.our_tool(call) else permission_request(call, self._cwd)
+        is_ours = self._profile.our_tool(call, self._listed)
+        return None if is_ours else permission_request(call, self._cwd)
 
     def note_question_about_edits(self) -> None:
         """A request to write a file names no call, so it counts for every edit that is open."""

@@ -15,7 +15,7 @@ from thinkwell._backends.seam import (
     ToolCall,
     ToolReply,
 )
-from thinkwell._errors import START_AFRESH, AgentError, AgentTimeoutError, CancelledError
+from thinkwell._errors import START_AFRESH, AgentError, AgentTimeoutError, CancelledError, is_fatal
 from thinkwell._util.json import Json, dig, without_none
 from thinkwell._util.waiting import Deadline, Promise, start_thread
 from thinkwell._values.usage import total
@@ -57,7 +57,7 @@ class AcpConversation(Conversation):
         self._server = server
         self._setup = setup
         self._cwd = setup.cwd or os.getcwd()
-        self._schemas = {tool.name: tool.schema for tool in setup.tools}
+        self._tools = {profile.listed_name(tool.name, client.start): tool for tool in setup.tools}
         self._instructions = setup.instructions
         self._exchange: Exchange | None = None
         self._tally = Tally(profile.reports_running_total if profile.is_known else None)
@@ -81,10 +81,7 @@ class AcpConversation(Conversation):
         if self._instructions and client.can("sessionCapabilities", "systemPrompt"):
             params["systemPrompt"] = {"mode": "append", "content": [text_block(self._instructions)]}
             self._instructions = None
-        creation: Promise[Reply] = Promise()
-        creation.then(self._on_created)
-        client.peer.request("session/new", params, creation)
-        created = client.wait(creation, deadline, "create a session")
+        created = self._create(params, deadline, profile.creation_attempts)
         if not isinstance(created.get("sessionId"), str):
             raise AgentError("The agent gave its session no id. Check that it speaks ACP.")
         self.id = created["sessionId"]
@@ -111,7 +108,7 @@ class AcpConversation(Conversation):
         blocks = content_blocks(prompt.input, self._instructions, takes_images, plain_pieces)
         self._finish_last_exchange(deadline)
         self._settings.apply(prompt.options, deadline)
-        exchange = Exchange(self.client, post, self._schemas, self._cwd, prompt.streams)
+        exchange = Exchange(self.client, post, self._tools, self._cwd, prompt.streams)
         exchange.response.then(lambda reply: self._on_response(exchange, reply))
 
         def send() -> None:
@@ -146,6 +143,17 @@ class AcpConversation(Conversation):
         info = self.client.wait_until_ready(Deadline(None)).get("agentInfo")
         version = f"{dig(info, 'name')} {dig(info, 'version')}" if info else "not reported"
         return {"version": version, **self._settings.describe()}
+
+    def _create(self, params: Json, deadline: Deadline, attempts: int) -> Json:
+        creation: Promise[Reply] = Promise()
+        creation.then(self._on_created)
+        self.client.peer.request("session/new", params, creation)
+        try:
+            return self.client.wait(creation, deadline, "create a session")
+        except AgentError as error:
+            if attempts == 1 or is_fatal(error):
+                raise
+        return self._create(params, deadline, attempts - 1)
 
     def _wait_for_commands(self, deadline: Deadline) -> Collection[str] | None:
         return self._commands if deadline.within(2).wait_for(self._has_commands) else None
@@ -199,12 +207,13 @@ class AcpConversation(Conversation):
         meta = self._profile.tool_meta
         return [
             without_none(name=name, description=description, inputSchema=schema, _meta=meta)
-            for name, description, schema in self._setup.tools
+            for name, (_, description, schema) in self._tools.items()
         ]
 
     def call_tool(self, name: str, arguments: Json) -> Promise[Json]:
         result: Promise[Json] = Promise()
-        call = ToolCall(name, self._profile.tool_arguments(arguments, self._schemas.get(name, {})))
+        name, _, schema = self._tools.get(name) or (name, "", {})
+        call = ToolCall(name, self._profile.tool_arguments(arguments, schema))
         if exchange := self._exchange:
             call.reply.then(lambda reply: self._deliver(exchange, name, reply, result))
             exchange.activity.on_our_call(name, call.arguments)

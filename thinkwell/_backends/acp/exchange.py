@@ -3,7 +3,14 @@
 import logging
 from collections.abc import Callable
 
-from thinkwell._backends.seam import TURN_OVER, Ended, Inbox, NewMessage, PermissionCall, ToolCall
+from thinkwell._backends.seam import (
+    TURN_OVER,
+    Ended,
+    Inbox,
+    NewMessage,
+    PermissionCall,
+    ToolCall,
+)
 from thinkwell._errors import AgentError, shorten
 from thinkwell._util.json import Json, dig, to_text
 from thinkwell._util.waiting import Promise
@@ -11,7 +18,7 @@ from thinkwell._values.events import Message
 
 from .activity import ToolActivity
 from .client import Client
-from .recognition import Schemas
+from .recognition import Listed
 from .rpc import Failure, Reply
 from .tally import Tally
 from .updates import CHUNKS, permission_request, plan_event, text_of
@@ -23,7 +30,7 @@ class Exchange:
     """Posts what the agent sends to the inbox, until the agent responds or we withdraw."""
 
     def __init__(
-        self, client: Client, post: Inbox, listed: Schemas, cwd: str, streams: bool
+        self, client: Client, post: Inbox, listed: Listed, cwd: str, streams: bool
     ) -> None:
         self._streams = streams
         self.post = post

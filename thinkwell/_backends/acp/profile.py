@@ -7,7 +7,7 @@ from typing import ClassVar, NamedTuple, TypeAlias
 from thinkwell._util.json import Json
 from thinkwell._values.usage import Usage, tokens, total
 
-from .recognition import Schemas, guess_our_tool
+from .recognition import Listed, guess_our_tool
 from .start import Start
 
 #: In `Profile.tools`, those that act without asking, and so are offered only under "all".
@@ -44,6 +44,8 @@ class Profile:
     isolates_sessions: bool | None = None
     #: The sessions after which a process that leaks them is replaced.
     session_limit: int | None = None
+    #: How often to ask for a session, if it sometimes fails to create one.
+    creation_attempts = 1
     #: Whether the usage that it reports is the whole session's. An unknown agent's figures tell.
     reports_running_total = False
 
@@ -111,6 +113,10 @@ class Profile:
         """
         return [text]
 
+    def listed_name(self, name: str, start: Start) -> str:
+        """The name under which it is to see one of our tools."""
+        return name
+
     def tool_arguments(self, arguments: Json, schema: Json) -> Json:
         return arguments
 
@@ -123,7 +129,7 @@ class Profile:
         """The name of the tool that a `toolCall` is for, if it gives that where no model can."""
         return None
 
-    def our_tool(self, call: Json, listed: Schemas) -> str | None:
+    def our_tool(self, call: Json, listed: Listed) -> str | None:
         """The name of our tool that a `toolCall` is for, if it is for one."""
         return guess_our_tool(call, listed)
 

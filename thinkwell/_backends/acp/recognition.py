@@ -8,11 +8,12 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import TypeAlias
 
+from thinkwell._backends.seam import ToolSpec
 from thinkwell._util.json import Json
 
 SERVER = "thinkwell"
-#: The input schema of each tool that we list, by name.
-Schemas: TypeAlias = Mapping[str, Json]
+#: Our tools, by the names that the agent is shown.
+Listed: TypeAlias = Mapping[str, ToolSpec]
 
 _PREFIX = re.compile(f"(mcp[-_.:/]+)?{SERVER}(__|[-_./:])")
 _COMMAND_KEYS = {"command", "commands", "cmd", "script"}
@@ -24,7 +25,7 @@ _USUAL_NAME = re.compile(
 )
 
 
-def guess_our_tool(call: Json, listed: Schemas) -> str | None:
+def guess_our_tool(call: Json, listed: Listed) -> str | None:
     """The name of our tool that a call is for, by the ways in which agents are seen to say so."""
     names = list(_names_in(call.get("_meta")))
     for name in names:
@@ -35,12 +36,18 @@ def guess_our_tool(call: Json, listed: Schemas) -> str | None:
     for name in names or [str(call.get("title")), str(call.get("firstTitle"))]:
         is_bare = name in listed and not _USUAL_NAME.fullmatch(name)
         ours = with_our_prefix(name, listed) or (name if is_bare else None)
-        if ours and not _has_a_command(call.get("rawInput"), listed[ours]):
+        if ours and not _has_a_command(call.get("rawInput"), listed[ours].schema):
             return ours
     return None
 
 
-def with_our_prefix(name: str, listed: Schemas) -> str | None:
+def named_in_title(call: Json, listed: Listed) -> str | None:
+    """Our tool in a call's title, whatever kind the agent has guessed from the tool's name."""
+    ours = with_our_prefix(str(call.get("firstTitle")), listed)
+    return None if not ours or _has_a_command(call.get("rawInput"), listed[ours].schema) else ours
+
+
+def with_our_prefix(name: str, listed: Listed) -> str | None:
     """The listed tool that has this name once the server's is put before it."""
     prefix = _PREFIX.match(name)
     return name[prefix.end() :] if prefix and name[prefix.end() :] in listed else None

@@ -8,7 +8,7 @@ from thinkwell._util.json import Json, dig
 
 from .. import checkout
 from ..profile import UNASKING, Modes, Profile
-from ..recognition import SERVER, Schemas
+from ..recognition import SERVER, Listed
 from ..start import Start
 
 
@@ -75,7 +75,7 @@ class Claude(Profile):
     def tool_name(self, call: Json) -> object:
         return dig(call, "_meta", "claudeCode", "toolName") or call.get("name")
 
-    def our_tool(self, call: Json, listed: Schemas) -> str | None:
+    def our_tool(self, call: Json, listed: Listed) -> str | None:
         server, name = dig(call, "_meta", "claudeCode", "mcpServer", "name"), self.tool_name(call)
         is_ours = server == SERVER if server else str(name).startswith(f"mcp__{SERVER}__")
         return str(name).removeprefix(f"mcp__{SERVER}__") if is_ours else None

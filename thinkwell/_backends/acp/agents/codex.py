@@ -12,7 +12,7 @@ from thinkwell._values.permissions import EDITING
 
 from .. import checkout
 from ..profile import Modes, Profile, Request, section
-from ..recognition import SERVER, Schemas
+from ..recognition import SERVER, Listed
 from ..start import Start
 
 log = logging.getLogger("thinkwell")
@@ -85,7 +85,7 @@ class Codex(Profile):
         skill = r"\w" if known is None else rf"(?:{'|'.join(names) or '(?!)'})(?![\w-])"
         return re.split(rf"(?<=\$)(?={skill})|(?<=\[\$)(?=[\w:-]+\])", text)
 
-    def our_tool(self, call: Json, listed: Schemas) -> str | None:
+    def our_tool(self, call: Json, listed: Listed) -> str | None:
         given, meta = call.get("rawInput"), call.get("_meta")
         is_mcp = dig(meta, "is_mcp_tool_approval") or dig(meta, "is_mcp_tool_call")
         if is_mcp and dig(given, "server") == SERVER:

@@ -9,7 +9,7 @@ from thinkwell._util.json import Json
 
 from .. import checkout
 from ..profile import UNASKING, Modes, Profile
-from ..recognition import SERVER, Schemas, with_our_prefix
+from ..recognition import SERVER, Listed, with_our_prefix
 from ..start import Start
 
 _NOTICE = re.compile("Info: (Disabled tools: |Unknown tool name in |Request failed.*Retrying)")
@@ -61,7 +61,7 @@ class Copilot(Profile):
     def mode(self, start: Start, modes: Modes) -> str | None:
         return next((mode for mode in modes.offered if mode.endswith("#agent")), None)
 
-    def our_tool(self, call: Json, listed: Schemas) -> str | None:
+    def our_tool(self, call: Json, listed: Listed) -> str | None:
         # The request has only the bare name, which a tool of another server may share.
         is_mcp = call.get("kind") in (None, "other")
         return with_our_prefix(str(call.get("firstTitle")), listed) if is_mcp else None

@@ -7,7 +7,7 @@ from thinkwell._values.usage import Usage, tokens, total
 
 from .. import checkout
 from ..profile import UNASKING, Modes, Profile
-from ..recognition import SERVER, Schemas
+from ..recognition import SERVER, Listed
 from ..start import Start
 from . import _settings_filter
 
@@ -85,7 +85,7 @@ class Gemini(Profile):
     def mode(self, start: Start, modes: Modes) -> str:
         return "default"
 
-    def our_tool(self, call: Json, listed: Schemas) -> str | None:
+    def our_tool(self, call: Json, listed: Listed) -> str | None:
         mcp = dig(call, "_meta", "gemini-cli", "mcp")
         if mcp or call.get("kind") != "other":
             return str(dig(mcp, "tool_name")) if dig(mcp, "server_name") == SERVER else None
@@ -93,6 +93,10 @@ class Gemini(Profile):
         id = str(call.get("toolCallId"))
         names = [name for name in listed if id.startswith(f"mcp_{SERVER}_{name}__")]
         return max(names, key=len, default=None)
+
+    def listed_name(self, name: str, start: Start) -> str:
+        # Denying one of its own tools also hides any other that has the same name.
+        return f"{SERVER}_{name}" if name in self.withheld(start) else name
 
     def tool_arguments(self, arguments: Json, schema: Json) -> Json:
         if "wait_for_previous" in schema.get("properties", ()):

@@ -9,7 +9,7 @@ from thinkwell._util.json import Json, dig
 
 from .. import checkout
 from ..profile import Modes, Profile, Request
-from ..recognition import Schemas, with_our_prefix
+from ..recognition import Listed, with_our_prefix
 from ..start import Start
 
 _EXTENSIONS = "_goose/unstable/session/extensions"
@@ -78,7 +78,7 @@ class Goose(Profile):
     def tool_name(self, call: Json) -> object:
         return dig(call, "_meta", "goose", "toolCall", "toolName")
 
-    def our_tool(self, call: Json, listed: Schemas) -> str | None:
+    def our_tool(self, call: Json, listed: Listed) -> str | None:
         return with_our_prefix(str(self.tool_name(call)), listed)
 
     def failure_in(self, last_text: str | None) -> str | None:

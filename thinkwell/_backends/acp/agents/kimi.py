@@ -8,7 +8,7 @@ from thinkwell._util.json import Json, dig, parse
 
 from .. import checkout
 from ..profile import Modes, Profile, Request
-from ..recognition import Schemas, with_our_prefix
+from ..recognition import Listed, with_our_prefix
 from ..start import Start
 
 
@@ -20,6 +20,7 @@ class Kimi(Profile):
     sign_in = "Run `kimi login`."
     state = ("${KIMI_CODE_HOME:-~/.kimi-code}",)
     isolates_sessions = True
+    creation_attempts = 5  # It can lose a new session while it closes another.
     tools: ClassVar = {"read": "Read ReadMediaFile", "edit": "Write Edit", "execute": "Bash"}
     sends_input_late = True
     cancels_during_tool = True
@@ -55,7 +56,7 @@ class Kimi(Profile):
     def tool_name(self, call: Json) -> object:
         return call.get("firstTitle") or call.get("title")
 
-    def our_tool(self, call: Json, listed: Schemas) -> str | None:
+    def our_tool(self, call: Json, listed: Listed) -> str | None:
         return with_our_prefix(str(self.tool_name(call)), listed)
 
     def completed(self, call: Json) -> Json:

@@ -9,7 +9,7 @@ from thinkwell._util.json import Json, dig, to_text
 from .. import checkout
 from ..profile import UNASKING, Modes, Profile, section
 from ..programs import path_of
-from ..recognition import Schemas, with_our_prefix
+from ..recognition import Listed, with_our_prefix
 from ..start import Start
 
 XDG_FOLDERS = (
@@ -82,7 +82,7 @@ class OpenCode(Profile):
     def mode(self, start: Start, modes: Modes) -> None:
         """Its modes are personas, and have no bearing on whether it asks."""
 
-    def our_tool(self, call: Json, listed: Schemas) -> str | None:
+    def our_tool(self, call: Json, listed: Listed) -> str | None:
         is_mcp = call.get("kind") in (None, "other")
         return with_our_prefix(str(call.get("title")), listed) if is_mcp else None
 

@@ -9,7 +9,7 @@ from thinkwell._util.json import Json, dig, to_text
 
 from .. import checkout
 from ..profile import UNASKING, Modes, Profile, section
-from ..recognition import SERVER, Schemas, with_our_prefix
+from ..recognition import SERVER, Listed, with_our_prefix
 from ..start import Start
 from . import _settings_filter
 
@@ -80,7 +80,7 @@ class Qwen(Profile):
     def tool_name(self, call: Json) -> object:
         return dig(call, "_meta", "toolName")
 
-    def our_tool(self, call: Json, listed: Schemas) -> str | None:
+    def our_tool(self, call: Json, listed: Listed) -> str | None:
         return with_our_prefix(str(self.tool_name(call)), listed)
 
     def usage_in(self, update: Json) -> object:
