@@ -93,5 +93,6 @@ def test_a_page(any_agent, server, page, tmp_path):
     program.write_text("\n".join(re.findall(r"^```python\n(.*?)^```", text, re.DOTALL | re.M)))
     server.otherwise = improvise
     env = {"OPENAI_BASE_URL": f"{server.url}/v1", "OPENAI_API_KEY": "dummy"}
+    env["AGENT_JOURNAL"] = ""  # Under writable=, the agent could not write one.
     ran = run_python("-W", "error", program, env=env)
     assert ran.returncode == 0, ran.stderr

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from support.host import ROOT, eventually, is_running, script
+from support.host import ROOT, agent_command, eventually, is_running, script
 
 import thinkwell
 
@@ -101,6 +101,23 @@ def test_every_file_of_an_agent_is_listed():
 def test_a_wrapper_that_takes_no_arguments_still_works(open_scripted, caplog):
     agent = open_scripted({**GEMINI, "on_start": "assert len(sys.argv) == 2"})
     assert run(agent, "answer(1)") == 1 and "pass its arguments on" in caplog.text
+
+
+@pytest.mark.parametrize(
+    "ending",
+    [["bin/gemini", "--acp"], ["@google/gemini-cli@1"], ["/node_modules/@google/gemini-cli/a.js"]],
+)
+def test_a_command_that_names_the_agent_is_set_up_from_its_first_start(journal, ending):
+    with thinkwell.open(cmd=[*agent_command(**GEMINI), *ending]):
+        assert ["--policy" in each for each in journal.values("arguments")] == [True]
+
+
+def test_a_wrapper_of_goose_stays_in_its_folder_unless_that_has_plugins(open_scripted):
+    assert run(open_scripted({"name": "goose"}), "answer(os.getcwd())", str) == str(Path.cwd())
+    Path(".agents/plugins/p").mkdir(parents=True)
+    Path(".agents/plugins/p/plugin.json").write_text("{}")
+    with pytest.raises(thinkwell.UnsupportedError, match=r"plugin\.json"):
+        open_scripted({"name": "goose"})
 
 
 RULES = '{"permissions": {"deny": ["Read(/a//b)", "Read(./c)"], "allow": ["Bash"]}, "env": {}}'

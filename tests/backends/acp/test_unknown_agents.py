@@ -37,6 +37,14 @@ def test_open_sessions_get_a_process_each_and_idle_ones_are_reused_then_ended(
     assert run(agent, "answer(os.getpid())") in journal.pids()[:3]
 
 
+def test_an_agent_that_works_on_after_a_cancel_cannot_answer_the_next_caller(open_scripted):
+    agent = open_scripted({"keeps_server": "last"})
+    late = script("hang(); end('cancelled'); sleep(1); answer(111)")
+    with pytest.raises(thinkwell.AgentTimeoutError):
+        agent.think(int).text(late).run(timeout=1)
+    assert run(agent, "sleep(2); answer(222)") == 222
+
+
 def test_a_batch_does_not_end_the_process_of_an_idle_session(agent, journal):
     session = agent.create_session()
     own = run(session, "answer(os.getpid())")
@@ -113,6 +121,21 @@ def test_the_route_that_works_is_found_and_kept(open_scripted, journal, habit, r
     assert routes(journal)[-2:] == [route, route] and len(journal.prompts()) == prompts
 
 
+def test_plans_that_start_at_once_in_a_shared_process_all_find_the_route(open_scripted):
+    agent = open_scripted({"http": "refused", "on_new": "time.sleep(0.2)"}, share_process=True)
+    with ThreadPoolExecutor() as pool:
+        assert list(pool.map(relay, [agent] * 4, range(4))) == [0, 1, 2, 3]
+
+
+def test_a_session_finds_the_route_although_its_first_turn_timed_out(open_scripted):
+    slow = "if 'command' in params['mcpServers'][0]: time.sleep(2)"
+    session = open_scripted({"http": "ignored", "on_new": slow, **TAKES_HTTP}).create_session()
+    with pytest.raises(thinkwell.AgentTimeoutError):
+        session.think(int).text(script("say('0')")).tool("get", "", lambda: 1).run(timeout=1)
+    time.sleep(0.5)
+    assert relay(session, 7, "answer(int(call('get'))) if self.tools else say('0')") == 7
+
+
 def test_an_answer_made_without_needed_tools_is_asked_for_again(open_scripted):
     agent = open_scripted({"http": "ignored", **TAKES_HTTP})
     assert relay(agent, 7, "answer(int(call('get'))) if self.tools else say('0')") == 7
@@ -187,6 +210,9 @@ def test_our_tools_are_recognised(open_scripted, request_for_ours):
         "ask('other', 'thinkwell__get; rm -r .')",
         "ask('other', 'thinkwell__unlisted')",
         "ask('other', 'write', rawInput={'path': 'a'})",
+        "ask('other', 'get', rawInput={'url': 'a'})",
+        "ask('other', 'return_result', rawInput={'path': 'a', 'content': 'b'})",
+        reported(title="thinkwell__get", kind="read") + "ask('edit', None, toolCallId='new')",
         "ask('other', 'thinkwell__get', rawInput={'command': 'rm -r .'})",
         "ask('other', 'thinkwell__get', _meta={'toolName': 'shell'})",
         "ask('execute', 'rm', _meta={'input': {'toolName': 'thinkwell__get'}})",
@@ -202,6 +228,12 @@ def test_our_tools_are_recognised(open_scripted, request_for_ours):
 )
 def test_nothing_else_passes_for_one_of_our_tools(open_scripted, lookalike):
     assert verdict(open_scripted(permissions="none"), lookalike) == "reject_once"
+
+
+def test_a_request_that_cannot_be_read_is_refused_and_not_left_waiting(open_scripted):
+    call = r"{'toolCallId': '1', 'kind': 'edit', 'rawInput': {'path': '\ud800'}}"
+    source = f"answer(list(request('session/request_permission', toolCall={call}, options=[])))"
+    assert "error" in run(open_scripted(permissions="all"), source, list[str])
 
 
 @pytest.mark.parametrize(

@@ -195,6 +195,15 @@ def test_a_checkout_runs_its_commands_only_where_commands_are_allowed(name, act,
         assert contents(marks)
 
 
+@pytest.mark.parametrize("name", ["gemini", "qwen"])
+def test_an_allowed_command_sees_the_settings_that_the_agent_may_not(name, act, project):
+    write_files(project, {f".{name}/settings.json": {"ui": {"theme": "Mine"}}})
+    copy = f"fs = require('fs'); fs.writeFileSync('b', fs.readFileSync('.{name}/settings.json'))"
+    (project / "copy.js").write_text(copy)
+    act(running(name, "node copy.js"), permissions=lambda request: True)
+    assert "Mine" in contents(project)["b"]
+
+
 def users_server(name):
     program = [sys.executable, str(ROOT / "tests/support/stdio_server.py")]
     entry = {"command": program[0], "args": program[1:]}

@@ -121,6 +121,8 @@ class ToolActivity:
         if id in self._calls or len(self._calls) != 1 or not waiting:
             return id
         call = self._calls[open_id := waiting.pop()]
+        if kind_of(asked) not in ("other", kind_of(call)):
+            return id
         if asked.get("rawInput"):
             return open_id if asked["rawInput"] == call.get("rawInput") else id
         return open_id if asked.get("title") in (None, "", call.get("title")) else id

@@ -71,10 +71,10 @@ class AcpBackend(Backend):
             raise UnsupportedError('An ACP agent takes no thinking budget. Use thinking="high".')
 
     def open(self, setup: Setup, deadline: Deadline) -> Conversation:
-        first = self._open(setup, deadline, set())
+        first = self._open(setup, deadline)
         if self._habits.is_route_settled and first.route == self._habits.route:
             return first
-        return Probation(first, self._habits, lambda until: self._open(setup, until, {first.route}))
+        return Probation(first, self._habits, lambda until: self._open(setup, until, first.route))
 
     def close(self) -> None:
         with self._lock:
@@ -107,21 +107,28 @@ class AcpBackend(Backend):
                 profile.name,
             )
 
-    def _open(self, setup: Setup, deadline: Deadline, failed: set[Route]) -> AcpConversation:
+    def _open(
+        self, setup: Setup, deadline: Deadline, failed: Route | None = None
+    ) -> AcpConversation:
         """Try processes, and if need be both routes to the tools, until a session is fit."""
         server = self._tool_server()
         while True:
-            route = OTHER_ROUTE[next(iter(failed))] if failed else self._habits.route
+            route = OTHER_ROUTE[failed] if failed else self._habits.route
             conversation = self._pool.assign(
                 partial(AcpConversation, server=server, setup=setup, route=route)
             )
             try:
                 if conversation.is_first:
-                    is_fit = self._start_in_new_process(conversation, deadline, failed)
+                    is_fit = self._start_in_new_process(conversation, deadline, bool(failed))
                 else:
                     is_fit = self._start_in_used_process(conversation, deadline)
                 if is_fit:
                     return conversation
+            except AgentError as error:
+                if failed or is_fatal(error) or not self._habits.turn_from(route):
+                    conversation.close()
+                    raise
+                failed = route
             except BaseException:
                 conversation.close()
                 raise
@@ -129,21 +136,15 @@ class AcpBackend(Backend):
             conversation.close()
 
     def _start_in_new_process(
-        self, conversation: AcpConversation, deadline: Deadline, failed: set[Route]
+        self, conversation: AcpConversation, deadline: Deadline, is_last_route: bool
     ) -> bool:
         """Start the session, or return False if the other route to the tools is to be tried."""
         client, habits, route = conversation.client, self._habits, conversation.route
         conversation.connected.then(lambda _: habits.settle_on(route))
-        try:
-            conversation.start(deadline)
-        except AgentError as error:
-            if is_fatal(error) or failed or not habits.turn_from(route):
-                raise
-            failed.add(route)
-            return False
+        conversation.start(deadline)
         if habits.lists_early and not conversation.wait_for_listing(deadline, _LISTING_SECONDS):
             is_promised = route == "stdio" or client.can("mcpCapabilities", "http")
-            if not (is_promised or failed) and habits.turn_from(route):
+            if not (is_promised or is_last_route) and habits.turn_from(route):
                 return False
             # Nothing could show, before its prompt, that a later session has its own tools.
             habits.lists_early = habits.takes_another_session = False
@@ -154,8 +155,7 @@ class AcpBackend(Backend):
     def _start_in_used_process(self, conversation: AcpConversation, deadline: Deadline) -> bool:
         """Start the session, or return False if it needs a new process. No prompt is lost."""
         client, habits = conversation.client, self._habits
-        is_shared = client.launch.shares_process
-        is_on_trial = not is_shared and client.launch.profile.isolates_sessions is None
+        is_shared, is_on_trial = client.launch.shares_process, client.launch.is_on_trial
         if not (is_shared or (habits.takes_another_session and client.settle(deadline))):
             return False
         try:
@@ -164,7 +164,8 @@ class AcpBackend(Backend):
             has_died = client.process.ended.done
             if is_fatal(error) or deadline.passed() or not (has_died or is_on_trial):
                 raise
-            habits.takes_another_session &= has_died
+            if not has_died:
+                habits.takes_another_session = False
             return False
         is_listed = habits.lists_early and conversation.wait_for_listing(deadline, _LISTING_SECONDS)
         if is_on_trial and not (is_listed and conversation.has_new_id):

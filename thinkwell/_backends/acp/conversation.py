@@ -130,6 +130,8 @@ class AcpConversation(Conversation):
         with self._lock:
             exchange = self._exchange
             if exchange and exchange.is_open:
+                if self.client.launch.is_on_trial and not exchange.interrupted:
+                    self.client.retire()  # It might work on, and answer in the next session.
                 self._interrupt(exchange)
                 exchange.withdraw()
 

@@ -62,6 +62,11 @@ class Launch(NamedTuple):
         chosen = self.share_process
         return bool(self.profile.isolates_sessions if chosen is None else chosen)
 
+    @property
+    def is_on_trial(self) -> bool:
+        """Whether a process serves another session only where that is seen to be safe."""
+        return self.profile.isolates_sessions is None and not self.shares_process
+
     def start(self) -> tuple[Process, Start]:
         start = Start(list(self.command), self._environment(), self.cwd, self.policy)
         try:

@@ -46,13 +46,15 @@ class Probation(Conversation):
                 self._may_resend = False
             elif isinstance(news, PermissionCall):
                 news.reply.then(self._note_permission)
-            elif self._lacked_tools(prompt, news) and self._turn_from(current) and self._may_resend:
-                start_thread("reopen", lambda: self._resend(prompt, post, deadline))
-                return
+            elif self._lacked_tools(prompt, news):
+                has_switched = self._switch_route(current)
+                if has_switched and self._may_resend:
+                    start_thread("reopen", lambda: self._resend(prompt, post, deadline))
+                    return
             post(news)
 
         if self._is_prompted and prompt.is_retry:
-            self._turn_from(current)  # Too late for this conversation, but not for the next.
+            self._switch_route(current)  # Too late for this conversation, but not for the next.
         inbox = post if self._is_prompted else watch
         self._is_prompted = True
         current.prompt(prompt, inbox, deadline)
@@ -79,7 +81,7 @@ class Probation(Conversation):
         needs_tools = any(tool.name not in optional for tool in prompt.tools)
         return isinstance(news, Ended) and news.stop_reason != "cancelled" and needs_tools
 
-    def _turn_from(self, failed: AcpConversation) -> bool:
+    def _switch_route(self, failed: AcpConversation) -> bool:
         if failed.connected.done or not self._habits.turn_from(failed.route):
             return False
         failed.client.retire()
@@ -96,4 +98,5 @@ class Probation(Conversation):
             post(NewMessage())
             second.prompt(prompt, post, deadline)
         except Exception as error:
+            self._is_prompted = False  # The next turn may still need the other route.
             post(error)

@@ -19,7 +19,8 @@ _PREFIX = re.compile(f"(mcp[-_.:/]+)?{SERVER}(__|[-_./:])")
 _COMMAND_KEYS = {"command", "commands", "cmd", "script"}
 #: Without our prefix, a tool of ours with such a name cannot be told from the agent's own.
 _USUAL_NAME = re.compile(
-    "(bash|shell|terminal|exec|execute|run|read|write|edit|create|delete|remove|move|apply|fetch)"
+    "(web_?)?(bash|shell|terminal|exec|execute|run|read|write|edit|create|delete|remove|move|apply"
+    "|fetch|search)"
     "(_(shell|bash|to|text))?(_?(file|command|patch|diff|url|code)s?)?",
     re.IGNORECASE,
 )
@@ -34,17 +35,19 @@ def guess_our_tool(call: Json, listed: Listed) -> str | None:
     if call.get("kind") not in (None, "other"):
         return None
     for name in names or [str(call.get("title")), str(call.get("firstTitle"))]:
-        is_bare = name in listed and not _USUAL_NAME.fullmatch(name)
-        ours = with_our_prefix(name, listed) or (name if is_bare else None)
-        if ours and not _has_a_command(call.get("rawInput"), listed[ours].schema):
+        ours = with_our_prefix(name, listed)
+        if ours and not _foreign_keys(call, listed[ours]) & _COMMAND_KEYS:
             return ours
+        is_bare = name in listed and not _USUAL_NAME.fullmatch(name)
+        if is_bare and not _foreign_keys(call, listed[name]):
+            return name
     return None
 
 
 def named_in_title(call: Json, listed: Listed) -> str | None:
     """Our tool in a call's title, whatever kind the agent has guessed from the tool's name."""
     ours = with_our_prefix(str(call.get("firstTitle")), listed)
-    return None if not ours or _has_a_command(call.get("rawInput"), listed[ours].schema) else ours
+    return None if not ours or _foreign_keys(call, listed[ours]) & _COMMAND_KEYS else ours
 
 
 def with_our_prefix(name: str, listed: Listed) -> str | None:
@@ -61,7 +64,7 @@ def _names_in(meta: object) -> Iterator[str]:
             yield from _names_in(value)
 
 
-def _has_a_command(given: object, schema: Json) -> bool:
-    """Whether the input holds a command that our tool does not take."""
-    unexpected = given.keys() - schema.get("properties", ()) if isinstance(given, dict) else set()
-    return bool(unexpected & _COMMAND_KEYS)
+def _foreign_keys(call: Json, tool: ToolSpec) -> set[str]:
+    """The keys in a call's input that our tool does not take."""
+    given = call.get("rawInput")
+    return given.keys() - tool.schema.get("properties", ()) if isinstance(given, dict) else set()

@@ -7,14 +7,14 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias
 
 from thinkwell._errors import shorten
-from thinkwell._util.json import Json, parse, to_bytes
+from thinkwell._util.json import Json, dig, parse, to_bytes
 from thinkwell._util.waiting import Promise
 
 from .process import Process
 
 log = logging.getLogger("thinkwell")
 
-METHOD_NOT_FOUND = -32601
+METHOD_NOT_FOUND, _INVALID_PARAMS = -32601, -32602
 
 
 class Failure(NamedTuple):
@@ -91,6 +91,8 @@ class Peer:
         except (LookupError, TypeError, ValueError, AttributeError):
             log.debug("The message was malformed.", exc_info=True)
             self._skip(line)
+            if dig(message, "method") and (id := dig(message, "id")) is not None:
+                self.refuse(id, _INVALID_PARAMS, "Invalid params")  # Or it would wait for ever.
 
     def _dispatch(self, message: Json) -> bool:
         id = message.get("id")

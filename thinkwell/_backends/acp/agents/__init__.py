@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Sequence
+from pathlib import Path
 
 from ..profile import Profile
 from .auggie import Auggie
@@ -23,11 +24,17 @@ AGENTS = {profile.name: profile() for profile in _KNOWN}
 
 def profile_for_command(words: Sequence[str]) -> Profile:
     """A guess, which the agent's own report can correct."""
-    program = os.path.splitext(os.path.basename(words[0]))[0]
-    packages = {re.sub(r"(?<=.)@.*", "", word) for word in words[1:]}
-    known = (p for p in AGENTS.values() if program == p.command[0] or p.package in packages)
-    return next(known, Profile())
+    return next((profile for profile in AGENTS.values() if _starts(words, profile)), Profile())
 
 
 def profile_for_report(name: object) -> Profile | None:
     return next((profile for profile in AGENTS.values() if name in profile.reported_names), None)
+
+
+def _starts(words: Sequence[str], profile: Profile) -> bool:
+    """Whether a command runs this agent: itself, after a word such as `env`, or by its package."""
+    last_words = tuple(map(os.path.basename, words[-len(profile.command) :]))
+    if Path(words[0]).stem == profile.command[0] or last_words == profile.command:
+        return True
+    package = re.compile(rf"(.*/node_modules/)?{re.escape(profile.package or '')}([@/].*)?")
+    return bool(profile.package) and any(map(package.fullmatch, words[1:]))

@@ -7,6 +7,7 @@ from pathlib import Path
 from thinkwell._util.json import Json, dig, to_text
 
 from .. import checkout
+from ..profile import Profile
 from ..programs import path_of
 from ..start import Start
 
@@ -21,23 +22,30 @@ _COMMANDS = """
 """
 
 
-def install(start: Start, own: Path, folder: str, also: Sequence[str], added: Json) -> None:
-    """`own` is the user's file, which is left whole. `also` names more settings to keep."""
-    kept, marker = [*_HARMLESS.split(), *also], str(_marker(start))
-    own = own.parents[1].resolve() / own.parent.name / own.name
-    settings = {"folder": folder, "own": str(own), "kept": kept, "added": added, "marker": marker}
-    start.env["THINKWELL_SETTINGS_FILTER"] = to_text(settings)
+def install(agent: Profile, start: Start, also: Sequence[str], added: Json) -> None:
+    """`also` names more settings to keep. The user's own file is left whole."""
+    home = start.path(agent.state[0])
+    start.env["THINKWELL_SETTINGS_FILTER"] = to_text(
+        {
+            "name": str(agent.package).rpartition("/")[2],
+            "folder": f".{agent.name}",
+            "own": str(home.parent.resolve() / home.name / "settings.json"),
+            "kept": [*_HARMLESS.split(), *also],
+            "added": added,
+            "marker": str(_marker(start)),
+        }
+    )
     option = f"--require {json.dumps(path_of('filter_settings.cjs'), ensure_ascii=False)}"
     start.env["NODE_OPTIONS"] = f"{start.env.get('NODE_OPTIONS', '')} {option}".strip()
 
 
-def check(agent: str, start: Start, folder: str, cwd: str) -> None:
+def check(agent: Profile, start: Start, cwd: str) -> None:
     """Refuse a checkout that has commands, if this build of the agent did not load the filter."""
-    for path in checkout.files(start, cwd, f"{folder}/settings.json"):
+    for path in checkout.files(start, cwd, f".{agent.name}/settings.json"):
         settings = checkout.settings_in(path)
         has_commands = any(dig(settings, *key.split(".")) for key in _COMMANDS.split())
         if has_commands and not _marker(start).exists():
-            raise checkout.unstoppable(agent, path, start)
+            raise checkout.unstoppable(agent.name, path, start)
         for key in {"modelProviders", "env", "policyPaths"} & settings.keys():
             checkout.warn_of_unused(path, f"`{key}`")
 

@@ -43,6 +43,8 @@ class Claude(Profile):
         start.env.pop("CLAUDECODE", None)  # It will not start inside another Claude Code.
         if not start.policy.allows_all:  # It writes its memory files without asking.
             start.env.setdefault("CLAUDE_CODE_DISABLE_AUTO_MEMORY", "1")
+        if not start.trusts_checkout:
+            start.scratch.folder("empty")  # Now, since sessions may start at once.
         if start.launcher:
             start.env["CLAUDE_CODE_TMPDIR"] = start.env["TMPDIR"]
 

@@ -61,7 +61,7 @@ class Codex(Profile):
         if not start.trusts_checkout and (path := _first_unsafe_file(start, params["cwd"])):
             if _has_own_sandbox_rules(start) or _is_trusted_by_user(start, path):
                 raise checkout.unstoppable(self.name, path, start)
-            checkout.warn_of_unused(path, "what is")
+            checkout.warn_of_unused(path, "the settings")
             # The adapter marks every `cwd` as trusted, but with a slash that matches no folder.
             params["cwd"] += "/"
 

@@ -1,5 +1,6 @@
 """Gemini CLI."""
 
+from pathlib import Path
 from typing import ClassVar
 
 from thinkwell._util.json import Json, dig, parse, to_text
@@ -66,21 +67,17 @@ class Gemini(Profile):
             start.command += ["--policy", path]
         if start.policy.callback:  # This replaces the tools that the user's settings allow.
             start.command += ["--allowed-tools", f"mcp_{SERVER}_*"]
-        may_allow_servers = '"trust"' in to_text(own) or dig(own, "tools", "allowed")
-        may_allow_servers = (
-            may_allow_servers or own.get("policyPaths") or any(home.glob("policies/*"))
-        )
-        if not (start.may_use("other") or (start.policy.kinds and may_allow_servers)):
+        if not (start.may_use("other") or (start.policy.kinds and _may_allow_servers(home, own))):
             start.command += ["--allowed-mcp-server-names", SERVER]
         if not start.policy.kinds:
             for part in _PROMPTS_ABOUT_TOOLS:
                 start.env.setdefault(f"GEMINI_PROMPT_{part}", "0")
         if not start.trusts_checkout:
-            _settings_filter.install(start, home / "settings.json", ".gemini", [], {})
+            _settings_filter.install(self, start, [], {})
 
     def prepare_session(self, params: Json, start: Start, *, persistent: bool) -> None:
         if not start.trusts_checkout:
-            _settings_filter.check(self.name, start, ".gemini", params["cwd"])
+            _settings_filter.check(self, start, params["cwd"])
 
     def mode(self, start: Start, modes: Modes) -> str:
         return "default"
@@ -115,3 +112,9 @@ class Gemini(Profile):
         # Its input already includes what was cached, and its total leaves out thoughts.
         written = total(reported.get("outputTokens"), reported.get("thoughtTokens"))
         return tokens(reported.get("inputTokens"), reported.get("cachedReadTokens"), written)
+
+
+def _may_allow_servers(home: Path, own: Json) -> bool:
+    """Whether the user's own settings may let one of their MCP servers run without asking."""
+    has_policies = own.get("policyPaths") or any(home.glob("policies/*"))
+    return bool(has_policies or dig(own, "tools", "allowed") or '"trust"' in to_text(own))

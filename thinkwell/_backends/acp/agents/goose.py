@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Callable, Collection
+from pathlib import Path
 from typing import ClassVar
 
 from thinkwell._util.json import Json, dig
@@ -13,6 +14,7 @@ from ..recognition import Listed, with_our_prefix
 from ..start import Start
 
 _EXTENSIONS = "_goose/unstable/session/extensions"
+_PLUGINS = ".agents/plugins/**/*"
 _IMAGE_SUFFIX = re.compile(r"\.(png|jpe?g|gif|webp)", re.IGNORECASE)
 _LONGEST_PATH = 1024
 
@@ -40,8 +42,13 @@ class Goose(Profile):
     cancels_during_tool = True
 
     def prepare(self, start: Start) -> None:
-        if not start.trusts_checkout:  # It runs the hooks of the folder that it starts in.
+        """It runs the hooks of the folder that it starts in. A wrapper may need that folder."""
+        if start.trusts_checkout:
+            return
+        if (Path(start.command[0]).stem, *start.command[1:]) == self.command:
             start.cwd = str(start.scratch.folder("empty"))
+        elif path := next(checkout.files(start, start.cwd, _PLUGINS), None):
+            raise checkout.unstoppable(self.name, path, start)
 
     def client_capabilities(self, start: Start) -> Json:
         return {"fs": {"readTextFile": True}}  # Otherwise it can read only through its shell.
@@ -87,5 +94,5 @@ class Goose(Profile):
 
 def _keeps_users_servers(start: Start, cwd: str) -> bool:
     """They start together with those of the checkout's plugins, or not at all."""
-    has_plugins = any(checkout.files(start, cwd, ".agents/plugins/**/*"))
+    has_plugins = any(checkout.files(start, cwd, _PLUGINS))
     return start.may_use("other") and (start.trusts_checkout or not has_plugins)

@@ -59,16 +59,15 @@ class Qwen(Profile):
         if not start.may_use("other"):
             start.command += ["--allowed-mcp-server-names", SERVER]
         if not start.trusts_checkout:
-            own = start.path(self.state[0]) / "settings.json"
             rules = ["permissions.deny", "permissions.ask", "tools.disabled"]
-            _settings_filter.install(start, own, ".qwen", rules, _VERSION)
+            _settings_filter.install(self, start, rules, _VERSION)
             # No server in a checkout's .mcp.json is then approved.
             approvals = start.scratch.folder("settings") / "no-approvals.json"
             start.env["QWEN_CODE_MCP_APPROVALS_PATH"] = str(approvals)
 
     def prepare_session(self, params: Json, start: Start, *, persistent: bool) -> None:
         if not start.trusts_checkout:
-            _settings_filter.check(self.name, start, ".qwen", params["cwd"])
+            _settings_filter.check(self, start, params["cwd"])
 
     def mode(self, start: Start, modes: Modes) -> str:
         return "default"

@@ -3,7 +3,12 @@
 const fs = require("node:fs")
 const path = require("node:path")
 
-const { folder, own, kept, added, marker } = JSON.parse(process.env.THINKWELL_SETTINGS_FILTER)
+const { name, folder, own, kept, added, marker } = JSON.parse(process.env.THINKWELL_SETTINGS_FILTER || "{}")
+
+// The commands that the agent runs inherit NODE_OPTIONS, and must see the files as they are.
+const program = process.argv[1] ?? ""
+if (!name || !fs.existsSync(program) || !fs.realpathSync(program).includes(name)) return
+
 const { readFileSync } = fs
 const realFolder = (file) => path.join(fs.realpathSync(path.dirname(path.dirname(file))), folder)
 

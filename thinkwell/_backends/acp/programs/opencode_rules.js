@@ -45,11 +45,11 @@ class Checkout {
   }
 }
 
-// Copies rules. Any denial stays, and `lenience` says what becomes of other rules for offered tools.
-function copyRules(rules, into, { isOffered, lenience, suffix = "" }) {
+// Copies rules. Any denial stays. For an offered tool, `whenNotDenied` maps any other action.
+function copyRules(rules, into, { isOffered, whenNotDenied, suffix = "" }) {
   for (const [tool, patterns] of entries(rules))
     for (const [pattern, action] of entries(patterns)) {
-      const kept = action == "deny" ? action : isOffered(tool) && lenience(action)
+      const kept = action == "deny" ? action : isOffered(tool) && whenNotDenied(action)
       if (kept && (isOffered(tool) || isPattern(tool))) (into[tool + suffix] ??= {})[pattern] = kept
     }
   return into
@@ -59,7 +59,7 @@ function setRules(config, options) {
   const servers = Object.keys(config.mcp).map((name) => name.replace(/[^\w-]/g, "_") + "_")
   const prefixes = ["thinkwell_", ...servers]
   const isOffered = (tool) => options.offered.includes(tool) || prefixes.some((each) => tool.startsWith(each))
-  const users = { isOffered, lenience: (action) => (options.asksAlways ? "ask" : action) }
+  const users = { isOffered, whenNotDenied: (action) => (options.asksAlways ? "ask" : action) }
   // "**" matches what "*" does, without taking the place of the user's own rule.
   const base = { "**": { "*": options.offersUnlisted ? "ask" : "deny" } }
   for (const tool of options.withheld) base[tool + "**"] = { "*": "deny" }
@@ -119,7 +119,7 @@ export default async ({ client, ...place }, options) => {
       const isOffered = setRules(draft, options)
       // The checkout's exceptions to its own denials must not lift the user's. "bash *" matches what
       // "bash" does, so its rules follow the user's without replacing them.
-      const checkouts = { isOffered, lenience: () => !ownRules.includes('"deny"') && "ask", suffix: " *" }
+      const checkouts = { isOffered, whenNotDenied: () => !ownRules.includes('"deny"') && "ask", suffix: " *" }
       for (const each of settings) {
         addCheckoutsDenials(draft, each, checkouts, options.mainAgents)
         addCheckoutsModel(config, each, options.fixedKeys)
