@@ -33,7 +33,7 @@ def test_the_tour(any_agent, monkeypatch):
 @pytest.fixture
 def kernel(any_agent):
     manager, client = start_new_kernel()
-    assert execute(client, "import thinkwell; agent = thinkwell.open()") == "ok"
+    assert execute(client, "import thinkwell; agent = thinkwell.open(share_process=True)") == "ok"
     yield manager, client
     client.stop_channels()
     manager.shutdown_kernel(now=True)
