@@ -95,3 +95,9 @@ def test_an_answer_may_have_fields_that_it_works_out():
     price = Price(Decimal("0.123456789012345678901"))
     with testing.fake(price):
         assert thinkwell.open("claude").think(Price).run() == price
+
+
+def test_steps_that_were_never_played_are_listed():
+    with testing.fake(1, testing.call("refund", order=7), 2) as fake:
+        assert thinkwell.open("claude").think(int).run() == 1
+    assert repr(fake.unplayed) == "[call('refund', order=7), 2]"

@@ -16,6 +16,7 @@ LAYERS = [
     ["_tools"],
     ["_skills"],
     ["_turns"],
+    ["_runs"],
     ["_cache"],
     ["_plans", "_calls"],
     ["_batch"],

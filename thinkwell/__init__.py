@@ -15,6 +15,7 @@ from ._errors import (
     AgentTimeoutError,
     AuthenticationError,
     BatchError,
+    BudgetError,
     CacheError,
     CancelledError,
     DeclinedError,
@@ -27,8 +28,11 @@ from ._errors import (
 from ._open import open
 from ._plans.plan import Plan
 from ._plans.stream import ThoughtStream
+from ._runs.run import Run
+from ._runs.telemetry import instrument
 from ._schema import Field, SchemaProvider, schema_of
 from ._skills import Skill
+from ._values.budget import Budget
 from ._values.events import ThoughtEvent
 from ._values.permissions import PermissionRequest
 from ._values.response import Response, ResponseEvent
@@ -41,6 +45,8 @@ __all__ = [
     "AgentTimeoutError",
     "AuthenticationError",
     "BatchError",
+    "Budget",
+    "BudgetError",
     "CacheError",
     "CancelledError",
     "DeclinedError",
@@ -53,6 +59,7 @@ __all__ = [
     "ResponseStream",
     "ResultError",
     "Results",
+    "Run",
     "SchemaError",
     "SchemaProvider",
     "Session",
@@ -63,6 +70,7 @@ __all__ = [
     "ThoughtStream",
     "UnsupportedError",
     "Usage",
+    "instrument",
     "open",
     "schema_of",
 ]

@@ -1,39 +1,30 @@
 """Agents and sessions."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, Literal, TypeVar, get_args, overload
 
-from typing_extensions import Self, TypeForm, Unpack
+from typing_extensions import Self, Unpack
 
 from ._backends.seam import Setup
 from ._batch import Batch, BatchErrors, Progress, Results, Tally, iterate, size_of
 from ._calls.context import Context
 from ._calls.input import Input, read_input
-from ._calls.options import DirectOptions, RunOptions, read_options
+from ._calls.options import DirectOptions, RunOptions
 from ._calls.stream import ResponseStream, respond
 from ._calls.turn import call_turn
-from ._config import Config
-from ._connect import connect, split_name
-from ._plans.parts import PlanParts
-from ._plans.plan import Plan, folder
-from ._schema import Schema, SchemaProvider, checker_for
-from ._tools.tool import ToolSource, tools_from
+from ._config import Config, split_name
+from ._connect import connect
+from ._keywords import AgentOptions, takes_agent_options
+from ._plans.plan import Plan, Thinker, folder
 from ._turns.engine import Engine
-from ._turns.scopes import ConversationScope, OneOff, Persistent
+from ._turns.scopes import OneOff, Persistent
 from ._turns.session_tools import SESSION_TOOLS
 from ._util.checks import check_choice, check_count, check_text
 from ._util.text import paragraphs
 from ._util.waiting import Deadline
 from ._values.options import (
-    CacheMode,
-    DataHandling,
-    Effort,
-    NativeTool,
     PlanOptions,
-    PromptCache,
-    ResponseFormat,
-    Thinking,
     check_plan_options,
 )
 from ._values.response import Response
@@ -46,23 +37,7 @@ T = TypeVar("T")
 Item = TypeVar("Item")
 
 
-class _Thinker:
-    def __init__(self, scope: ConversationScope, cache: "Cache | None" = None) -> None:
-        self._scope = scope
-        self._cache = cache
-
-    @overload
-    def think(self, result_type: Schema[T], /) -> Plan[T]: ...
-    @overload
-    def think(self, result_type: TypeForm[T], /) -> Plan[T]: ...
-    @overload
-    def think(self, result_type: SchemaProvider, /) -> Plan[Any]: ...
-    def think(self, result_type: Any, /) -> Plan[Any]:
-        """Begin a plan whose answer has this type. Nothing is sent until it is run."""
-        return Plan(self._scope, self._cache, PlanParts(checker_for(result_type)))
-
-
-class Session(_Thinker):
+class Session(Thinker):
     """A conversation in which the agent remembers earlier turns. It runs one turn at a time."""
 
     _scope: Persistent
@@ -86,7 +61,7 @@ class Session(_Thinker):
         return f"<Session {self.id}>"
 
 
-class Agent(_Thinker):
+class Agent(Thinker):
     """An open agent, from `thinkwell.open()` or `Agent.create()`. Threads can share one."""
 
     def __init__(self, engine: Engine, cache: "Cache | None") -> None:
@@ -95,70 +70,19 @@ class Agent(_Thinker):
         self._context = Context(engine)
 
     @classmethod
+    @takes_agent_options
     def create(
-        cls,
-        connector: str,
-        model: str | None = None,
-        *,
-        tools: Iterable[ToolSource] = (),
-        instructions: str | None = None,
-        thinking: Effort | Thinking | None = None,
-        temperature: float | None = None,
-        max_output_tokens: int | None = None,
-        response_format: ResponseFormat | None = None,
-        vendor_options: Mapping[str, Any] | None = None,
-        prompt_cache: PromptCache | None = None,
-        native_tools: Sequence[NativeTool] | None = None,
-        data_handling: DataHandling | None = None,
-        api_key: str | None = None,
-        base_url: str | None = None,
-        context_window: int | None = None,
-        max_iterations: int = 50,
-        cache: str | os.PathLike[str] | None = None,
-        cache_mode: CacheMode = "use",
+        cls, connector: str | None = None, model: str | None = None, **options: Unpack[AgentOptions]
     ) -> Self:
-        """Open an agent on a model API. No environment variable overrides the choice.
+        """Like `thinkwell.open()`, but no environment variable overrides the choice of agent.
 
         Args:
-            connector: "openai", "anthropic", "google", "openai-compatible", "ollama" or "local".
+            connector: The name of a model connector, such as "openai", or of a coding agent.
             model: The vendor's name for the model.
-            tools: Functions that `run`, `stream` and every plan may call.
-            instructions: The system prompt.
-            api_key: By default, the vendor's usual variable gives it.
-            base_url: By default, the vendor's usual variable or address gives it.
-            context_window: The model's limit in tokens, where Thinkwell's guess is wrong.
-            max_iterations: The rounds of tool calls after which the model has to answer.
-            cache, cache_mode: As in `thinkwell.open()`.
-
-        The other arguments are defaults for the options of `run` and `run_direct`.
         """
-        name, model = split_name(connector, model)
-        options = read_options(
-            {
-                "model": model,
-                "thinking": thinking,
-                "temperature": temperature,
-                "max_output_tokens": max_output_tokens,
-                "response_format": response_format,
-                "vendor_options": vendor_options,
-                "prompt_cache": prompt_cache,
-                "native_tools": native_tools,
-                "data_handling": data_handling,
-            }
-        )
-        config = Config(
-            name,
-            options,
-            tools=tools_from(tools),
-            instructions=instructions,
-            api_key=api_key,
-            base_url=base_url,
-            context_window=context_window,
-            max_iterations=max_iterations,
-            cache=cache,
-            cache_mode=cache_mode,
-        )
-        return cls(*connect(config))
+        if connector is not None:
+            connector, model = split_name(connector, model)
+        return cls(*connect(Config.of(connector, model, options)))
 
     @overload
     def map(
@@ -169,6 +93,7 @@ class Agent(_Thinker):
         workers: int = 4,
         errors: Literal["raise"] = "raise",
         progress: Callable[[Progress], object] | bool | None = None,
+        record: bool = False,
         **options: Unpack[PlanOptions],
     ) -> Results[T]: ...
     @overload
@@ -180,6 +105,7 @@ class Agent(_Thinker):
         workers: int = 4,
         errors: BatchErrors,
         progress: Callable[[Progress], object] | bool | None = None,
+        record: bool = False,
         **options: Unpack[PlanOptions],
     ) -> Results[T | None]: ...
     def map(
@@ -190,6 +116,7 @@ class Agent(_Thinker):
         workers: int = 4,
         errors: BatchErrors = "raise",
         progress: Callable[[Progress], object] | bool | None = None,
+        record: bool = False,
         **options: Unpack[PlanOptions],
     ) -> Results[Any]:
         """Run `make_plan(item)` for each item, several at a time, and list the answers in order.
@@ -200,6 +127,7 @@ class Agent(_Thinker):
                 list's `errors`.
             progress: A function that gets a `Progress` after each item, or whether to show it.
                 By default it shows in a terminal or a notebook.
+            record: Whether to keep each item's `Run`, in the list's `runs`.
             options: Those of `Plan.run`, for each item.
         """
         if not callable(make_plan):
@@ -208,7 +136,7 @@ class Agent(_Thinker):
         check_choice("errors", errors, get_args(BatchErrors))
         check_plan_options(options)
         tally = Tally(size_of(items), progress)
-        return Batch(make_plan, workers, errors, tally, options).run(iterate(items))
+        return Batch(make_plan, workers, errors, tally, options, record).run(iterate(items))
 
     def run(self, input: Input, **options: Unpack[RunOptions]) -> Response:
         """Go on with the agent's conversation, running its tools until the model has answered."""

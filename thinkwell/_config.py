@@ -1,40 +1,78 @@
 """All that `open()` and `Agent.create()` are told, in one value."""
 
+import inspect
 import os
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import get_args
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, fields
+from typing import Any, get_args
 
-from ._tools.tool import Tool
-from ._util.checks import check_choice, check_count, check_seconds, check_text
+from ._calls.options import read_options
+from ._keywords import DEFAULTS, AgentOptions
+from ._runs.run import Run
+from ._tools.tool import Tool, tools_from
+from ._util.checks import (
+    check_choice,
+    check_count,
+    check_folders,
+    check_keys,
+    check_seconds,
+    check_text,
+)
 from ._util.command import Command
+from ._values.budget import Budget, check_budget
 from ._values.options import CacheMode, Options
 from ._values.permissions import READING, Policy
+from ._values.prices import Pricer, pricer_for
 
 
 @dataclass(frozen=True, repr=False)  # It holds keys.
 class Config:
     name: str | None
     options: Options
-    cmd: Command | None = None
-    env: Mapping[str, str | None] = field(default_factory=dict)
-    timeout: float | None = 120
-    policy: Policy = field(default_factory=lambda: Policy("read"))
-    stop_at_result: bool = True
-    cache: str | os.PathLike[str] | None = None
-    cache_mode: CacheMode = "use"
-    tools: Sequence[Tool] = ()
-    instructions: str | None = None
-    writable: Sequence[str] | None = None
-    share_process: bool | None = None
-    # The rest is for model APIs.
-    api_key: str | None = None
-    base_url: str | None = None
-    context_window: int | None = None
-    max_iterations: int = 50
+    policy: Policy
+    pricer: Pricer | None
+    instructions: str | None
+    tools: Sequence[Tool]
+    env: Mapping[str, str | None]
+    timeout: float | None
+    stop_at_result: bool
+    cache: str | os.PathLike[str] | None
+    cache_mode: CacheMode
+    log: Callable[[Run[Any]], object] | None
+    budget: Budget | None
+    # For coding agents.
+    cmd: Command | None
+    writable: Sequence[str] | None
+    share_process: bool | None
+    # For model APIs.
+    api_key: str | None
+    base_url: str | None
+    headers: Mapping[str, str] | None
+    context_window: int | None
+    max_iterations: int
+
+    @classmethod
+    def of(cls, name: str | None, model: str | None, keywords: Mapping[str, Any]) -> "Config":
+        check_keys("An agent", keywords, AgentOptions)
+        given = {**DEFAULTS, **keywords}
+        writable, prices = given["writable"], given["prices"]
+        given |= {
+            "name": name,
+            "options": read_options({**given, "model": model}),
+            "policy": Policy(given["permissions"]),
+            "pricer": None if prices is None else pricer_for(prices),
+            "tools": tools_from(given["tools"]),
+            "env": given["env"] or {},
+            "log": _log(given["log"]),
+            "writable": None if writable is None else check_folders("writable", writable),
+            "headers": _headers(given["headers"]),
+        }
+        return cls(**{field.name: given[field.name] for field in fields(cls)})
 
     def __post_init__(self) -> None:
         check_seconds("timeout", self.timeout)
+        check_budget(self.budget)
         check_choice("share_process", self.share_process, (True, False, None))
         check_count("max_iterations", self.max_iterations, 1)
         if self.context_window is not None:
@@ -64,3 +102,41 @@ class Config:
                 "A cached answer would skip the work that these permissions allow. Leave out "
                 'cache=, or pass permissions="read" or "none".'
             )
+
+
+def split_name(name: str, model: str | None = None) -> tuple[str, str | None]:
+    """Read "agent" or "agent:model"."""
+    if not isinstance(name, str):
+        raise TypeError(f"An agent's name is a string. To run {name!r}, pass it as cmd=.")
+    agent, _, named_model = name.partition(":")
+    if named_model and model not in (None, named_model):
+        raise ValueError(f"{name!r} and model={model!r} name different models. Give just one.")
+    return agent, named_model or model
+
+
+def _log(log: object) -> Callable[[Run[Any]], object] | None:
+    if isinstance(log, str | os.PathLike):
+        from ._runs.log_file import LogFile
+
+        return LogFile(log)
+    if inspect.iscoroutinefunction(log):
+        raise TypeError("log takes a plain function. Nothing would await an async one.")
+    if log is None or callable(log):
+        return log
+    raise TypeError(f'log takes a path, such as "runs.jsonl", or a function of a Run. Got {log!r}.')
+
+
+def _headers(headers: object) -> dict[str, str] | None:
+    """No message shows a value, which may be a key."""
+    if not isinstance(headers, Mapping | None):
+        raise TypeError("headers takes a dict of names and values.")
+    for name, value in (headers or {}).items():
+        if not (isinstance(name, str) and re.fullmatch(r"[-!#$%&'*+.^_`|~0-9A-Za-z]+", name)):
+            raise ValueError(
+                "A header's name takes only letters, digits and marks such as - and _."
+            )
+        if name.lower() in ("content-length", "transfer-encoding"):
+            raise ValueError(f"Thinkwell sets the header {name} itself. Leave it out.")
+        if not (isinstance(value, str) and re.fullmatch(r"[ -~\t]*", value.strip())):
+            raise ValueError(f"The header {name} needs one line of ASCII text as its value.")
+    return {name: value.strip() for name, value in headers.items()} if headers else None

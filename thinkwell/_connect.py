@@ -1,13 +1,17 @@
 """Starts the backend that a configuration names, and gives each part its own settings."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING
 
 from ._backends.seam import Backend, Capabilities
 from ._config import Config
 from ._errors import UnsupportedError
+from ._keywords import DEFAULTS
+from ._runs.recorder import log_when_over
 from ._schema import load_validator
 from ._turns.engine import Engine
+from ._turns.spending import check_measurable
 
 if TYPE_CHECKING:
     from ._cache import Cache
@@ -24,7 +28,14 @@ def connect(config: Config) -> "tuple[Engine, Cache | None]":
         from ._cache import Cache, Identity, NoAgent  # sqlite3 is slow to import.
 
         server = config.base_url or config.env.get("OPENAI_BASE_URL")
-        agent = Identity(config.name, config.cmd, server, config.policy.kinds, config.instructions)
+        agent = Identity(
+            config.name,
+            config.cmd,
+            server,
+            config.policy.kinds,
+            config.instructions,
+            config.headers or {},
+        )
         cache = Cache(config.cache, config.cache_mode, agent)
         if config.cache_mode == "replay":
             return _engine(NoAgent(capabilities), config), cache
@@ -34,20 +45,12 @@ def connect(config: Config) -> "tuple[Engine, Cache | None]":
         if capabilities.starts_slowly:
             load_validator()
         backend.wait_until_ready()
+        if config.budget:
+            check_measurable([config.budget], config.pricer, backend.capabilities)
     except BaseException:
         backend.close()
         raise
     return _engine(backend, config), cache
-
-
-def split_name(name: str, model: str | None = None) -> tuple[str, str | None]:
-    """Read "agent" or "agent:model"."""
-    if not isinstance(name, str):
-        raise TypeError(f"An agent's name is a string. To run {name!r}, pass it as cmd=.")
-    agent, _, named_model = name.partition(":")
-    if named_model and model not in (None, named_model):
-        raise ValueError(f"{name!r} and model={model!r} name different models. Give just one.")
-    return agent, named_model or model
 
 
 def _find(config: Config) -> tuple[Capabilities, Callable[[Config], Backend]]:
@@ -71,8 +74,8 @@ def _start_agent(config: Config) -> Backend:
     from ._backends.acp.backend import AcpBackend
     from ._backends.acp.launch import Launch
 
-    for name in ("api_key", "base_url", "context_window", "max_iterations"):
-        if getattr(config, name) != getattr(Config, name):
+    for name in ("api_key", "base_url", "headers", "context_window", "max_iterations"):
+        if getattr(config, name) != DEFAULTS[name]:
             raise UnsupportedError(f"A coding agent has settings of its own. Leave out {name}=.")
     launch = Launch.of(
         config.name,
@@ -96,7 +99,8 @@ def _start_model(config: Config) -> Backend:
             f"{config.name} is a model connector, and runs no command. Leave out cmd=."
         )
     connector, model = CONNECTORS[str(config.name)], config.options.get("model")
-    access = Access(model, config.environment(), config.api_key, config.base_url, config.timeout)
+    env, headers = config.environment(), config.headers or {}
+    access = Access(model, env, config.api_key, config.base_url, config.timeout, headers)
     limits = Limits(config.context_window, config.max_iterations)
     return ModelBackend(connector.start(access), connector.capabilities, limits)
 
@@ -110,4 +114,7 @@ def _engine(backend: Backend, config: Config) -> Engine:
         instructions=config.instructions,
         policy=config.policy,
         stop_at_result=config.stop_at_result,
+        budget=config.budget,
+        pricer=config.pricer,
+        watchers=[partial(log_when_over, write=config.log)] if config.log is not None else [],
     )

@@ -8,6 +8,7 @@ ThinkwellError
 │   └── DeclinedError       it gave up, and said why
 ├── AgentTimeoutError       time ran out
 ├── CancelledError          the turn was cancelled
+├── BudgetError             a budget is used up
 ├── BatchError              an item of a batch failed
 ├── CacheError              the cache file is unusable, or lacks an answer to replay
 └── AgentError              the agent or its model failed
@@ -81,6 +82,12 @@ class CancelledError(ThinkwellError):
     """The turn was cancelled before it had a result."""
 
 
+class BudgetError(ThinkwellError):
+    """A `Budget` is used up, so the turn was cancelled or never began."""
+
+    _is_fatal = True
+
+
 class BatchError(ThinkwellError):
     """The item at `index` failed with `__cause__`. `results` has the answers so far."""
 
@@ -95,7 +102,20 @@ class CacheError(ThinkwellError):
 
 
 class AgentError(ThinkwellError):
-    """The agent could not start, crashed or reported a failure."""
+    """The agent could not start, crashed or reported a failure.
+
+    `status` is the HTTP status of its model's reply, if that is known. `retryable` says whether the
+    same call may succeed later, and nothing has had an effect.
+    """
+
+    # Also the values for a pickle that was written without them.
+    status: int | None = None
+    retryable = False
+
+    def __init__(self, *args: object, status: int | None = None, retryable: bool = False) -> None:
+        super().__init__(*args)
+        self.status = status
+        self.retryable = retryable
 
 
 class AuthenticationError(AgentError):

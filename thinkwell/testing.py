@@ -54,6 +54,11 @@ class Fake:
         self._steps = deque(answers)
         self._otherwise = otherwise
 
+    @property
+    def unplayed(self) -> list[object]:
+        """The steps that are left. `assert not fake.unplayed` shows that all were needed."""
+        return list(self._steps)
+
     def _next_step(self, prompt: str, rejection: str) -> object:
         try:
             return self._steps.popleft()
@@ -100,6 +105,10 @@ class _Call(NamedTuple):
     tool: str
     arguments: Any
 
+    def __repr__(self) -> str:
+        given = "".join(f", {name}={value!r}" for name, value in self.arguments.items())
+        return f"call({self.tool!r}{given})"
+
 
 _ids = itertools.count(1)
 _in_force: list[Fake] = []
@@ -108,7 +117,7 @@ _in_force: list[Fake] = []
 class _Backend(Backend):
     @property
     def capabilities(self) -> Capabilities:
-        return Capabilities(returns_calls=True)
+        return Capabilities(returns_calls=True, is_fake=True)
 
     def open(self, setup: Setup, deadline: Deadline) -> Conversation:
         return _Conversation(setup.instructions)

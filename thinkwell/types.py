@@ -2,7 +2,10 @@
 
 from ._calls.context import Context
 from ._calls.options import DirectOptions, RunOptions
+from ._keywords import AgentOptions
 from ._schema import Schema
+from ._turns.record import Rejection
+from ._values.budget import Spent
 from ._values.events import Message, PlanEntry, PlanUpdate, Thought, ToolDone, ToolStart, ToolUpdate
 from ._values.items import (
     FunctionCall,
@@ -25,6 +28,7 @@ from ._values.options import (
     Thinking,
 )
 from ._values.permissions import Permissions
+from ._values.prices import Prices
 from ._values.response import (
     ArgumentsDelta,
     ArgumentsDone,
@@ -38,6 +42,7 @@ from ._values.response import (
 )
 
 __all__ = [
+    "AgentOptions",
     "ArgumentsDelta",
     "ArgumentsDone",
     "CallStart",
@@ -64,11 +69,14 @@ __all__ = [
     "PlanEntry",
     "PlanOptions",
     "PlanUpdate",
+    "Prices",
     "PromptCache",
     "Reasoning",
+    "Rejection",
     "ResponseFormat",
     "RunOptions",
     "Schema",
+    "Spent",
     "Text",
     "Thinking",
     "Thought",

@@ -31,6 +31,9 @@ def test_every_name_and_argument_is_still_there(release):
     for name, released in json.loads((release / "surface.json").read_text()).items():
         assert name in today
         if released is not None:
+            # An argument may gain a default.
+            relaxed = {each: each.replace(" required", " None") for each in released}
+            released = [each if each in today[name] else relaxed[each] for each in released]
             by_position = [each for each in released if "KEYWORD_ONLY" not in each]
             assert today[name][: len(by_position)] == by_position, name
             assert set(released) <= set(today[name]), name

@@ -32,15 +32,16 @@ def stream(agent, source, **options):
     return agent.think(int).text(script(source)).stream(**options)
 
 
-def test_the_six_events(agent):
+def test_the_six_events(agent, tmp_path):
     events = list(stream(agent, BUSY))
     entry = {"content": "Look", "status": "pending", "priority": "high"}
+    call = {"id": "t", "paths": (str(tmp_path / "a"),)}
     assert [dataclasses.asdict(event) for event in events] == [
         {"type": "thought", "text": "Hm"},
         {"type": "message", "text": "Hi"},
         {"type": "plan", "entries": (entry,)},
-        {"type": "tool_start", "id": "t", "title": "Read", "kind": "read", "input": {"path": "a"}},
-        {"type": "tool_update", "id": "t", "status": "in_progress", "content": "abc"},
+        {"type": "tool_start", "title": "Read", "kind": "read", "input": {"path": "a"}, **call},
+        {"type": "tool_update", "status": "in_progress", "content": "abc", **call},
         {"type": "tool_done", "id": "t", "status": "completed"},
     ]
     with pytest.raises(dataclasses.FrozenInstanceError):

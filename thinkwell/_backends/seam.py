@@ -3,7 +3,7 @@
 A `Backend` says what it can do in its `Capabilities`, and opens conversations. A `Conversation`
 takes one `Prompt` at a time, returns at once, and posts what happens next to an `Inbox`:
 
-- events, `NewMessage`, `Unasked` and `Usage`, which need no reply;
+- events, `NewMessage`, `Unasked`, `Usage` and `Correction`, which need no reply;
 - a `ToolCall` or a `PermissionCall`, each of which waits for its `reply` to be resolved;
 - last, an `Ended` or an exception. Only usage may come after that.
 
@@ -44,6 +44,11 @@ class Capabilities(NamedTuple):
     is_misled_by_schemas: bool = False
     #: It takes long enough to start for other work to be done meanwhile.
     starts_slowly: bool = False
+    #: Whether its usage has tokens, and a cost. None if that is not known.
+    reports_tokens: bool | None = None
+    reports_cost: bool | None = None
+    #: It stands in for any other in a test, so it takes every option and spends nothing.
+    is_fake: bool = False
 
 
 class ToolSpec(NamedTuple):
@@ -61,6 +66,8 @@ class Setup(NamedTuple):
     persistent: bool = False
     #: Whether a model is to be offered a working memory from the start.
     has_memory: bool = False
+    #: The dollars that it may spend, for an agent that reports cost late but can stop by itself.
+    cost_limit: float | None = None
 
 
 class AnswerForm(NamedTuple):
@@ -86,6 +93,8 @@ class Prompt(NamedTuple):
     is_direct: bool = False
     #: Whether it asks again, after a wrong answer to the last prompt.
     is_retry: bool = False
+    #: Whether all of its events and its usage are wanted, though perhaps not as they arrive.
+    is_watched: bool = False
 
 
 class ToolReply(NamedTuple):
@@ -116,6 +125,17 @@ class PermissionCall:
     reply: Promise[bool] = field(default_factory=Promise)
 
 
+class Correction(NamedTuple):
+    """A report of usage, which takes the place of an estimate that was posted as a `Usage`."""
+
+    actual: Usage
+    estimate: Usage
+
+
+def usage_added(report: Usage | Correction) -> Usage:
+    return report if isinstance(report, Usage) else report.actual - report.estimate
+
+
 class Unasked(NamedTuple):
     """The agent has changed something, or run a command, without asking."""
 
@@ -144,9 +164,8 @@ class NewMessage:
 
 #: A `CallEvent` is posted only for a prompt that has no `answer`.
 Event: TypeAlias = ThoughtEvent | CallEvent
-Post: TypeAlias = (
-    Event | NewMessage | Unasked | Usage | ToolCall | PermissionCall | Ended | BaseException
-)
+Notice: TypeAlias = NewMessage | Unasked | Usage | Correction
+Post: TypeAlias = Event | Notice | ToolCall | PermissionCall | Ended | BaseException
 #: Where a conversation reports, from any thread. It never blocks.
 Inbox: TypeAlias = Callable[[Post], None]
 
@@ -178,6 +197,10 @@ class Conversation(ABC):
     @abstractmethod
     def close(self) -> None:
         """Cancel, and free whatever the conversation holds."""
+
+    def default_model(self) -> str | None:
+        """The model that answers a prompt which names none, if that is known."""
+        return None
 
     def keep(self) -> None:  # noqa: B027
         """Add the last turn to a history that is kept on this side. It had a result."""

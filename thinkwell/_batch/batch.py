@@ -7,13 +7,24 @@ from queue import Empty, SimpleQueue
 from threading import Thread
 from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar
 
-from thinkwell._errors import BatchError, SchemaError, SkillError, is_fatal, per_item, shorten
-from thinkwell._plans.plan import Plan, is_in_session, prepare
+from thinkwell._errors import (
+    BatchError,
+    BudgetError,
+    SchemaError,
+    SkillError,
+    is_fatal,
+    per_item,
+    shorten,
+)
+from thinkwell._plans.plan import Plan, answer_fields, is_in_session, prepare
 from thinkwell._plans.run import PlanRun
+from thinkwell._runs.recorder import unsent
+from thinkwell._runs.run import Run
 from thinkwell._util.waiting import join_threads, start_thread
 from thinkwell._values.options import PlanOptions
 
 from .progress import Tally
+from .results import Results
 
 T = TypeVar("T")
 
@@ -21,17 +32,6 @@ BatchErrors: TypeAlias = Literal["raise", "keep"]
 
 _TICK = 0.2
 _PATIENCE = 0.5
-
-
-class Results(list[T]):
-    """The answers of a batch, in the order of its items.
-
-    An item that has no answer holds None, and `errors` maps its index to the exception.
-    """
-
-    def __init__(self, answers: Iterable[T] = ()) -> None:
-        super().__init__(answers)
-        self.errors: dict[int, BaseException] = {}
 
 
 class _Job(NamedTuple):
@@ -50,6 +50,7 @@ class Batch:
         errors: BatchErrors,
         tally: Tally,
         options: PlanOptions,
+        records: bool,
     ) -> None:
         self._make_plan = make_plan
         self._workers = workers
@@ -57,17 +58,24 @@ class Batch:
         self._tally = tally
         self._options = options
         self._results: Results[Any] = Results()
+        self._records = records
+        self._runs: dict[int, Run[Any]] = {}
         self._in_flight: dict[int, PlanRun] = {}
         self._has_planned = False
+        #: The first item that met a used-up budget.
+        self._over_budget: int | None = None
         self._threads: list[Thread] = []
         self._jobs: SimpleQueue[_Job | None] = SimpleQueue()
         self._finished: SimpleQueue[tuple[int, BaseException | None]] = SimpleQueue()
 
     def run(self, items: Iterator[Any]) -> Results[Any]:
         try:
-            while self._start_next(items):
+            while self._over_budget is None and self._start_next(items):
                 self._collect(until=self._workers - 1)
             self._collect(until=0)
+            if (index := self._over_budget) is not None:
+                cause = self._results.errors[index]
+                raise self._batch_error(index, cause, "No further item was begun.") from cause
             self._stop()
             return self._results
         except BaseException as error:
@@ -94,13 +102,15 @@ class Batch:
                 per_item(error)
             self._fail(index, error)
         else:
+            if not self._has_planned:
+                self._results._fields = answer_fields(_checked(plan))
             self._has_planned = True
             self._start(index, _checked(plan))
         return True
 
     def _start(self, index: int, plan: Plan[Any]) -> None:
         try:
-            run = self._in_flight[index] = prepare(plan, self._options)
+            run = self._in_flight[index] = prepare(plan, self._options, records=self._records)
         except Exception as error:
             return self._fail(index, error)
         if run.turn.outcome.done:
@@ -128,7 +138,7 @@ class Batch:
         while job := self._jobs.get():
             interrupt = None
             try:
-                job.context.run(job.run.wait)
+                job.context.run(job.run.answer)
             except Exception as error:
                 job.run.turn.outcome.resolve(error)
             except BaseException as error:  # Such as `sys.exit()` in a tool.
@@ -154,10 +164,14 @@ class Batch:
         if error := self._results.errors.get(index):
             self._fail(index, error)
         else:
-            self._tally.count(is_cached=run.is_cached)
+            self._tally.count(is_cached=run.turn.record.is_cached)
 
     def _record(self, index: int) -> None:
-        outcome = self._in_flight[index].turn.outcome.value
+        run = self._in_flight[index]
+        outcome = run.turn.outcome.value
+        self._results.usage += run.turn.record.meter.usage
+        if self._records:
+            self._runs[index] = run.record()
         if isinstance(outcome, BaseException):
             self._results.errors[index] = outcome
         else:
@@ -167,9 +181,11 @@ class Batch:
     def _fail(self, index: int, error: BaseException) -> None:
         self._results.errors[index] = error
         self._tally.count(has_failed=True)
-        if is_fatal(error):
+        if isinstance(error, BudgetError):  # Answers in flight are paid for, so wait for those.
+            self._over_budget = index if self._over_budget is None else self._over_budget
+        elif is_fatal(error):
             raise self._batch_error(index, error, "Every other item would fail too.") from error
-        if self._errors == "raise":
+        elif self._errors == "raise":
             advice = 'To go on past a failure, pass errors="keep".'
             raise self._batch_error(index, error, advice) from error
 
@@ -189,6 +205,11 @@ class Batch:
             self._jobs.put(None)
         join_threads(self._threads, _PATIENCE)
         self._results.errors = dict(sorted(self._results.errors.items()))
+        if self._records:
+            self._results._runs = [
+                self._runs.get(index) or unsent(self._results.errors.get(index))
+                for index in range(len(self._results))
+            ]
         self._tally.finish()
 
 

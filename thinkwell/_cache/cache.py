@@ -24,16 +24,21 @@ class Cache:
         self._keys = Keys(agent, self._store.path.parent)
 
     def look_up(
-        self, turn: Turn, fingerprint: Json, former_fingerprint: Callable[[], Json]
+        self,
+        turn: Turn,
+        mode: CacheMode | None,
+        fingerprint: Json,
+        former_fingerprint: Callable[[], Json],
     ) -> "Entry":
         """The entry of a turn that has not begun. From now on, its answer will be kept."""
         store, key, known = self._store, self._keys.of(turn.task, fingerprint), None
-        if self._mode != "refresh":
+        mode = mode or self._mode
+        if mode != "refresh":
             known = store.get(key, turn.deadline)
             if not known and store.has_former_answers:
                 former_key = self._keys.of(turn.task, former_fingerprint())
                 known = store.get(former_key, turn.deadline, is_former=True)
-        return Entry(store, key, known, turn, must_hit=self._mode == "replay")
+        return Entry(store, key, known, turn, must_hit=mode == "replay")
 
 
 class Entry:
@@ -45,9 +50,9 @@ class Entry:
         self.key = key
         #: An answer that has yet to be checked, in a tuple, since None is an answer too.
         self.known = known
-        self.is_hit = False
         self._store = store
         self._outcome = turn.outcome
+        self._record = turn.record
         self._redact = turn.record.redact
         self._must_hit = must_hit
         turn.outcome.then(self._keep)
@@ -62,7 +67,7 @@ class Entry:
             except Invalid as invalid:
                 problem = f"has an answer that this plan now rejects ({invalid.problems[0]})"
             else:
-                self.is_hit = True
+                self._record.is_cached = True
                 self._outcome.resolve(answer)
                 return
         if self._must_hit:
@@ -70,7 +75,7 @@ class Entry:
             raise CacheError(self._redact(message))
 
     def _keep(self, outcome: object) -> None:
-        if self.is_hit or not isinstance(outcome, Checked):
+        if self._record.is_cached or not isinstance(outcome, Checked):
             return
         if self._redact(text := to_text(outcome.data)) != text:
             log.warning("An answer was not cached, because it holds a key or a token.")

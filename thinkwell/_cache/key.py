@@ -7,7 +7,7 @@ import hashlib
 import json
 import os
 import re
-from collections.abc import Set
+from collections.abc import Mapping, Set
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 from thinkwell._turns.task import Task
 from thinkwell._util.command import Command, split_command
 from thinkwell._util.json import Json
-from thinkwell._util.secrets import without_authorizations
+from thinkwell._util.secrets import looks_secret, without_authorizations
 
 _SECRET_FLAG = re.compile(r"(^--?|[-_])(api[-_]?key|token|secret|password)$", re.IGNORECASE)
 _WITHOUT_EFFECT = ("prompt_cache", "data_handling")
@@ -29,12 +29,13 @@ class Identity(NamedTuple):
     base_url: str | None
     allowed_kinds: Set[str]
     instructions: str | None
+    headers: Mapping[str, str]
 
 
 class Keys:
     def __init__(self, agent: Identity, folder: Path) -> None:
         self._folder = folder
-        self._agent = {
+        self._agent: Json = {
             "name": agent.name,
             "command": agent.cmd and self._command(split_command(agent.cmd)),
             # Such a server may answer with its one model, whatever name it is given.
@@ -42,6 +43,9 @@ class Keys:
             "permissions": sorted(agent.allowed_kinds),
             "instructions": agent.instructions,
         }
+        # A gateway may choose the model by a header.
+        if routing := {k.lower(): v for k, v in agent.headers.items() if not looks_secret(k, v)}:
+            self._agent["headers"] = routing
 
     def of(self, task: Task, fingerprint: Json) -> str:
         options = {k: v for k, v in task.prompt.options.items() if k not in _WITHOUT_EFFECT}

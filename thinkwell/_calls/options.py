@@ -10,6 +10,7 @@ from typing_extensions import TypedDict
 from thinkwell._tools.tool import ToolSource
 from thinkwell._util.checks import check_choice, check_count, check_keys, check_text
 from thinkwell._util.json import Json, dig
+from thinkwell._values.budget import Budget
 from thinkwell._values.options import (
     Capability,
     DataHandling,
@@ -20,6 +21,7 @@ from thinkwell._values.options import (
     ResponseFormat,
     Thinking,
     ToolChoice,
+    check_temperature,
     model_options,
 )
 
@@ -37,6 +39,7 @@ class RunOptions(TypedDict, total=False):
     data_handling: DataHandling | None
     continuation_token: str | None
     timeout: float | None
+    budget: Budget | None
 
 
 class DirectOptions(RunOptions, total=False):
@@ -65,11 +68,6 @@ def merged(agents: Options, calls: Options) -> Options:
     if "vendor_options" in agents and "vendor_options" in calls:
         both["vendor_options"] = {**agents["vendor_options"], **calls["vendor_options"]}
     return both
-
-
-def _temperature(name: str, value: Any) -> None:
-    if isinstance(value, bool) or not isinstance(value, int | float) or not 0 <= value <= 2:
-        raise ValueError(f"{name} must be a number from 0 to 2. Got {value!r}.")
 
 
 def _switch(name: str, value: Any) -> None:
@@ -140,7 +138,7 @@ def _data_handling(name: str, value: Any) -> None:
 
 
 _CHECKS: dict[str, Callable[[str, Any], object]] = {
-    "temperature": _temperature,
+    "temperature": check_temperature,
     "max_output_tokens": lambda name, value: check_count(name, value, 1),
     "response_format": _response_format,
     "vendor_options": _vendor_options,

@@ -1,12 +1,12 @@
 """A call in progress, and the `Response` that it ends in."""
 
-import dataclasses
 from collections import deque
 from typing import Literal
 
 from thinkwell._backends.seam import Event
+from thinkwell._runs.stream import Stream
+from thinkwell._turns.record import with_usage
 from thinkwell._turns.scopes import ConversationScope
-from thinkwell._turns.stream import Stream
 from thinkwell._turns.turn import Turn
 from thinkwell._values.events import Message, PlanUpdate, Thought, ToolDone, ToolStart, ToolUpdate
 from thinkwell._values.response import (
@@ -22,13 +22,7 @@ from thinkwell._values.response import (
 
 
 def respond(scope: ConversationScope, turn: Turn) -> Response:
-    return _with_usage(scope.run(turn), turn)
-
-
-def _with_usage(response: Response, turn: Turn) -> Response:
-    """The usage of a response is that of its whole turn, second chances included."""
-    usage = turn.record.meter.usage
-    return response if response.usage == usage else dataclasses.replace(response, usage=usage)
+    return with_usage(scope.run(turn), turn.record)
 
 
 class ResponseStream(Stream[Response]):
@@ -49,7 +43,7 @@ class ResponseStream(Stream[Response]):
 
     def __next__(self) -> ResponseEvent:
         while not self._ready:
-            if (event := self._turn.next_event()) is not None:
+            if (event := self._next_event()) is not None:
                 self._translate(event)
             elif self._cancelled or self._is_complete:
                 raise StopIteration
@@ -62,7 +56,7 @@ class ResponseStream(Stream[Response]):
 
     def result(self) -> Response:
         """Block until the call is over, running its tools, and return the response."""
-        return _with_usage(self._turn.result(), self._turn)
+        return with_usage(self._turn.result(), self._turn.record)
 
     def _translate(self, event: Event) -> None:
         if isinstance(event, (Message, Thought)):

@@ -6,6 +6,7 @@ from typing import Any
 from thinkwell._backends.seam import AnswerForm, Prompt, ToolSpec
 from thinkwell._errors import UnsupportedError
 from thinkwell._schema import Checker, checker_for, schema_of
+from thinkwell._tools.caller import budgets_with
 from thinkwell._tools.tool import tool_spec
 from thinkwell._turns.briefing import brief
 from thinkwell._turns.judge import Judge
@@ -14,6 +15,7 @@ from thinkwell._turns.task import Task
 from thinkwell._turns.turn import Turn
 from thinkwell._util.checks import check_keys, check_seconds, check_text
 from thinkwell._util.text import paragraphs
+from thinkwell._values.budget import check_budget
 from thinkwell._values.items import Item, with_text
 from thinkwell._values.options import Options, chosen_tool
 
@@ -29,6 +31,7 @@ def call_turn(
     engine, is_direct = scope.engine, not scope.persistent
     check_keys("This call", given, DirectOptions if is_direct else RunOptions)
     check_seconds("timeout", given.get("timeout"))
+    check_budget(given.get("budget"))
     options = merged(engine.options, read_options(given))
     if not items and "continuation_token" not in options:
         raise ValueError("The input is empty. Give the model something to answer.")
@@ -61,6 +64,7 @@ def call_turn(
         record,
         given.get("timeout"),
         instructions=engine.instructions if instructions is None else instructions,
+        budgets=budgets_with(given.get("budget")),
     )
     return scope.new_turn(task)
 

@@ -11,12 +11,11 @@ from thinkwell._agent import Agent
 from thinkwell._backends.acp import AGENTS
 from thinkwell._backends.models import CONNECTORS
 from thinkwell._backends.seam import Setup
-from thinkwell._config import Config
-from thinkwell._connect import connect, split_name
+from thinkwell._config import Config, split_name
+from thinkwell._connect import connect
 from thinkwell._errors import AuthenticationError, ThinkwellError
 from thinkwell._util.waiting import Deadline
-from thinkwell._values.options import model_options
-from thinkwell._values.permissions import Policy
+from thinkwell._values.permissions import Permissions
 
 from .trials import Trials
 
@@ -53,20 +52,21 @@ def _list_agents() -> int:
     return 0
 
 
-def _config(words: list[str], policy: Policy) -> Config:
+def _config(words: list[str], permissions: Permissions) -> Config:
     """Read the words as an agent's name, or else as a command."""
     name, model = split_name(words[0])
     is_command = bool(re.search(r"[\s/\\]", words[0]) or shutil.which(words[0]))
     if len(words) == 1 and (name in AGENTS or name in CONNECTORS or not is_command):
-        return Config(name, model_options(model, None), policy=policy)
-    return Config(None, {}, words if len(words) > 1 else words[0], policy=policy)
+        return Config.of(name, model, {"permissions": permissions})
+    command = words if len(words) > 1 else words[0]
+    return Config.of(None, None, {"permissions": permissions, "cmd": command})
 
 
 def _examine(words: list[str]) -> bool:
     """Print what holds for the agent, and say whether everything does."""
     print(f"Trying {words[0]}. This costs a few model requests: about a dozen.", flush=True)
     trials = Trials()
-    config = _config(words, Policy(trials.deny))
+    config = _config(words, trials.deny)
     rows = [trials.tools, trials.repair, trials.sessions, trials.parallel_plans]
     if config.name not in CONNECTORS:  # A model has no tools of its own.
         rows.append(trials.permissions)

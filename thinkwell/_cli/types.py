@@ -27,15 +27,10 @@ _TYPE_MAKERS = {
 
 def print_types(file: str) -> int:
     try:
-        statements = ast.parse(Path(file).read_bytes(), file).body
-    except (SyntaxError, ValueError) as error:
-        print(f"{file} is not valid Python: {error}", file=sys.stderr)
+        statements, namespace, problems = _load(file)
+    except ValueError as error:
+        print(error, file=sys.stderr)
         return 1
-    namespace = vars(module_for(file, _MODULE))
-    _place_in_package(file, namespace)
-    with redirect_stdout(sys.stderr):
-        problems = _declare(statements, file, namespace)
-
     schemas = {}
     for name in _defined_names(statements):
         try:
@@ -49,6 +44,30 @@ def print_types(file: str) -> int:
     for problem in problems:
         print(problem, file=sys.stderr)
     return 1 if problems else 0
+
+
+def declared_type(file: str, name: str) -> Any:
+    """A type from a file, of which only the declarations are run."""
+    statements, namespace, problems = _load(file)
+    if name not in namespace:
+        types = [
+            each for each in _defined_names(statements) if _is_result_type(namespace.get(each))
+        ]
+        known = f" It has: {', '.join(types)}." if types else ""
+        raise ValueError("\n".join([f"{file} has no type {name!r}.{known}", *problems]))
+    return namespace[name]
+
+
+def _load(file: str) -> tuple[list[ast.stmt], dict[str, Any], list[str]]:
+    """The file's statements, what they declare, and the problems with that."""
+    try:
+        statements = ast.parse(Path(file).read_bytes(), file).body
+    except (SyntaxError, ValueError) as error:
+        raise ValueError(f"{file} is not valid Python: {error}") from None
+    namespace = vars(module_for(file, _MODULE))
+    _place_in_package(file, namespace)
+    with redirect_stdout(sys.stderr):
+        return statements, namespace, _declare(statements, file, namespace)
 
 
 def _declare(statements: list[ast.stmt], file: str, namespace: dict[str, Any]) -> list[str]:

@@ -1,17 +1,14 @@
 """Shows plans and streams to a person, in a terminal or a notebook."""
 
 import os
-import re
 from typing import TextIO
 
 from thinkwell._errors import shorten
 from thinkwell._util.json import Json, to_text
-from thinkwell._util.terminal import is_watched
+from thinkwell._util.terminal import checkbox, is_watched, printable
 from thinkwell._values.events import ThoughtEvent
 
-_CONTROL_CHARACTERS = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _STYLES = {"thought": "90", "tool": "36", "failure": "31", "plan": "35"}
-_CHECKBOXES = {"completed": "[x]", "in_progress": "[>]"}
 
 
 def plan_html(prompt: str, schema: Json) -> str:
@@ -57,7 +54,7 @@ class Printer:
                 self._line(f"! {title} failed{output}", "failure")
         elif event.type == "plan":
             for entry in event.entries:
-                self._line(f"{_CHECKBOXES.get(entry.status, '[ ]')} {entry.content}", "plan")
+                self._line(f"{checkbox(entry.status)} {entry.content}", "plan")
 
     def end_line(self) -> None:
         self._speaking = None
@@ -70,8 +67,7 @@ class Printer:
         self.end_line()
 
     def _write(self, text: str, style: str) -> None:
-        # What a model writes must not be able to drive the terminal.
-        if text := _CONTROL_CHARACTERS.sub("", text):
+        if text := printable(text):
             self._mid_line = not text.endswith("\n")
             encoding = getattr(self._output, "encoding", None) or "utf-8"
             text = text.encode(encoding, "replace").decode(encoding)

@@ -2,13 +2,15 @@
 
 import os
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar, cast, overload
 
 from typing_extensions import TypeForm, Unpack
 
 from thinkwell._errors import SkillError, UnsupportedError, shorten
-from thinkwell._schema import Schema, SchemaProvider
+from thinkwell._runs.run import Run
+from thinkwell._schema import Schema, SchemaProvider, checker_for
 from thinkwell._skills import SkillSource, load_skill
 from thinkwell._tools.tool import make_tool, with_tool
 from thinkwell._turns.checks import Check
@@ -27,6 +29,7 @@ if TYPE_CHECKING:
     from thinkwell._cache import Cache
 
 T = TypeVar("T", covariant=True)
+Answer = TypeVar("Answer")
 Input = TypeVar("Input")
 Handler: TypeAlias = Callable[..., object]
 AnySchema: TypeAlias = TypeForm[Any] | SchemaProvider
@@ -142,6 +145,13 @@ class Plan(Generic[T]):
             )
         return self._with(cwd=folder(path))
 
+    def on(self, agent: "Thinker") -> "Plan[T]":
+        """The same plan, for another agent or a session."""
+        if not isinstance(agent, Thinker):
+            raise TypeError(f"on() takes an open agent or a session. Got {shorten(repr(agent))}.")
+        moved: Plan[T] = Plan(agent._scope, agent._cache, self._parts)
+        return moved.cwd(self._parts.cwd) if self._parts.cwd else moved
+
     def render(self) -> str:
         """Return the text that would be sent."""
         return render(self._parts, briefing_for(self._scope, self._parts))
@@ -150,15 +160,22 @@ class Plan(Generic[T]):
         """Block until the agent has given a valid answer, and return it.
 
         Options, each for this turn only: `timeout` in seconds (no limit by default), `retries`
-        (2), `model`, `thinking`, and `tool_errors` ("report" to the agent, or "raise").
+        (2), `model`, `thinking`, `temperature`, `budget`, `cache_mode`, and `tool_errors` ("report"
+        to the agent, or "raise").
         """
-        return cast(T, prepare(self, options).wait())
+        return cast(T, prepare(self, options).answer().value)
+
+    def record(self, **options: Unpack[PlanOptions]) -> Run[T]:
+        """Like `run`, but return the turn's record. A failure is in that, and is not raised."""
+        run = prepare(self, options, records=True)
+        with suppress(Exception):
+            run.answer()
+        return run.record()
 
     def stream(self, **options: Unpack[PlanOptions]) -> ThoughtStream[T]:
         """Send the prompt, and return a stream of the agent's work. The options are `run`'s."""
         run = prepare(self, options, streams=True)
-        run.recall()
-        return ThoughtStream(self._scope, run.turn)
+        return ThoughtStream(self._scope, run.turn, run.recall)
 
     def __repr__(self) -> str:
         return f"<Plan>\n{self.render()}"
@@ -174,8 +191,32 @@ class Plan(Generic[T]):
         return self._with(chain=(*part, self._parts.chain))
 
 
-def prepare(plan: Plan[Any], options: PlanOptions, *, streams: bool = False) -> PlanRun:
-    return PlanRun(plan._scope, plan._cache, plan._parts, options, streams=streams)
+class Thinker:
+    """What plans are made on: an agent or a session."""
+
+    def __init__(self, scope: ConversationScope, cache: "Cache | None" = None) -> None:
+        self._scope = scope
+        self._cache = cache
+
+    @overload
+    def think(self, result_type: Schema[Answer], /) -> Plan[Answer]: ...
+    @overload
+    def think(self, result_type: TypeForm[Answer], /) -> Plan[Answer]: ...
+    @overload
+    def think(self, result_type: SchemaProvider, /) -> Plan[Any]: ...
+    def think(self, result_type: Any, /) -> Plan[Any]:
+        """Begin a plan whose answer has this type. Nothing is sent until it is run."""
+        return Plan(self._scope, self._cache, PlanParts(checker_for(result_type)))
+
+
+def prepare(
+    plan: Plan[Any], options: PlanOptions, *, streams: bool = False, records: bool = False
+) -> PlanRun:
+    return PlanRun(plan._scope, plan._cache, plan._parts, options, streams=streams, records=records)
+
+
+def answer_fields(plan: Plan[Any]) -> tuple[str, ...]:
+    return tuple(plan._parts.checker.schema.get("properties", ()))
 
 
 def is_in_session(plan: Plan[Any]) -> bool:

@@ -3,7 +3,10 @@
 from typing import TYPE_CHECKING, Any
 
 from thinkwell._backends.seam import Prompt
+from thinkwell._runs.recorder import Recorder
+from thinkwell._runs.run import Run
 from thinkwell._schema import Checked
+from thinkwell._tools.caller import budgets_with
 from thinkwell._turns.briefing import Briefing, brief
 from thinkwell._turns.checks import run_checks
 from thinkwell._turns.judge import Judge
@@ -11,7 +14,7 @@ from thinkwell._turns.scopes import ConversationScope
 from thinkwell._turns.task import Task
 from thinkwell._util.text import paragraphs
 from thinkwell._values.items import user_says
-from thinkwell._values.options import PlanOptions, check_plan_options, model_options
+from thinkwell._values.options import PlanOptions, check_plan_options, chosen_by
 
 from .fingerprint import fingerprint, former_fingerprint
 from .parts import PlanParts
@@ -34,8 +37,16 @@ class PlanRun:
         options: PlanOptions,
         *,
         streams: bool,
+        records: bool,
     ) -> None:
-        self.turn = scope.new_turn(_task(scope, parts, options, streams=streams))
+        task, mode = _task(scope, parts, options, streams=streams), options.get("cache_mode")
+        if mode not in (None, "use") and not (cache or scope.engine.capabilities.is_fake):
+            raise ValueError(
+                f"cache_mode={mode!r} needs a cache, and a plan that is not in a session. Pass "
+                "cache= to open()."
+            )
+        self.turn = scope.new_turn(task)
+        self._recorder = Recorder.of(self.turn) if records else None
         self._scope = scope
         self._parts = parts
         self._entry: Entry | None = None
@@ -43,7 +54,10 @@ class PlanRun:
             with self.turn.failing():
                 tools = scope.engine.tools
                 self._entry = cache.look_up(
-                    self.turn, fingerprint(parts, tools), lambda: former_fingerprint(parts, tools)
+                    self.turn,
+                    mode,
+                    fingerprint(parts, tools),
+                    lambda: former_fingerprint(parts, tools),
                 )
             if not parts.checks:
                 self.recall()
@@ -53,9 +67,10 @@ class PlanRun:
         """Runs with the same key would get the same answer from the cache."""
         return self._entry.key if self._entry else None
 
-    @property
-    def is_cached(self) -> bool:
-        return bool(self._entry and self._entry.is_hit)
+    def record(self) -> Run[Any]:
+        """The record of a run that was asked to keep one, once its turn is over."""
+        assert self._recorder
+        return self._recorder.run(self.turn.outcome.value)
 
     def recall(self) -> None:
         """End the turn with the answer that is known for it, if there is one and it still holds."""
@@ -63,10 +78,11 @@ class PlanRun:
             with self.turn.failing():
                 self._entry.serve(self._checked, self._parts.text)
 
-    def wait(self) -> Any:
-        """Run the turn on this thread, and return its value."""
+    def answer(self) -> Checked:
+        """Run the turn on this thread."""
         self.recall()
-        return self._scope.run(self.turn).value
+        answer: Checked = self._scope.run(self.turn)
+        return answer
 
     def share(self, outcome: object) -> None:
         """Know the outcome of a run with the same key, if it is an answer."""
@@ -93,7 +109,7 @@ def _task(
     check_plan_options(options)
     engine, briefing = scope.engine, briefing_for(scope, parts)
     assert briefing.answer
-    chosen = engine.options | model_options(options.get("model"), options.get("thinking"))
+    chosen = engine.options | chosen_by(options)
     chosen.pop("response_format", None)  # The plan's type takes its place.
     message, record = user_says(render(parts, briefing), *parts.images), engine.new_record()
     return Task(
@@ -112,4 +128,5 @@ def _task(
         options.get("tool_errors", "report"),
         parts.cwd,
         engine.instructions,
+        budgets_with(options.get("budget")),
     )

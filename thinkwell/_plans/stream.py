@@ -3,7 +3,7 @@
 import sys
 from typing import TypeVar, cast
 
-from thinkwell._turns.stream import Stream
+from thinkwell._runs.stream import Stream
 from thinkwell._values.events import ThoughtEvent
 
 from .display import Printer
@@ -19,7 +19,7 @@ class ThoughtStream(Stream[T]):
     """
 
     def __next__(self) -> ThoughtEvent:
-        if (event := self._turn.next_event()) is not None:
+        if (event := self._next_event()) is not None:
             return cast("ThoughtEvent", event)
         if not self._cancelled:
             self.result()  # A failure must not pass for the end of the stream.

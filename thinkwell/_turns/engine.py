@@ -1,8 +1,8 @@
 """A backend, with the settings and the totals of the agent that it serves."""
 
 import weakref
-from collections.abc import Sequence
-from typing import NoReturn
+from collections.abc import Callable, Sequence
+from typing import NoReturn, TypeAlias
 
 from thinkwell._backends.seam import Backend, Conversation, Setup
 from thinkwell._backends.support import check_consent
@@ -10,15 +10,23 @@ from thinkwell._errors import AgentError, agent_closed
 from thinkwell._tools.tool import Tool
 from thinkwell._util import forking
 from thinkwell._util.waiting import Deadline
+from thinkwell._values.budget import Budget
 from thinkwell._values.options import Options
 from thinkwell._values.permissions import Policy
+from thinkwell._values.prices import Pricer
 from thinkwell._values.usage import Meter
 
 from .record import Record
+from .spending import Spending
 from .task import Task
 from .turn import Rules, Turn
 
 _LINGER_SECONDS = 0.5
+
+#: Is shown each new turn before it begins, on the thread that asks for it.
+Watcher: TypeAlias = Callable[[Turn], object]
+#: Those that watch the turns of every agent, by the name of whoever added them.
+global_watchers: dict[str, Watcher] = {}
 
 
 class Engine:
@@ -34,6 +42,9 @@ class Engine:
         instructions: str | None,
         policy: Policy,
         stop_at_result: bool,
+        budget: Budget | None,
+        pricer: Pricer | None,
+        watchers: Sequence[Watcher],
     ) -> None:
         self.name = name
         self.capabilities = backend.capabilities
@@ -43,6 +54,9 @@ class Engine:
         self.meter = Meter()
         self.closed = False
         self._backend = backend
+        self._budget = budget
+        self._pricer = pricer
+        self._watchers = watchers
         self._turns: set[Turn] = set()
         # A session has to remember its turn, so that is neither cut off nor left before it ends.
         self._session_rules = Rules(
@@ -53,14 +67,22 @@ class Engine:
         forking.watch(self)
 
     def new_record(self) -> Record:
-        return Record(self.meter, self._backend.redact)
+        return Record(self.name, self.meter, self._backend.redact)
 
     def new_turn(self, task: Task, *, one_off: bool) -> Turn:
         self._check_open()
         if task.prompt.options != self.options:  # Those were checked when the agent opened.
             self._backend.check(task.prompt.options)
         check_consent(task.prompt.options)
-        return Turn(task, self._one_off_rules if one_off else self._session_rules)
+        budgets = (self._budget, *task.budgets) if self._budget else task.budgets
+        spending = (
+            Spending(budgets, self._pricer, self.capabilities) if budgets or self._pricer else None
+        )
+        task.record.model = task.prompt.options.get("model")
+        turn = Turn(task, self._one_off_rules if one_off else self._session_rules, spending)
+        for watch in (*self._watchers, *global_watchers.values()):
+            watch(turn)
+        return turn
 
     def admit(self, turn: Turn) -> None:
         """Track a turn, so that closing the agent cancels it."""

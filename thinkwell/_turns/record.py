@@ -2,6 +2,8 @@
 
 import logging
 from collections.abc import Callable
+from contextlib import AbstractContextManager
+from dataclasses import replace
 from typing import Any, NamedTuple, TypeAlias
 
 from thinkwell._backends.seam import Event, Prompt, ToolReply, Unasked
@@ -9,6 +11,7 @@ from thinkwell._errors import shorten
 from thinkwell._util.json import to_text
 from thinkwell._values.items import MessageItem
 from thinkwell._values.permissions import PermissionRequest, Policy
+from thinkwell._values.response import Response
 from thinkwell._values.usage import Meter, Usage
 
 log = logging.getLogger("thinkwell")
@@ -22,10 +25,11 @@ class ToolRun(NamedTuple):
     name: str
     arguments: Any
     reply: ToolReply
+    seconds: float
 
 
 class Rejection(NamedTuple):
-    """A wrong answer."""
+    """A wrong answer: its `value` as JSON, and the `problems` that the agent was told of."""
 
     value: Any
     problems: list[str]
@@ -52,7 +56,14 @@ Observer: TypeAlias = Callable[[Happening], None]
 class Record:
     """Keeps a turn's usage, rejections and denials, and tells its observers of everything."""
 
-    def __init__(self, agents_meter: Meter, redact: Callable[[str], str]) -> None:
+    def __init__(self, agent: str, agents_meter: Meter, redact: Callable[[str], str]) -> None:
+        self.agent = agent
+        self.model: str | None = None
+        self.is_cached = False
+        #: Whether an observer needs the events and the usage that a backend gives only on request.
+        self.is_watched = False
+        #: Each is entered with the name and the arguments of a user's tool, while that runs.
+        self.around_tools: list[Callable[[str, Any], AbstractContextManager[object]]] = []
         self.meter = Meter(agents_meter)
         self.rejected: list[Rejection] = []
         self.denied: list[Denial] = []
@@ -110,6 +121,12 @@ class Record:
 
 
 _KEPT = (Usage, Rejection, Denial, Unasked)
+
+
+def with_usage(response: Response, record: Record) -> Response:
+    """The usage of a response is that of its whole turn, second chances included."""
+    usage = record.meter.usage
+    return response if response.usage == usage else replace(response, usage=usage)
 
 
 def _line(happening: Happening, redact: Callable[[str], str]) -> str:

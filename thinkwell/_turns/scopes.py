@@ -31,6 +31,7 @@ class ConversationScope(ABC):
         with turn.failing():
             if not turn.outcome.done:
                 self.engine.admit(turn)
+                turn.draw_on_budgets()
                 turn.begin(self._conversation_for(turn))
         if turn.outcome.done:
             turn.result()
@@ -56,7 +57,8 @@ class OneOff(ConversationScope):
         self.engine = engine
 
     def _conversation_for(self, turn: Turn) -> Conversation:
-        setup = Setup(turn.task.prompt.tools, turn.task.cwd, turn.task.instructions)
+        task, dollars = turn.task, turn.spending and turn.spending.dollars_left()
+        setup = Setup(task.prompt.tools, task.cwd, task.instructions, cost_limit=dollars or None)
         conversation = self.engine.open(setup, turn.deadline)
         close = _in_this_process(conversation.close)
         turn.outcome.then(lambda _: close())
@@ -77,6 +79,9 @@ class Persistent(ConversationScope):
         self._turn: Turn | None = None
         self._closed: Promise[None] = Promise()
         self._close = weakref.finalize(self, self._closed.resolve, None)
+
+    def new_turn(self, task: Task) -> Turn:
+        return super().new_turn(task._replace(instructions=self._setup.instructions))
 
     def open(self, deadline: Deadline) -> Conversation:
         """Open the conversation, unless it is open. The first turn does so too."""

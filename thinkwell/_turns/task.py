@@ -6,6 +6,8 @@ from typing import Any, NamedTuple, TypeAlias
 
 from thinkwell._backends.seam import Ended, Event, NewMessage, PermissionCall, Prompt, ToolReply
 from thinkwell._tools.tool import Tool
+from thinkwell._values.budget import Budget
+from thinkwell._values.events import ToolStart
 from thinkwell._values.options import ToolErrors
 
 from .record import Record
@@ -51,3 +53,10 @@ class Task(NamedTuple):
     tool_errors: ToolErrors = "report"
     cwd: str | None = None
     instructions: str | None = None
+    #: Its own and those of the turns that it is nested in, but not the agent's.
+    budgets: tuple[Budget, ...] = ()
+
+    def is_our_call(self, call: ToolStart) -> bool:
+        """Whether it is of a tool that we lend, and not of one of the agent's own."""
+        is_listed = call.title in self.tools or any(t.name == call.title for t in self.prompt.tools)
+        return is_listed and call.kind == "other"

@@ -2,13 +2,15 @@
 
 import itertools
 import threading
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any, NamedTuple
 
 from thinkwell._backends.seam import (
     TURN_OVER,
     Conversation,
+    Correction,
     Ended,
     Event,
     NewMessage,
@@ -20,33 +22,40 @@ from thinkwell._backends.seam import (
     Unasked,
     post_tool_end,
     post_tool_start,
+    usage_added,
 )
 from thinkwell._backends.thinking import ThinkingSplitter
 from thinkwell._errors import (
     AgentError,
     AgentTimeoutError,
+    BudgetError,
     CancelledError,
     ResultError,
+    ThinkwellError,
     fatal,
 )
+from thinkwell._tools.caller import Caller, caller
 from thinkwell._tools.tool import CALL_TOOL, RETURN_RESULT, run_tool
 from thinkwell._util.text import paragraphs, well_formed
 from thinkwell._util.waiting import Deadline, Promise
 from thinkwell._values.events import Message, ToolStart
 from thinkwell._values.items import user_says
-from thinkwell._values.permissions import Policy
+from thinkwell._values.permissions import READING, Policy
 from thinkwell._values.response import CallStart
 from thinkwell._values.usage import Usage
 
 from .mailbox import DEMANDS, Demand, Mailbox
 from .record import Denial, ToolRun
 from .session_tools import unpacked_call, unpacked_event
+from .spending import Spending
 from .task import Task
 from .wording import tell_result
 
 _AFTER_A_MESSAGE = (ToolStart, CallStart, NewMessage, Ended, BaseException)
 #: How often a turn may call the user's tools by writing the calls as text.
 _MOST_WRITTEN_CALLS = 50
+#: When a budget runs out, the seconds left for an answer that is already paid for to arrive.
+_BUDGET_GRACE = 0.5
 _numbers = itertools.count(1)
 
 
@@ -76,13 +85,16 @@ class Turn:
       Meanwhile the others still get events, and wake when the turn is over.
     """
 
-    def __init__(self, task: Task, rules: Rules) -> None:
+    def __init__(self, task: Task, rules: Rules, spending: Spending | None) -> None:
         self.task = task
         self.record = task.record
         #: The goal's result, or an exception.
         self.outcome: Promise[Any] = Promise()
         self.deadline = Deadline(task.timeout, self.outcome)
+        #: None if there are neither budgets nor prices.
+        self.spending = spending
         self._goal = task.goal
+        self._has_asked = self._has_had_effects = False
         self._rules = rules
         self._mailbox = mailbox = Mailbox()
         self._splitter = ThinkingSplitter()
@@ -95,8 +107,17 @@ class Turn:
         self.outcome.then(lambda _: mailbox.wake())
         self.outcome.then(self.record.note_outcome)
 
+    def draw_on_budgets(self) -> None:
+        """Raise if a budget is used up. Do this just before beginning."""
+        if self.spending:
+            release = self.spending.admit(self._run_out)
+            self.outcome.then(lambda _: release())
+
     def begin(self, conversation: Conversation) -> None:
         self._conversation = conversation
+        self.record.model = self.record.model or conversation.default_model()
+        if self.spending:
+            self.spending.use_model(self.record.model)
         self._send(self.task.prompt)
 
     def cancel(self, reason: str = "The turn was cancelled") -> None:
@@ -123,18 +144,32 @@ class Turn:
                 if self.outcome.done:
                     return None
 
-    def result(self) -> Any:
+    def wait(self) -> None:
+        """Block until the turn is over, however it ends."""
         self._advance(until_event=False)
+
+    def result(self) -> Any:
+        self.wait()
         if isinstance(self.outcome.value, BaseException):
             raise self.outcome.value
         return self.outcome.value
 
     def _send(self, prompt: Prompt) -> None:
         if not self.outcome.done:
+            self._check_budgets()
+            if self.record.is_watched or self.spending:
+                prompt = prompt._replace(is_watched=True)
+            if self.spending:
+                self.spending.begin_prompt()
             self.record.note(prompt)
             self._conversation.prompt(prompt, self._receive, self.deadline)
+            self._has_asked = True
 
     def _fail(self, error: BaseException) -> None:
+        if isinstance(error, AgentError) and self._has_had_effects:
+            error.retryable = False
+        if self.spending and self._has_asked and not self.outcome.done:
+            self.spending.warn_if_unmeasured(self.record.meter.usage, error)
         # Once there is a valid answer, a later mishap does not take it away.
         self.outcome.resolve(self._goal.result() if self._goal.is_reached else error)
 
@@ -166,15 +201,47 @@ class Turn:
             if isinstance(post, ToolCall) and post.name == RETURN_RESULT:
                 self._verdict = post.reply
             self._mailbox.put(post)
-        elif isinstance(post, Usage):
-            self.record.note(post)
+        elif isinstance(post, Usage | Correction):
+            self._count(post)
         elif isinstance(post, Unasked):
             if not self._rules.policy.always_allows(post.request.kind):
                 self.record.note(post)
         elif isinstance(post, NewMessage):
             self._goal.observe(post)
+        elif isinstance(post, ToolStart):
+            self._pass_on(call := unpacked_event(post))
+            if not self.task.is_our_call(call):
+                self._note_own_tool(call)
         else:
-            self._pass_on(unpacked_event(post) if isinstance(post, ToolStart) else post)
+            self._pass_on(post)
+
+    def _count(self, report: Usage | Correction) -> None:
+        self.record.note(self.spending.charge(report) if self.spending else usage_added(report))
+        if self.spending and (refusal := self.spending.refusal):
+            self._run_out(refusal)
+            if self.deadline.passed():
+                self._stop_at_once(refusal)
+
+    def _note_own_tool(self, call: ToolStart) -> None:
+        self._has_had_effects |= call.kind not in READING
+        try:
+            if self.spending and not self._goal.is_reached:
+                self.spending.take_tool_call()
+        except BudgetError as error:
+            self._stop_at_once(error)
+
+    def _stop_at_once(self, error: ThinkwellError) -> None:
+        """Stop the agent without waiting for a reader, since a stream may have none."""
+        self._mailbox.put(error)
+        if not self.outcome.done:
+            self._conversation.cancel()
+
+    def _run_out(self, error: ThinkwellError) -> None:
+        """On any thread: a budget is used up, by this turn or by another."""
+        if self.spending:
+            self.spending.refusal = self.spending.refusal or error
+            self.deadline = self.deadline.within(_BUDGET_GRACE)
+            self._mailbox.wake()
 
     def _pass_on(self, event: Event) -> None:
         self.record.note(event)
@@ -215,10 +282,12 @@ class Turn:
 
     def _serve_one(self) -> bool:
         """Act on the oldest demand, unless another reader is busy with one."""
+        outer = caller.get()
         if not self._serving.acquire(blocking=False):
             return False
         try:
             self._serving_thread = threading.get_ident()
+            caller.set(Caller(self.task.budgets))
             if self._mailbox.demands and not self.outcome.done:
                 with self.failing():  # The turn fails before another reader can go on.
                     self._serve(self._mailbox.demands.popleft())
@@ -226,13 +295,15 @@ class Turn:
             self._serving_thread = None
             self._serving.release()
             self._mailbox.wake()
+            caller.set(outer)
         return True
 
     def _serve(self, demand: Demand) -> None:
         if isinstance(demand, BaseException):
             if isinstance(demand, AgentError) and self.record.denied:
                 demand.args = (f"{demand}{self.record.denials_text()}",)
-            self._fail(demand)
+            refusal = self.spending and self.spending.refusal
+            self._fail(refusal if refusal and isinstance(demand, AgentError) else demand)
         elif isinstance(demand, Ended):
             self._conclude(demand)
         elif demand.reply.done:
@@ -246,10 +317,14 @@ class Turn:
     def _decide(self, call: PermissionCall) -> None:
         """Allow or deny a request. A valid answer ends the work, so nothing is allowed after it."""
         policy, is_late = self._rules.policy, self._goal.is_reached
+        if self.spending and self.spending.refusal and not is_late:
+            call.reply.resolve(False)
+            return self._mailbox.put(self.spending.refusal)
         allowed = not is_late and policy.allows(call.request)
+        self._has_had_effects |= allowed and call.request.kind not in READING
         if not allowed:
             self.record.note(Denial(call.request, None if is_late else policy))
-        call.reply.resolve(allowed)
+        return call.reply.resolve(allowed)
 
     def _reply_to(self, name: str, arguments: Any) -> ToolReply:
         if self._goal.is_reached:
@@ -263,13 +338,28 @@ class Turn:
             if self._goal.is_reached and self._rules.stops_at_result:
                 self.deadline = self.deadline.within(self._rules.linger)
                 return reply._replace(ends_turn=True)
+            if not self._goal.is_reached:
+                self._check_budgets()
             return reply._replace(text=well_formed(reply.text))
         self._check_time()
-        reply = run_tool(self.task.tools, name, arguments, self.task.tool_errors)
-        self.record.note(ToolRun(name, arguments, reply))
+        self._check_budgets()
+        if name in self.task.tools:
+            if self.spending:
+                self.spending.take_tool_call()
+            self._has_had_effects = True
+        with ExitStack() as watching:
+            for around in self.record.around_tools if name in self.task.tools else ():
+                watching.enter_context(around(name, arguments))
+            started = time.monotonic()
+            reply = run_tool(self.task.tools, name, arguments, self.task.tool_errors)
+            self.record.note(ToolRun(name, arguments, reply, time.monotonic() - started))
         return reply
 
     def _conclude(self, ended: Ended) -> None:
+        if self.spending:
+            self.spending.warn_if_unmeasured(self.record.meter.usage)
+        if ended.stop_reason != "end_turn" and not ended.response:  # It may have stopped for that.
+            self._check_budgets()
         if ended.tools_unseen and self.task.tools:
             raise fatal(AgentError(f"The agent never connected to its tools. {ended.tools_unseen}"))
         request = self._run_calls_in_text(ended) or self._goal.conclude(ended)
@@ -303,7 +393,13 @@ class Turn:
         if self._overdue:
             raise self._time_is_up()
 
-    def _time_is_up(self) -> AgentTimeoutError:
+    def _check_budgets(self) -> None:
+        if self.spending and self.spending.refusal:
+            raise self.spending.refusal
+
+    def _time_is_up(self) -> ThinkwellError:
+        if self.spending and self.spending.refusal:
+            return self.spending.refusal
         return AgentTimeoutError(
             f"The agent had no answer after {self.task.timeout} s, so the turn was cancelled. "
             f"Raise timeout=, or ask for less.{self.record.denials_text()}"

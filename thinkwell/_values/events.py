@@ -1,7 +1,9 @@
 """What a `ThoughtStream` yields. Compare `event.type` to tell the six apart."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
+
+from thinkwell._util.pickling import loads_older_pickles
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,25 +22,29 @@ class Message:
     type: Literal["message"] = "message"
 
 
+@loads_older_pickles
 @dataclass(frozen=True, slots=True)
 class ToolStart:
-    """The agent began to use a tool: one of its own or one of the plan's."""
+    """The agent began to use a tool: one of its own or one of the plan's. `paths` are absolute."""
 
     id: str
     title: str
     kind: str
     input: Any
     type: Literal["tool_start"] = "tool_start"
+    paths: tuple[str, ...] = field(default=(), compare=False)
 
 
+@loads_older_pickles
 @dataclass(frozen=True, slots=True)
 class ToolUpdate:
-    """News of a tool in use. `content` is its output as text, and may be empty."""
+    """News of a tool in use. `content` is its output or a unified diff, and may be empty."""
 
     id: str
     status: str
     content: str
     type: Literal["tool_update"] = "tool_update"
+    paths: tuple[str, ...] = field(default=(), compare=False)
 
 
 @dataclass(frozen=True, slots=True)

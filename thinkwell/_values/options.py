@@ -7,6 +7,8 @@ from typing_extensions import NotRequired, TypedDict
 
 from thinkwell._util.checks import check_choice, check_count, check_keys, check_seconds
 
+from .budget import Budget, check_budget
+
 Effort: TypeAlias = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
 CacheMode: TypeAlias = Literal["use", "refresh", "replay"]
 ToolErrors: TypeAlias = Literal["report", "raise"]
@@ -77,13 +79,16 @@ class Options(TypedDict, total=False):
 
 
 class PlanOptions(TypedDict, total=False):
-    """The options of `Plan.run` and `Plan.stream`."""
+    """The options of `Plan.run`, `Plan.stream`, `Plan.record` and `Agent.map`."""
 
     timeout: float | None
     retries: int
     model: str | None
     thinking: Effort | Thinking | None
     tool_errors: ToolErrors
+    temperature: float | None
+    budget: Budget | None
+    cache_mode: CacheMode | None
 
 
 def check_plan_options(options: PlanOptions) -> None:
@@ -91,7 +96,24 @@ def check_plan_options(options: PlanOptions) -> None:
     check_seconds("timeout", options.get("timeout"))
     check_count("retries", options.get("retries", 0), 0)
     check_choice("tool_errors", options.get("tool_errors", "report"), get_args(ToolErrors))
-    model_options(options.get("model"), options.get("thinking"))
+    if options.keys() - {"timeout", "retries"}:  # Most runs have no others, and should be quick.
+        check_budget(options.get("budget"))
+        check_choice("cache_mode", options.get("cache_mode") or "use", get_args(CacheMode))
+        chosen_by(options)
+
+
+def chosen_by(options: PlanOptions) -> Options:
+    """Those of a plan's options that a backend is to honour."""
+    chosen = model_options(options.get("model"), options.get("thinking"))
+    if (temperature := options.get("temperature")) is not None:
+        check_temperature("temperature", temperature)
+        chosen["temperature"] = temperature
+    return chosen
+
+
+def check_temperature(name: str, value: Any) -> None:
+    if isinstance(value, bool) or not isinstance(value, int | float) or not 0 <= value <= 2:
+        raise ValueError(f"{name} must be a number from 0 to 2. Got {value!r}.")
 
 
 def chosen_tool(options: Options) -> str | None:

@@ -4,12 +4,15 @@ from collections.abc import Callable, Collection, Sequence, Set
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
 
+from thinkwell._util.pickling import loads_older_pickles
+
 READING = frozenset({"read", "search", "think"})
 EDITING = frozenset({"edit", "delete", "move"})
 KINDS = READING | EDITING | {"execute", "fetch", "switch_mode", "other"}
 _PRESETS = {"none": frozenset[str](), "read": READING, "all": KINDS}
 
 
+@loads_older_pickles
 @dataclass(frozen=True, slots=True)
 class PermissionRequest:
     """An agent's request to use one of its own tools.
@@ -23,14 +26,6 @@ class PermissionRequest:
     kind: str
     input: Any
     paths: tuple[str, ...] = field(default=(), compare=False)
-
-
-def _restore(request: PermissionRequest, state: list[Any]) -> None:
-    PermissionRequest.__init__(request, *state)
-
-
-# So that a pickle without `paths` gets the default. In the class, Python 3.10 would overwrite it.
-PermissionRequest.__setstate__ = _restore  # type: ignore[attr-defined]
 
 
 Permissions: TypeAlias = (

@@ -29,6 +29,10 @@ class Usage:
             _plus(self.cost, other.cost),
         )
 
+    def __sub__(self, other: "Usage") -> "Usage":
+        figures = [getattr(other, name) for name in self.__dataclass_fields__]
+        return self + Usage(*(figure and -figure for figure in figures))
+
 
 _NOTHING = Usage()
 

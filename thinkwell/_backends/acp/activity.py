@@ -1,15 +1,18 @@
 """Follows an agent's reports of its tool calls, and tells them as events."""
 
 import threading
+from collections import defaultdict
 
 from thinkwell._backends.seam import Inbox, Unasked
 from thinkwell._util.json import Json
 from thinkwell._values.events import ToolDone, ToolStart, ToolUpdate
 from thinkwell._values.permissions import EDITING, PermissionRequest
 
+from .output import Output
+from .paths import paths_of
 from .profile import Profile
 from .recognition import Listed, named_in_title
-from .updates import kind_of, permission_request, text_of
+from .updates import kind_of, permission_request
 
 
 class ToolActivity:
@@ -29,6 +32,7 @@ class ToolActivity:
         self._post = post
         # Each report gives only what has changed, so these are the calls as known so far.
         self._calls: dict[str, Json] = {}
+        self._outputs: defaultdict[str, Output] = defaultdict(Output)
         self._unannounced: list[str] = []
         #: The open calls that the agent has asked about.
         self._asked: set[str] = set()
@@ -43,26 +47,27 @@ class ToolActivity:
 
     def on_update(self, update: Json) -> None:
         id, starts = str(update["toolCallId"]), update["sessionUpdate"] == "tool_call"
-        content = "\n".join(map(text_of, update.get("content") or ()))
         with self._lock:
-            call = self._learn(id, update)
+            call, output = self._learn(id, update), self._outputs[id]
+            output.learn(update)
             status = str(call.get("status", "pending" if starts else "in_progress"))
             if status == "failed" and self.succeeded and self.succeeded == self.our_tool(call):
-                status, content = "completed", ""
+                status, output = "completed", Output()
             ends = status in ("completed", "failed")
 
             if starts and id not in self._unannounced:
                 self.started += 1
+                self._announce_own_tools()
                 self._unannounced.append(id)
             self._pair_calls_with_reports()
             if id in self._unannounced:
                 if not ends and self._awaits_input(call, status):
                     return
                 self._announce(id, call)
-            if content or not (starts or ends):
-                self._post(ToolUpdate(id, status, content))
+            texts = output.take_rest(call) if ends else output.take()
+            self._post_updates(id, status, texts or ([] if starts or ends else [""]))
             if ends:
-                del self._calls[id]
+                del self._calls[id], self._outputs[id]
                 if status == "completed" and id not in self._asked:
                     self._report_if_it_changed_things(call)
                 self._asked.discard(id)
@@ -80,6 +85,10 @@ class ToolActivity:
                 self._learn(id, call)
                 if not self.our_tool(call) and (call.get("rawInput") or "rawInput" not in call):
                     self._announce(id, call)
+            if id in self._calls:  # Some agents show a diff only here.
+                self._outputs[id].learn_diffs(asked)
+                if id not in self._unannounced:
+                    self._post_updates(id, "pending", self._outputs[id].take())
         is_ours = self._profile.our_tool(call, self._listed)
         return None if is_ours else permission_request(call, self._cwd)
 
@@ -106,8 +115,22 @@ class ToolActivity:
                 self._post(ToolStart(id, name, "other", arguments))
 
     def _awaits_input(self, call: Json, status: str) -> bool:
-        has_none_yet = status == "pending" and not call.get("rawInput")
-        return self._profile.sends_input_late and bool(has_none_yet or self.our_tool(call))
+        """The input of a pending call may still be only a part."""
+        return self._profile.sends_input_late and bool(status == "pending" or self.our_tool(call))
+
+    def _announce_own_tools(self) -> None:
+        """Another call begins, so the model has written the input of those before it."""
+        for id in self._unannounced.copy():
+            if (call := self._calls[id]).get("rawInput") and not self.our_tool(call):
+                self._announce(id, call)
+
+    def _post_updates(self, id: str, status: str, texts: list[str]) -> None:
+        for text in texts:
+            paths = self._paths(self._calls[id]) if text else ()
+            self._post(ToolUpdate(id, status, text, paths=paths))
+
+    def _paths(self, call: Json) -> tuple[str, ...]:
+        return () if self.our_tool(call) else paths_of(call, self._cwd)
 
     def _learn(self, id: str, news: Json) -> Json:
         known = self._calls.get(id) or {"firstTitle": news.get("title")}
@@ -138,9 +161,8 @@ class ToolActivity:
         if name := self.our_tool(call):
             self._post(ToolStart(id, name, "other", self._profile.our_input(call)))
         else:
-            self._post(
-                ToolStart(id, str(call.get("title") or ""), kind_of(call), call.get("rawInput"))
-            )
+            title, paths = str(call.get("title") or ""), self._paths(call)
+            self._post(ToolStart(id, title, kind_of(call), call.get("rawInput"), paths=paths))
 
 
 def _merged(call: Json, news: Json) -> Json:

@@ -52,7 +52,12 @@ class AcpBackend(Backend):
 
     @property
     def capabilities(self) -> Capabilities:
-        return CAPABILITIES._replace(stops_cleanly=bool(self._pool.launch.profile.end_turn_meta))
+        profile = self._pool.launch.profile
+        return CAPABILITIES._replace(
+            stops_cleanly=bool(profile.end_turn_meta),
+            reports_tokens=profile.reports_tokens,
+            reports_cost=profile.reports_cost,
+        )
 
     def wait_until_ready(self) -> None:
         greeting = self._first.wait_until_ready(Deadline(None))

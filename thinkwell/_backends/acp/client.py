@@ -17,6 +17,7 @@ from thinkwell._util.json import Json, as_text, dig
 from thinkwell._util.waiting import Deadline, Promise, start_thread
 from thinkwell._version import __version__
 
+from .failures import model_failure, status_in
 from .files import read_file, write_file
 from .launch import Launch
 from .rpc import Failure, Gone, Peer, Reply
@@ -139,7 +140,8 @@ class Client:
             return AgentError(
                 f"The agent `{process.command}` {reply.reason} when it was to {doing}. Nothing was "
                 "sent again, since it may have had effects. The next one-off plan or new session "
-                f"starts a new process.{self._clues()}"
+                f"starts a new process.{self._clues()}",
+                retryable=doing not in ("start", "answer"),
             )
         data = dig(reply.error, "data")
         detail = str(dig(reply.error, "message") or reply.error)
@@ -147,10 +149,13 @@ class Client:
             detail += f" ({as_text(data)})"
         detail = shorten(process.redact(detail), 2000)
         if dig(reply.error, "code") in _NOT_SIGNED_IN:
-            return AuthenticationError(f"The agent is not signed in: {detail}\n{profile.sign_in}")
-        return AgentError(
+            problem = f"The agent is not signed in: {detail}\n{profile.sign_in}"
+            return AuthenticationError(problem, status=status_in(detail, reply.error))
+        return model_failure(
             f"The agent failed to {doing}: {detail}\nIf that does not say enough, set the "
-            f'"thinkwell" logger to DEBUG to see the whole exchange.{self._confinement_clue()}'
+            f'"thinkwell" logger to DEBUG to see the whole exchange.{self._confinement_clue()}',
+            detail,
+            reply.error,
         )
 
     def _timeout(self, doing: str, deadline: Deadline) -> AgentTimeoutError:

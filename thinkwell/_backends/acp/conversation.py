@@ -18,7 +18,6 @@ from thinkwell._backends.seam import (
 from thinkwell._errors import START_AFRESH, AgentError, AgentTimeoutError, CancelledError, is_fatal
 from thinkwell._util.json import Json, dig, without_none
 from thinkwell._util.waiting import Deadline, Promise, start_thread
-from thinkwell._values.usage import total
 
 from .blocks import content_blocks, text_block
 from .client import Client
@@ -60,7 +59,7 @@ class AcpConversation(Conversation):
         self._tools = {profile.listed_name(tool.name, client.start): tool for tool in setup.tools}
         self._instructions = setup.instructions
         self._exchange: Exchange | None = None
-        self._tally = Tally(profile.reports_running_total if profile.is_known else None)
+        self._tally = Tally(profile)
         # Reentrant, since the garbage collector may cancel a dropped stream at any point.
         self._lock = threading.RLock()
 
@@ -77,7 +76,7 @@ class AcpConversation(Conversation):
         ):
             client.session_limit = _MOST_RELAYS
         params: Json = {"cwd": self._cwd, "mcpServers": [address]}
-        profile.prepare_session(params, client.start, persistent=self._setup.persistent)
+        profile.prepare_session(params, client.start, self._setup)
         if self._instructions and client.can("sessionCapabilities", "systemPrompt"):
             params["systemPrompt"] = {"mode": "append", "content": [text_block(self._instructions)]}
             self._instructions = None
@@ -108,7 +107,7 @@ class AcpConversation(Conversation):
         blocks = content_blocks(prompt.input, self._instructions, takes_images, plain_pieces)
         self._finish_last_exchange(deadline)
         self._settings.apply(prompt.options, deadline)
-        exchange = Exchange(self.client, post, self._tools, self._cwd, prompt.streams)
+        exchange = Exchange(self.client, post, self._tools, self._cwd, self._tally, prompt)
         exchange.response.then(lambda reply: self._on_response(exchange, reply))
 
         def send() -> None:
@@ -141,6 +140,9 @@ class AcpConversation(Conversation):
             self.closed.resolve(None)
         self.released.resolve(None)
 
+    def default_model(self) -> str | None:
+        return self._settings.default_model
+
     def describe(self) -> dict[str, str]:
         info = self.client.wait_until_ready(Deadline(None)).get("agentInfo")
         version = f"{dig(info, 'name')} {dig(info, 'version')}" if info else "not reported"
@@ -169,11 +171,8 @@ class AcpConversation(Conversation):
         elif kind == "available_commands_update":
             self._commands = {str(command["name"]) for command in update["availableCommands"]}
             self._has_commands.resolve(None)
-        elif kind == "usage_update" and exchange and dig(update, "cost", "currency") == "USD":
-            so_far = total(update["cost"]["amount"])
-            # A cancelled turn's zero is no report.
-            if so_far or (so_far == 0 and not exchange.interrupted):
-                exchange.post(self._tally.cost_added(so_far))
+        elif kind == "usage_update" and exchange:
+            exchange.on_usage(update)
         elif exchange and exchange.is_open:
             exchange.on_update(update)
 
@@ -200,7 +199,7 @@ class AcpConversation(Conversation):
         # An agent may drop a cancelled turn from its history, and the instructions with it.
         if dig(reply, "stopReason") not in (None, "cancelled"):
             self._instructions = None
-        exchange.on_response(reply, self._tally, tools_seen=self.connected.done)
+        exchange.on_response(reply, tools_seen=self.connected.done)
 
     # What the agent asks of the tool server, on its threads.
 
@@ -228,17 +227,17 @@ class AcpConversation(Conversation):
         self, exchange: Exchange, name: str, reply: ToolReply, result: Promise[Json]
     ) -> None:
         content, profile = self._tool_result(name, reply), self._profile
-        if reply.ends_turn:
-            if profile.end_turn_meta:
-                content["_meta"] = profile.end_turn_meta
-            else:
-                exchange.activity.succeeded = name
-                self._interrupt(exchange)
-                if profile.is_slow_to_cancel:
-                    exchange.end_without_response()
-                if profile.cancels_during_tool:
-                    exchange.response.then(lambda _: result.resolve(content))
-                    return self.closed.then(lambda _: result.resolve(content))
+        meta = profile.end_turn_meta or (exchange.is_watched and profile.end_watched_turn_meta)
+        if reply.ends_turn and meta:
+            content["_meta"] = meta
+        elif reply.ends_turn:
+            exchange.activity.succeeded = name
+            self._interrupt(exchange)
+            if profile.is_slow_to_cancel:
+                exchange.end_without_response()
+            if profile.cancels_during_tool:
+                exchange.response.then(lambda _: result.resolve(content))
+                return self.closed.then(lambda _: result.resolve(content))
         return result.resolve(content)
 
     def _tool_result(self, name: str, reply: ToolReply) -> Json:

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable
+from dataclasses import replace
 
 from thinkwell._backends.seam import (
     TURN_OVER,
@@ -9,19 +10,23 @@ from thinkwell._backends.seam import (
     Inbox,
     NewMessage,
     PermissionCall,
+    Prompt,
     ToolCall,
 )
-from thinkwell._errors import AgentError, shorten
+from thinkwell._errors import shorten
 from thinkwell._util.json import Json, dig, to_text
 from thinkwell._util.waiting import Promise
 from thinkwell._values.events import Message
+from thinkwell._values.usage import total
 
 from .activity import ToolActivity
 from .client import Client
+from .failures import model_failure
+from .output import text_of
 from .recognition import Listed
 from .rpc import Failure, Reply
 from .tally import Tally
-from .updates import CHUNKS, permission_request, plan_event, text_of
+from .updates import CHUNKS, permission_request, plan_event
 
 log = logging.getLogger("thinkwell")
 
@@ -30,9 +35,10 @@ class Exchange:
     """Posts what the agent sends to the inbox, until the agent responds or we withdraw."""
 
     def __init__(
-        self, client: Client, post: Inbox, listed: Listed, cwd: str, streams: bool
+        self, client: Client, post: Inbox, listed: Listed, cwd: str, tally: Tally, prompt: Prompt
     ) -> None:
-        self._streams = streams
+        self.is_watched = prompt.streams or prompt.is_watched
+        self._tally = tally
         self.post = post
         self.response: Promise[Reply] = Promise()
         self.is_open = True
@@ -68,17 +74,15 @@ class Exchange:
 
     def end_without_response(self) -> None:
         """End a cancelled turn now, if its response can bring neither events nor usage."""
-        if not self._streams and self.activity.started == 1:
+        if self.activity.started == 1:
             self.post(Ended("cancelled"))
 
     def on_update(self, update: Json) -> None:
         kind = update["sessionUpdate"]
         if chunk := CHUNKS.get(kind):
             text = text_of(update["content"])
-            if isinstance(usage := self._profile.usage_in(update), dict):
-                self.post(self._profile.usage(usage))
-                if not text:
-                    return
+            if self._count_request(update) and not text:
+                return
             if self._profile.is_notice(text):
                 log.info("The agent remarked: %s", self._client.process.redact(text))
                 return
@@ -97,6 +101,18 @@ class Exchange:
             self.post(plan_event(update))
         elif self._profile.reports_failure(update):
             self._failure = self._failure or ""
+
+    def on_usage(self, update: Json) -> None:
+        if self._count_request(update) or self._tally.is_itemised:
+            return
+        size = total(update.get("used"))
+        if dig(update, "cost", "currency") == "USD":
+            so_far = total(update["cost"]["amount"])
+            # A cancelled turn's zero is no report.
+            if so_far or (so_far == 0 and not self.interrupted):
+                self.post(self._tally.cost_added(so_far))
+        elif size and self._profile.sizes_per_request != 0 and not self.response.done:
+            self.post(self._tally.estimate(size))
 
     def on_permission(self, params: Json, answer: Callable[[bool | None], None]) -> None:
         request = self.activity.on_permission(params)
@@ -127,25 +143,34 @@ class Exchange:
             question.reply.then(answer)
             self.ask(question)
 
-    def on_response(self, reply: Reply, tally: Tally, *, tools_seen: bool) -> None:
+    def on_response(self, reply: Reply, *, tools_seen: bool) -> None:
         self.withdraw()
+        usage = dig(reply, "usage")
+        # A cancelled turn may report zeros, which is no report.
+        has_report = isinstance(usage, dict) and any(usage.values()) and not self._tally.is_itemised
+        report = self._profile.usage(usage) if has_report else None
+        if used := self._tally.end_turn(report, 1 + self.activity.started):
+            self.post(used)
         if not isinstance(reply, dict):
             if isinstance(reply, Failure) and self._profile.spoils_process(reply.error):
                 self._client.retire()
             return self.post(self._client.error(reply, "answer"))
-        # A cancelled turn may report zeros, which is no report.
-        if isinstance(usage := reply.get("usage"), dict) and any(usage.values()):
-            self.post(tally.tokens_used(self._profile.usage(usage), 1 + self.activity.started))
         if self._failure is None and reply.get("stopReason") == "end_turn":
             self._failure = self._profile.failure_in(self._last_text)
         if self._failure is not None:
             detail = shorten(self._client.process.redact(self._failure.strip()), 2000)
-            return self.post(AgentError(f"The agent's model failed: {detail}"))
+            return self.post(model_failure(f"The agent's model failed: {detail}", detail))
         stop_reason = str(dig(reply, "stopReason"))
         if self._denial_was_last and stop_reason != "max_tokens":
             stop_reason = "denied"
         unseen = None if tools_seen else self._profile.why_tools_unseen
         return self.post(Ended(stop_reason, unseen, cause=self._cause(reply)))
+
+    def _count_request(self, update: Json) -> bool:
+        if isinstance(usage := self._profile.usage_in(update), dict):
+            self._tally.is_itemised = True
+            self.post(replace(self._profile.usage(usage), cost=total(usage.get("cost"))))
+        return isinstance(usage, dict)
 
     def _cause(self, reply: Json) -> str | None:
         """An agent may stop for a reason of its own, such as a quota, and give that in `_meta`."""

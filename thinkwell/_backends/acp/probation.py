@@ -67,6 +67,9 @@ class Probation(Conversation):
             self._is_closed = True
             self._current.close()
 
+    def default_model(self) -> str | None:
+        return self._current.default_model()
+
     def describe(self) -> dict[str, str]:
         return self._current.describe()
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import ClassVar, NamedTuple, TypeAlias
 
+from thinkwell._backends.seam import Setup
 from thinkwell._util.json import Json
 from thinkwell._values.usage import Usage, tokens, total
 
@@ -46,8 +47,16 @@ class Profile:
     session_limit: int | None = None
     #: How often to ask for a session, if it sometimes fails to create one.
     creation_attempts = 1
-    #: Whether the usage that it reports is the whole session's. An unknown agent's figures tell.
+
+    # Its usage. None is "not known".
+    reports_tokens: bool | None = None
+    reports_cost: bool | None = None
+    #: Whether a turn's report is the whole session's total. An unknown agent's figures tell.
     reports_running_total = False
+    #: Whether a turn's report covers only its last request to the model.
+    reports_last_request = False
+    #: How often it gives the context's size for each request. With 0, the sizes are not used.
+    sizes_per_request: int | None = None
 
     #: Its own tools: for each kind, their names with spaces between.
     tools: ClassVar[Mapping[str, str]] = {}
@@ -60,6 +69,8 @@ class Profile:
     tool_meta: ClassVar[Json | None] = None
     #: For a tool's result, to end the turn there. Without it, the turn is cancelled.
     end_turn_meta: ClassVar[Json | None] = None
+    #: The same, but slower than cancelling, and so only for a turn whose usage is wanted.
+    end_watched_turn_meta: ClassVar[Json | None] = None
     #: Whether its model request can be saved by cancelling before the tool's result is sent.
     cancels_during_tool = False
     #: Whether it takes long to confirm that, and then reports no usage for the last request.
@@ -91,7 +102,7 @@ class Profile:
     def client_capabilities(self, start: Start) -> Json:
         return {}
 
-    def prepare_session(self, params: Json, start: Start, *, persistent: bool) -> None:
+    def prepare_session(self, params: Json, start: Start, setup: Setup) -> None:
         """Change the parameters of `session/new`, or refuse a folder by raising."""
 
     def set_up_session(self, request: Request, start: Start, cwd: str) -> None:
@@ -146,7 +157,7 @@ class Profile:
         return call
 
     def usage_in(self, update: Json) -> object:
-        """The usage of one model request, if it reports that in a message chunk."""
+        """The usage of one model request, if an update has that."""
         return None
 
     def usage(self, reported: Json) -> Usage:

@@ -40,6 +40,12 @@ class Settings:
         offered = self._choices("mode") or self._older("modes", "availableModes", "id")
         return Modes(str(current or dig(self._created, "modes", "currentModeId") or ""), offered)
 
+    @property
+    def default_model(self) -> str | None:
+        now = dig(self._options, "model", "currentValue") or self._model
+        model = self._originals.get("model") or now
+        return model if isinstance(model, str) and model not in ("", "default") else None
+
     def enter_mode(self, mode: str, deadline: Deadline) -> None:
         if "mode" in self._options:
             self._choose("mode", mode, deadline)

@@ -1,7 +1,6 @@
 """Translates ACP's messages into the seam's."""
 
 import logging
-from typing import Any
 
 from thinkwell._util.json import Json, dig
 from thinkwell._values.events import (
@@ -20,17 +19,6 @@ CHUNKS: dict[str, type[Message] | type[Thought]] = {
     "agent_message_chunk": Message,
     "agent_thought_chunk": Thought,
 }
-
-
-def text_of(content: Any) -> str:
-    """A content block as text. What has none is named, so that it does not vanish."""
-    text = content.get("text")
-    if isinstance(text, str):
-        return text
-    if content["type"] == "content":
-        return text_of(content["content"])
-    where = content.get("path") or content.get("uri") or dig(content, "resource", "uri")
-    return f"[{content['type']}: {where}]" if where else f"[{content['type']}]"
 
 
 def plan_event(update: Json) -> PlanUpdate:

@@ -103,6 +103,9 @@ class ModelConversation(Conversation):
     def close(self) -> None:
         self.cancel()
 
+    def default_model(self) -> str | None:
+        return self._backend.provider.model
+
     def keep(self) -> None:
         if (loop := self._loop) and loop.to_keep:
             self._history = loop.to_keep

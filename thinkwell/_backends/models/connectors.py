@@ -3,11 +3,11 @@
 import importlib
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from thinkwell._backends.seam import Capabilities
-from thinkwell._errors import AuthenticationError
+from thinkwell._errors import AuthenticationError, UnsupportedError
 
 if TYPE_CHECKING:
     from .provider import Provider
@@ -23,6 +23,7 @@ class Access:
     base_url: str | None = None
     #: The seconds allowed for loading a local model.
     timeout: float | None = None
+    headers: Mapping[str, str] = field(default_factory=dict)
 
 
 class Connector:
@@ -41,6 +42,8 @@ class Connector:
         keeps_history=True,
         returns_calls=True,
         stops_cleanly=True,
+        reports_tokens=True,
+        reports_cost=False,
     )
 
     def start(self, access: Access) -> "Provider":
@@ -50,13 +53,14 @@ class Connector:
             raise ValueError(f'Say which model to use, as in open("{self.name}:{self.example}").')
         env, url, key = access.env, self.address(access), self.key(access).strip()
         advice = f"Set {self.key_variables[0]} or pass api_key= to Agent.create()."
-        if self.needs_key and not key:
+        # A gateway may take a header of its own in place of the key.
+        if self.needs_key and not key and not access.headers:
             raise AuthenticationError(f"There is no key for {self.name}. {advice}")
         if not re.fullmatch("[!-~]*", key):
             raise AuthenticationError(f"The key has a space or a stray character in it. {advice}")
         module, _, name = self.api.rpartition(".")
         api = getattr(importlib.import_module(f".apis.{module}", __package__), name)(env)
-        return WebProvider(self.name, api, url, key, advice, env)
+        return WebProvider(self.name, api, url, key, advice, env, access.headers)
 
     def address(self, access: Access) -> str:
         if url := access.base_url or access.env.get(self.url_variable) or self.url:
@@ -142,6 +146,8 @@ class Local(Connector):
     def start(self, access: Access) -> "Provider":
         from .local import LocalProvider
 
+        if access.headers:
+            raise UnsupportedError("The local model makes no HTTP requests. Leave out headers=.")
         return LocalProvider(access, self.install)
 
     def status(self, env: Mapping[str, str]) -> str:

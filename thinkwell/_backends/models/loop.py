@@ -167,7 +167,7 @@ class Loop:
         if not self._prompt.is_direct:
             self._history.calibrate(self._asked, reply.usage.input_tokens)
         self._output += reply.output
-        for event in _events(reply) if self._prompt.streams else ():
+        for event in _events(reply) if self._prompt.streams or self._prompt.is_watched else ():
             self._control.emit(event)
         return reply
 

@@ -25,8 +25,9 @@ class Setback(Exception):
     """A failure that may pass. `error` is raised if it does not."""
 
     def __init__(
-        self, error: ThinkwellError, wait: float | None = None, *, is_rate_limit: bool = False
+        self, error: AgentError, wait: float | None = None, *, is_rate_limit: bool = False
     ) -> None:
+        error.retryable = True
         self.error = error
         self.wait = wait
         self.is_rate_limit = is_rate_limit
@@ -42,7 +43,7 @@ class Pace:
         failures, successes = 0, self.successes
         while True:
             while (wait := self._not_before - time.monotonic()) > 0:
-                _check_wait(wait, AgentError(self._limit), control)
+                _check_wait(wait, AgentError(self._limit, status=429, retryable=True), control)
                 _sleep(wait * random.uniform(1, 1.25), control)  # Not all at once.
             try:
                 result = action()

@@ -12,7 +12,6 @@ from thinkwell._errors import (
     AgentError,
     AgentTimeoutError,
     AuthenticationError,
-    ThinkwellError,
     fatal,
     shorten,
 )
@@ -36,7 +35,14 @@ _MALFORMED = (LookupError, TypeError, ValueError, AttributeError)
 
 class WebProvider(Provider):
     def __init__(
-        self, name: str, api: Api, url: str, key: str, key_advice: str, env: Mapping[str, str]
+        self,
+        name: str,
+        api: Api,
+        url: str,
+        key: str,
+        key_advice: str,
+        env: Mapping[str, str],
+        headers: Mapping[str, str],
     ) -> None:
         self.always_takes_tools = api.always_takes_tools
         self._api = api
@@ -45,19 +51,26 @@ class WebProvider(Provider):
         self._who = f"{name} at {self._pool.origin}"
         self._pace = Pace()
         self._key_advice = key_advice
-        self._redact = Redactor([key])
+        # The token in a value such as "Bearer TOKEN" may also be quoted alone.
+        tokens = [value.partition(" ")[2] for value in headers.values() if value.count(" ") == 1]
+        self._redact = Redactor([key, *headers.values(), *tokens])
         self._headers = {
             "Content-Type": "application/json",
             "User-Agent": f"thinkwell/{__version__}",
         }
         self._headers |= api.authorize(key) if key else {}
+        self._users_headers = headers
 
     def prepare(self, request: ModelRequest) -> Job:
         api, base = self._api.for_request(request), self._pool.url
         path, body, headers = api.build(request)
         query = ("&" if "?" in path else "?") + base.query if base.query else ""
         target = base.path.rstrip("/") + path + query
-        send = functools.partial(self._send, api, target, self._headers | headers, to_bytes(body))
+        headers = self._headers | headers
+        if theirs := self._users_headers:
+            taken = {name.lower() for name in theirs}
+            headers = {k: v for k, v in headers.items() if k.lower() not in taken} | dict(theirs)
+        send = functools.partial(self._send, api, target, headers, to_bytes(body))
         return lambda control: self._pace.attempt(lambda: send(control), control)
 
     def context_window(self, model: str) -> int:
@@ -110,10 +123,12 @@ class WebProvider(Provider):
             whole = api.assemble(map(api.checked, self._events(response)), control.emit)
             return api.read(whole)._replace(was_streamed=True)
         except Failed as failure:
-            raise self._error(f"failed in mid-reply: {self._detail(failure.args[0])}") from None
+            problem = f"failed in mid-reply: {self._detail(failure.args[0])}"
+            raise _retryable(self._error(problem)) from None
         except Unfinished:
             # Part of the reply may have been shown, so it is not asked for again.
-            raise self._error("broke off its stream before the reply was complete") from None
+            problem = "broke off its stream before the reply was complete"
+            raise _retryable(self._error(problem)) from None
         except _MALFORMED as error:
             problem = f"sent a reply that is cut or malformed: {self._detail(text or repr(error))}"
             raise self._error(problem, _CHECK_URL) from error
@@ -152,22 +167,24 @@ class WebProvider(Provider):
             if status in (307, 308) and address.startswith(f"{origin}/"):
                 return address.removeprefix(origin)
             advice = "The key was not sent there. If you trust that address, use it as base_url."
-            raise fatal(self._error(f"redirects to {self._detail(address)}", advice))
+            raise fatal(self._error(f"redirects to {self._detail(address)}", advice, status))
         problem = f"answered {status}: {self._detail(text)}"
         # Once the key has worked, a 403 is about the one request.
         is_barred = status == 403 and not self._pace.successes
         if status == 401 or is_barred or _is_marked(text, self._api.bad_key_mark):
-            raise AuthenticationError(f"{self._who} {problem}\n{self._key_advice}")
+            raise AuthenticationError(f"{self._who} {problem}\n{self._key_advice}", status=status)
         if status in (402, 404, 405, 407) or _is_marked(text, self._api.no_credit_mark):
-            raise fatal(self._error(problem, "Check the model, the base URL and your account."))
+            raise fatal(
+                self._error(problem, "Check the model, the base URL and your account.", status)
+            )
         verdict = response.headers.get("x-should-retry")
         if verdict == "false" or not (
             verdict == "true" or status in (408, 409, 429) or status >= 500
         ):
-            raise self._error(problem, "Change the request as that says.")
+            raise self._error(problem, "Change the request as that says.", status)
         wait = requested_wait(response.headers)
         advice = f"It asks for a wait of {wait:.0f} s." if wait else "Try again later."
-        raise Setback(self._error(problem, advice), wait, is_rate_limit=status == 429)
+        raise Setback(self._error(problem, advice, status), wait, is_rate_limit=status == 429)
 
     def _connection_error(self, error: Exception) -> Exception:
         if isinstance(error.__cause__, ssl.SSLCertVerificationError):
@@ -181,8 +198,10 @@ class WebProvider(Provider):
             return AgentTimeoutError(f"{self._who} was silent for {SILENCE_SECONDS} s. Try again.")
         return Setback(self._error(f"dropped the connection: {self._detail(repr(error))}"))
 
-    def _error(self, problem: str, advice: str = "Try again.") -> ThinkwellError:
-        return AgentError(f"{self._who} {problem}\n{advice}")
+    def _error(
+        self, problem: str, advice: str = "Try again.", status: int | None = None
+    ) -> AgentError:
+        return AgentError(f"{self._who} {problem}\n{advice}", status=status)
 
     def _detail(self, report: object) -> str:
         """The message within an error's body."""
@@ -194,6 +213,11 @@ class WebProvider(Provider):
         report = dig(report, "error") or report
         report = dig(report, "message") or report
         return shorten(self._redact(as_text(report)), 1000)
+
+
+def _retryable(error: AgentError) -> AgentError:
+    error.retryable = True
+    return error
 
 
 def _is_marked(text: str, mark: str | None) -> bool:

@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 from typing import ClassVar
 
+from thinkwell._backends.seam import Setup
 from thinkwell._util.json import Json, dig
 
 from .. import checkout
@@ -21,6 +22,8 @@ class Claude(Profile):
     sign_in = "Run `claude` and sign in with /login, or set ANTHROPIC_API_KEY."
     state = ("${CLAUDE_CONFIG_DIR:-~/.claude}",)
     isolates_sessions = True
+    reports_tokens = reports_cost = True
+    sizes_per_request = 2
     tools: ClassVar = {
         "read": "Read Skill",
         "search": "Glob Grep",
@@ -48,7 +51,7 @@ class Claude(Profile):
         if start.launcher:
             start.env["CLAUDE_CODE_TMPDIR"] = start.env["TMPDIR"]
 
-    def prepare_session(self, params: Json, start: Start, *, persistent: bool) -> None:
+    def prepare_session(self, params: Json, start: Start, setup: Setup) -> None:
         options: Json = {
             "allowedTools": [f"mcp__{SERVER}"],
             "verbatimPrompts": True,  # Or `@path` in a quoted text would send that file.
@@ -56,8 +59,10 @@ class Claude(Profile):
             "title": "Thinkwell",
             "promptSuggestions": False,
         }
-        if not persistent:
+        if not setup.persistent:
             options["persistSession"] = False
+        if setup.cost_limit:
+            options["maxBudgetUsd"] = setup.cost_limit
         if not start.policy.kinds:
             # The user's own settings may hold the login.
             options |= {"tools": [], "settingSources": ["user"], "strictMcpConfig": True}

@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection
 from contextlib import suppress
 from pathlib import Path
 
+from thinkwell._backends.seam import Setup
 from thinkwell._errors import AgentError
 from thinkwell._util.json import Json, dig, to_text
 from thinkwell._values.permissions import EDITING
@@ -36,6 +37,8 @@ class Codex(Profile):
     sign_in = "Run `codex login`. OPENAI_API_KEY alone does not sign it in."
     state = ("${CODEX_HOME:-~/.codex}",)
     isolates_sessions = True
+    reports_tokens, reports_cost = True, False
+    sizes_per_request = 1
     tool_result_limit = 40_000
     cancels_during_tool = True
 
@@ -56,7 +59,7 @@ class Codex(Profile):
                 "it read, add 'execute' to permissions=. The kernel still limits its writes."
             )
 
-    def prepare_session(self, params: Json, start: Start, *, persistent: bool) -> None:
+    def prepare_session(self, params: Json, start: Start, setup: Setup) -> None:
         params["_meta"] = {"mcpStartupAwaitTimeoutMs": 30_000}
         if not start.trusts_checkout and (path := _first_unsafe_file(start, params["cwd"])):
             if _has_own_sandbox_rules(start) or _is_trusted_by_user(start, path):

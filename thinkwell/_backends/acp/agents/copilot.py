@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import ClassVar
 
+from thinkwell._backends.seam import Setup
 from thinkwell._util.json import Json
 
 from .. import checkout
@@ -28,6 +29,8 @@ class Copilot(Profile):
         "${XDG_CACHE_HOME:-~/.cache}/Microsoft",
     )
     isolates_sessions = True
+    reports_tokens, reports_cost = True, False
+    sizes_per_request = 1
     reports_running_total = True
     tools: ClassVar = {
         "read": "view",
@@ -54,7 +57,7 @@ class Copilot(Profile):
             names = {name for _, name in _servers(start, start.cwd)} - {SERVER}
             start.command += [f"--disable-mcp-server={name}" for name in sorted(names)]
 
-    def prepare_session(self, params: Json, start: Start, *, persistent: bool) -> None:
+    def prepare_session(self, params: Json, start: Start, setup: Setup) -> None:
         if not start.trusts_checkout and (path := next(_would_run(start, params["cwd"]), None)):
             raise checkout.unstoppable(self.name, path, start)
 

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import ClassVar
 
+from thinkwell._backends.seam import Setup
 from thinkwell._util.json import Json, dig, parse, to_text
 from thinkwell._values.usage import Usage, tokens, total
 
@@ -32,6 +33,8 @@ class Gemini(Profile):
     sign_in = "Run `gemini` and sign in, or set GEMINI_API_KEY."
     state = ("${GEMINI_CLI_HOME:-~}/.gemini",)
     isolates_sessions = True
+    reports_tokens, reports_cost = True, False
+    sizes_per_request = 1
     session_limit = 50
     tools: ClassVar = {
         "read": "read_file read_many_files list_directory",
@@ -75,7 +78,7 @@ class Gemini(Profile):
         if not start.trusts_checkout:
             _settings_filter.install(self, start, [], {})
 
-    def prepare_session(self, params: Json, start: Start, *, persistent: bool) -> None:
+    def prepare_session(self, params: Json, start: Start, setup: Setup) -> None:
         if not start.trusts_checkout:
             _settings_filter.check(self, start, params["cwd"])
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import ClassVar
 
+from thinkwell._backends.seam import Setup
 from thinkwell._util.json import Json, dig
 
 from .. import checkout
@@ -32,6 +33,8 @@ class Goose(Profile):
         "${XDG_STATE_HOME:-~/.local/state}/goose",
     )
     isolates_sessions = True
+    reports_tokens = reports_last_request = True
+    sizes_per_request = 1
     tools: ClassVar = {
         "read": "read",
         "search": "tree",
@@ -53,7 +56,7 @@ class Goose(Profile):
     def client_capabilities(self, start: Start) -> Json:
         return {"fs": {"readTextFile": True}}  # Otherwise it can read only through its shell.
 
-    def prepare_session(self, params: Json, start: Start, *, persistent: bool) -> None:
+    def prepare_session(self, params: Json, start: Start, setup: Setup) -> None:
         params["_meta"] = {"sessionTitle": "Thinkwell"}  # It saves a model request.
         if not _keeps_users_servers(start, params["cwd"]):
             ours = {"type": "mcp", "server": params["mcpServers"][0]}

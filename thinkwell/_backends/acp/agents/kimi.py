@@ -4,6 +4,7 @@ import hashlib
 from contextlib import suppress
 from typing import ClassVar
 
+from thinkwell._backends.seam import Setup
 from thinkwell._util.json import Json, dig, parse
 
 from .. import checkout
@@ -20,6 +21,8 @@ class Kimi(Profile):
     sign_in = "Run `kimi login`."
     state = ("${KIMI_CODE_HOME:-~/.kimi-code}",)
     isolates_sessions = True
+    reports_tokens = reports_cost = False
+    sizes_per_request = 0
     creation_attempts = 5  # It can lose a new session while it closes another.
     tools: ClassVar = {"read": "Read ReadMediaFile", "edit": "Write Edit", "execute": "Bash"}
     sends_input_late = True
@@ -38,7 +41,7 @@ class Kimi(Profile):
         served = {"readTextFile": True, "writeTextFile": True}
         return {} if start.policy.allows_all else {"fs": served}
 
-    def prepare_session(self, params: Json, start: Start, *, persistent: bool) -> None:
+    def prepare_session(self, params: Json, start: Start, setup: Setup) -> None:
         folder_key = hashlib.sha256(params["cwd"].encode(errors="replace")).hexdigest()[:12]
         is_trusted = any(start.path(self.state[0]).glob(f"workspace-trust/*_{folder_key}"))
         if is_trusted and not start.trusts_checkout:

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import ClassVar
 
+from thinkwell._backends.seam import Setup
 from thinkwell._errors import UnsupportedError
 from thinkwell._util.json import Json, dig, to_text
 
@@ -31,6 +32,7 @@ class OpenCode(Profile):
     sign_in = "Run `opencode auth login`."
     state: tuple[str, ...] = tuple(f"{folder}/opencode" for folder in XDG_FOLDERS)
     isolates_sessions = False
+    reports_tokens = reports_cost = reports_last_request = True
     tools: ClassVar = {
         "read": "read",
         "search": "glob grep",
@@ -42,6 +44,7 @@ class OpenCode(Profile):
     }
     tool_result_limit = 51_200
     sends_input_late = True
+    end_watched_turn_meta: ClassVar = {"thinkwell/endTurn": True}
     cancels_during_tool = True
     is_slow_to_cancel = True
 
@@ -64,12 +67,15 @@ class OpenCode(Profile):
             config["tools"] = {"**": True, "todowrite": True} | section(config, "tools")
         else:
             self._add_plugin(config, start)
+        config["plugin"] = [*config.get("plugin", ()), Path(path_of("opencode_usage.js")).as_uri()]
+        # With any plugin it asks npm for a package, and offline would retry for two minutes.
+        start.env.setdefault("npm_config_fetch_retries", "0")
         # Snapshots serve only its undo. When one is slow, kilo waits for a reply that cannot come.
         config.setdefault("snapshot", False)
         section(section(config, "agent"), "title").setdefault("disable", True)
         start.env[f"{prefix}_CONFIG_CONTENT"] = to_text(config)
 
-    def prepare_session(self, params: Json, start: Start, *, persistent: bool) -> None:
+    def prepare_session(self, params: Json, start: Start, setup: Setup) -> None:
         if start.trusts_checkout:
             return
         for path in checkout.files(start, params["cwd"], *self._settings_files()):
@@ -85,6 +91,9 @@ class OpenCode(Profile):
     def our_tool(self, call: Json, listed: Listed) -> str | None:
         is_mcp = call.get("kind") in (None, "other")
         return with_our_prefix(str(call.get("title")), listed) if is_mcp else None
+
+    def usage_in(self, update: Json) -> object:
+        return dig(update, "_meta", "usage")
 
     def spoils_process(self, error: object) -> bool:
         return "rules are not in force" in str(dig(error, "message"))
@@ -120,8 +129,6 @@ class OpenCode(Profile):
             config["permission"] = {"*": config["permission"]}
         section(config, "permission")["***"] = "deny"  # Until the plugin has set the rules.
         section(config, "experimental").setdefault("continue_loop_on_deny", True)
-        # With any plugin it asks npm for a package, and offline would retry for two minutes.
-        start.env.setdefault("npm_config_fetch_retries", "0")
         if not start.trusts_checkout:
             start.env[f"{prefix}_DISABLE_PROJECT_CONFIG"] = "1"
             config |= {"formatter": False, "lsp": False}  # They run the checkout's programs.

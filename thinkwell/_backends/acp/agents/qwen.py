@@ -5,6 +5,7 @@ import sys
 from collections.abc import Callable, Collection
 from typing import ClassVar
 
+from thinkwell._backends.seam import Setup
 from thinkwell._util.json import Json, dig, to_text
 
 from .. import checkout
@@ -29,6 +30,8 @@ class Qwen(Profile):
     sign_in = "Run `qwen` and sign in with /auth, or set OPENAI_API_KEY."
     state = ("${QWEN_HOME:-~/.qwen}", "${QWEN_RUNTIME_DIR:-~/.qwen}")
     isolates_sessions = True
+    reports_tokens, reports_cost = True, False
+    sizes_per_request = 0
     session_limit = 50  # It cannot close them.
     tools: ClassVar = {
         "read": "read_file zoom_image list_directory",
@@ -65,7 +68,7 @@ class Qwen(Profile):
             approvals = start.scratch.folder("settings") / "no-approvals.json"
             start.env["QWEN_CODE_MCP_APPROVALS_PATH"] = str(approvals)
 
-    def prepare_session(self, params: Json, start: Start, *, persistent: bool) -> None:
+    def prepare_session(self, params: Json, start: Start, setup: Setup) -> None:
         if not start.trusts_checkout:
             _settings_filter.check(self, start, params["cwd"])
 

@@ -1,0 +1,1 @@
+"""The record of a run: keeping it, logging it and showing it."""

@@ -1,0 +1,23 @@
+"""Locks on files, which the system lets go of when their process ends."""
+
+import os
+
+
+def try_lock(descriptor: int) -> bool:
+    """Say whether the lock was free. Where the system has none, it always is."""
+    if os.name == "posix":
+        import fcntl
+
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return False
+    return True
+
+
+def unlock(descriptor: int) -> None:
+    """Closing is not enough, if a child was forked meanwhile."""
+    if os.name == "posix":
+        import fcntl
+
+        fcntl.flock(descriptor, fcntl.LOCK_UN)
