@@ -1,12 +1,12 @@
 """Holds what a backend has posted, until a thread comes to read the turn."""
 
-import threading
 from collections import deque
 from contextlib import suppress
 from queue import Empty, SimpleQueue
 from typing import TypeAlias
 
 from thinkwell._backends.seam import Ended, Event, PermissionCall, ToolCall
+from thinkwell._util.waiting import new_lock
 
 #: A post that a reading thread has to act on.
 Demand: TypeAlias = ToolCall | PermissionCall | Ended | BaseException
@@ -26,7 +26,7 @@ class Mailbox:
         #: Replaced at every change, so that a reader can tell whether it has missed one.
         self.version = object()
         self._arrived: deque[Event | Demand] = deque()
-        self._sorting = threading.Lock()
+        self._sorting = new_lock()
         self._sleepers: set[SimpleQueue[None]] = set()
 
     def put(self, post: Event | Demand) -> None:

@@ -1,7 +1,6 @@
 """Where a turn runs: in a conversation of its own, or in one that goes on."""
 
 import os
-import threading
 import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -9,7 +8,7 @@ from typing import Any
 
 from thinkwell._backends.seam import Conversation, Setup
 from thinkwell._errors import START_AFRESH, AgentError, ThinkwellError
-from thinkwell._util.waiting import Deadline, Promise
+from thinkwell._util.waiting import Deadline, Promise, new_lock
 
 from .engine import Engine
 from .task import Task
@@ -75,7 +74,7 @@ class Persistent(ConversationScope):
         self.conversation: Conversation | None = None
         self._setup = setup
         self._pid: int | None = None
-        self._lock = threading.RLock()
+        self._lock = new_lock()
         self._turn: Turn | None = None
         self._closed: Promise[None] = Promise()
         self._close = weakref.finalize(self, self._closed.resolve, None)

@@ -2,11 +2,12 @@
 
 import functools
 import os
-import threading
 import weakref
 from collections.abc import Iterable
 from contextlib import AbstractContextManager, suppress
 from typing import TYPE_CHECKING, Protocol
+
+from .waiting import new_lock
 
 if TYPE_CHECKING:
     from socket import socket
@@ -18,7 +19,7 @@ class Inherited(Protocol):
 
 
 _watched: weakref.WeakSet[Inherited] = weakref.WeakSet()
-_barrier = threading.RLock()
+_barrier = new_lock()
 
 
 def watch(resource: Inherited) -> None:

@@ -5,6 +5,7 @@ These rest on `SimpleQueue`, which is written in C. An interrupt inside the Pyth
 """
 
 import _thread
+import sys
 import threading
 import time
 from collections.abc import Callable
@@ -95,6 +96,21 @@ class Promise(Generic[T]):
             if callback:
                 self._due[callback] = callback
             raise
+
+
+class _Lock(_thread.RLock):  # type: ignore[misc]
+    """Python 3.14 lets Ctrl-C land right after an `__enter__` in C, and the lock stays held."""
+
+    def __enter__(self) -> bool:  # type: ignore[override]
+        [is_taken] = map(self.acquire, [True])  # Unlike after a call, it cannot land after this.
+        return is_taken
+
+
+def new_lock() -> "threading.RLock":
+    """A reentrant lock, which a `with` block lets go of wherever Ctrl-C lands."""
+    lock = threading.RLock()
+    is_native = type(lock) is _thread.RLock  # gevent has its own.
+    return _Lock() if is_native and sys.version_info >= (3, 14) else lock
 
 
 def start_thread(name: str, work: Callable[[], object]) -> threading.Thread:

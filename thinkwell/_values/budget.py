@@ -1,7 +1,6 @@
 """A limit on what runs may spend between them."""
 
 import math
-import threading
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NoReturn
@@ -9,6 +8,7 @@ from typing import NoReturn
 from thinkwell._errors import BudgetError
 from thinkwell._util import forking
 from thinkwell._util.checks import check_count
+from thinkwell._util.waiting import new_lock
 
 from .usage import Usage
 
@@ -73,7 +73,7 @@ class Ledger:
         self.stoppers: set[Callable[[BudgetError], None]] = set()
         #: The models for which an agent was seen to give tokens but no cost.
         self.unpriced_models: set[str | None] = set()
-        self._lock = threading.RLock()
+        self._lock = new_lock()
         forking.watch(self)
 
     def check(self) -> None:
@@ -105,7 +105,7 @@ class Ledger:
             self.spent = replace(spent, tool_calls=spent.tool_calls + count)
 
     def after_fork(self) -> None:
-        self._lock = threading.RLock()
+        self._lock = new_lock()
 
     def _reached_by_usage(self) -> str | None:
         return next(filter(self._is_reached, ("cost", "tokens")), None)

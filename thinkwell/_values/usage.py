@@ -1,10 +1,10 @@
 """Token counts and cost."""
 
-import threading
 from dataclasses import dataclass
 from typing import Any
 
 from thinkwell._util import forking
+from thinkwell._util.waiting import new_lock
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,7 +58,7 @@ class Meter:
     def __init__(self, parent: "Meter | None" = None) -> None:
         self.usage = _NOTHING
         self._parent = parent
-        self._lock = threading.RLock()
+        self._lock = new_lock()
         if parent is None:
             forking.watch(self)
 
@@ -69,4 +69,4 @@ class Meter:
             self._parent.add(usage)
 
     def after_fork(self) -> None:
-        self._lock = threading.RLock()
+        self._lock = new_lock()

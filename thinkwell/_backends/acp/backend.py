@@ -1,7 +1,6 @@
 """Opens conversations with an agent, each in a process that can reach its tools."""
 
 import logging
-import threading
 from functools import partial
 
 from thinkwell._backends.seam import Backend, Capabilities, Conversation, Setup
@@ -15,7 +14,7 @@ from thinkwell._errors import (
 )
 from thinkwell._util import forking
 from thinkwell._util.json import dig
-from thinkwell._util.waiting import Deadline
+from thinkwell._util.waiting import Deadline, new_lock
 from thinkwell._values.options import Options
 
 from . import CAPABILITIES
@@ -40,7 +39,7 @@ class AcpBackend(Backend):
     def __init__(self, launch: Launch) -> None:
         self._pool = Pool(launch)
         self._habits = Habits(launch.profile)
-        self._lock = threading.RLock()
+        self._lock = new_lock()
         self._closed = False
         self._server: ToolServer | None = None
         forking.watch(self)
@@ -92,7 +91,7 @@ class AcpBackend(Backend):
         self._pool.after_fork()
         if self._server:
             self._server.forget()
-        self._lock, self._server = threading.RLock(), None
+        self._lock, self._server = new_lock(), None
 
     def _restart_as(self, profile: Profile) -> None:
         """A known agent behind an unknown command needs its settings from the start."""

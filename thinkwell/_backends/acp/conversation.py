@@ -2,7 +2,6 @@
 
 import logging
 import os
-import threading
 from collections.abc import Callable, Collection
 from functools import partial
 
@@ -17,7 +16,7 @@ from thinkwell._backends.seam import (
 )
 from thinkwell._errors import START_AFRESH, AgentError, AgentTimeoutError, CancelledError, is_fatal
 from thinkwell._util.json import Json, dig, without_none
-from thinkwell._util.waiting import Deadline, Promise, start_thread
+from thinkwell._util.waiting import Deadline, Promise, new_lock, start_thread
 
 from .blocks import content_blocks, text_block
 from .client import Client
@@ -61,7 +60,7 @@ class AcpConversation(Conversation):
         self._exchange: Exchange | None = None
         self._tally = Tally(profile)
         # Reentrant, since the garbage collector may cancel a dropped stream at any point.
-        self._lock = threading.RLock()
+        self._lock = new_lock()
 
     def start(self, deadline: Deadline) -> None:
         client, profile = self.client, self._profile

@@ -8,7 +8,7 @@ from queue import Empty, SimpleQueue
 
 from thinkwell._errors import agent_closed
 from thinkwell._util import forking
-from thinkwell._util.waiting import Promise, join_threads, start_thread
+from thinkwell._util.waiting import Promise, join_threads, new_lock, start_thread
 
 from .client import Client
 from .conversation import AcpConversation
@@ -24,7 +24,7 @@ class Pool:
     def __init__(self, launch: Launch) -> None:
         self.launch = launch
         self._closed = False
-        self._lock = threading.RLock()
+        self._lock = new_lock()
         self._clients: list[Client] = []
         self._sweeper: threading.Thread | None = None
         self._wake_sweeper: SimpleQueue[None] = SimpleQueue()
@@ -80,7 +80,7 @@ class Pool:
     def after_fork(self) -> None:
         for client in self._clients:
             client.process.forget()
-        self._lock, self._clients, self._sweeper = threading.RLock(), [], None
+        self._lock, self._clients, self._sweeper = new_lock(), [], None
 
     def _release(self, client: Client, conversation: AcpConversation) -> None:
         client.last_used = time.monotonic()

@@ -1,6 +1,5 @@
 """A conversation with an unknown agent that has not yet shown that it can reach our tools."""
 
-import threading
 from collections.abc import Callable
 
 from thinkwell._backends.seam import (
@@ -13,7 +12,7 @@ from thinkwell._backends.seam import (
     Prompt,
 )
 from thinkwell._errors import AgentError, is_fatal
-from thinkwell._util.waiting import Deadline, start_thread
+from thinkwell._util.waiting import Deadline, new_lock, start_thread
 from thinkwell._values.events import ToolStart
 
 from .conversation import AcpConversation
@@ -36,7 +35,7 @@ class Probation(Conversation):
         self._reopen = reopen
         self._may_resend = True
         self._is_prompted = self._is_closed = False
-        self._lock = threading.RLock()
+        self._lock = new_lock()
 
     def prompt(self, prompt: Prompt, post: Inbox, deadline: Deadline) -> None:
         current = self._current

@@ -4,7 +4,6 @@ import logging
 import shlex
 import signal
 import subprocess
-import threading
 from collections.abc import Callable
 from contextlib import suppress
 from queue import SimpleQueue
@@ -12,7 +11,7 @@ from queue import SimpleQueue
 from thinkwell._errors import AgentError, fatal, shorten
 from thinkwell._util.lines import LINE_LIMIT, LineTooLong, split_lines
 from thinkwell._util.secrets import Redactor
-from thinkwell._util.waiting import Promise, join_threads, start_thread
+from thinkwell._util.waiting import Promise, join_threads, new_lock, start_thread
 
 from .pipes import Pipes
 from .start import Start
@@ -37,7 +36,7 @@ class Process:
         self.ended: Promise[str] = Promise()
         self._outgoing: SimpleQueue[bytes | None] = SimpleQueue()
         self._unsent = 0
-        self._sending = threading.RLock()
+        self._sending = new_lock()
         self._stderr = b""
         pipe = subprocess.PIPE
         try:
