@@ -54,11 +54,9 @@ def test_a_budget_stops_an_endless_tool_loop(name, model):
         run = plan.record(budget=Budget(tool_calls=3), timeout=60)
         assert isinstance(run.error, BudgetError) and len(model.requests) <= 5
         model.requests.clear()
-        run = plan.record(budget=Budget(tokens=500), timeout=60)
-    if name == "kimi":
-        assert isinstance(run.error, thinkwell.UnsupportedError) and not model.requests
-    else:
-        assert isinstance(run.error, BudgetError) and len(model.requests) <= 7
+        with pytest.raises(thinkwell.UnsupportedError if name == "kimi" else BudgetError):
+            plan.run(budget=Budget(tokens=500), timeout=60)
+    assert len(model.requests) <= (0 if name == "kimi" else 7)
 
 
 @pytest.mark.parametrize("name", FIRST_FOUR)

@@ -52,6 +52,8 @@ class Exchange:
         self._failure: str | None = None
         #: The last chunk of a message, "" after any other output, and None before all.
         self._last_text: str | None = None
+        #: Whether there has been any since the agent last gave its context's size.
+        self._has_new_output = False
         self._cwd = cwd
         #: The paths of allowed edits, which the agent may yet ask the client to write.
         self._allowed_writes: set[str] = set()
@@ -79,6 +81,7 @@ class Exchange:
 
     def on_update(self, update: Json) -> None:
         kind = update["sessionUpdate"]
+        self._has_new_output |= kind in CHUNKS or kind == "tool_call"
         if chunk := CHUNKS.get(kind):
             text = text_of(update["content"])
             if self._count_request(update) and not text:
@@ -105,7 +108,8 @@ class Exchange:
     def on_usage(self, update: Json) -> None:
         if self._count_request(update) or self._tally.is_itemised:
             return
-        size = total(update.get("used"))
+        is_repeat = self._profile.repeats_sizes and not self._has_new_output
+        size, self._has_new_output = None if is_repeat else total(update.get("used")), False
         if dig(update, "cost", "currency") == "USD":
             so_far = total(update["cost"]["amount"])
             # A cancelled turn's zero is no report.

@@ -55,6 +55,8 @@ class Profile:
     reports_running_total = False
     #: Whether a turn's report covers only its last request to the model.
     reports_last_request = False
+    #: Whether it may give the context's size again, with no request in between.
+    repeats_sizes = False
     #: How often it gives the context's size for each request. With 0, the sizes are not used.
     sizes_per_request: int | None = None
 

@@ -33,7 +33,7 @@ class Goose(Profile):
         "${XDG_STATE_HOME:-~/.local/state}/goose",
     )
     isolates_sessions = True
-    reports_tokens = reports_last_request = True
+    reports_tokens = reports_last_request = repeats_sizes = True
     sizes_per_request = 1
     tools: ClassVar = {
         "read": "read",
