@@ -7,6 +7,7 @@ import signal
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -110,8 +111,10 @@ def test_an_answer_that_came_in_time_survives_a_late_reader(agent):
     assert early.result() == 1
 
 
-def test_ctrl_c(agent, journal):
-    threading.Timer(0.3, os.kill, [os.getpid(), signal.SIGINT]).start()
+@pytest.mark.parametrize("reaches", ["the process", "another thread"])
+def test_ctrl_c(agent, journal, reaches):
+    send = signal.raise_signal if reaches == "another thread" else partial(os.kill, os.getpid())
+    threading.Timer(0.3, send, [signal.SIGINT]).start()
     with pytest.raises(KeyboardInterrupt):
         agent.think(int).text(script("sleep(600)")).run()
     assert stream(agent, "answer(1)").result() == 1

@@ -1,12 +1,11 @@
 """Holds what a backend has posted, until a thread comes to read the turn."""
 
 from collections import deque
-from contextlib import suppress
-from queue import Empty, SimpleQueue
+from queue import SimpleQueue
 from typing import TypeAlias
 
 from thinkwell._backends.seam import Ended, Event, PermissionCall, ToolCall
-from thinkwell._util.waiting import new_lock
+from thinkwell._util.waiting import new_lock, sleep_on
 
 #: A post that a reading thread has to act on.
 Demand: TypeAlias = ToolCall | PermissionCall | Ended | BaseException
@@ -52,12 +51,11 @@ class Mailbox:
                 sleeper.put(None)
 
     def wait(self, seen: object, seconds: float | None) -> None:
-        """Sleep until `version` is no longer the one that was `seen`."""
+        """Sleep until `version` is no longer the one that was `seen`, or for a while."""
         sleeper: SimpleQueue[None] = SimpleQueue()
         self._sleepers.add(sleeper)
         try:
             if self.version is seen:
-                with suppress(Empty):
-                    sleeper.get(timeout=seconds)
+                sleep_on(sleeper, seconds)
         finally:
             self._sleepers.discard(sleeper)

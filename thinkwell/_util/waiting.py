@@ -18,6 +18,8 @@ from thinkwell._errors import CancelledError
 
 T = TypeVar("T")
 
+_LONGEST_SLEEP = 1.0
+
 
 class Deadline:
     """The moment `seconds` from now, or never. `cancelled` is done once nobody wants the work."""
@@ -80,8 +82,10 @@ class Promise(Generic[T]):
         if not self.done:
             woken: SimpleQueue[T] = SimpleQueue()
             self.then(woken.put)
-            with suppress(Empty):
-                woken.get(timeout=seconds)
+            end = None if seconds is None else time.monotonic() + seconds
+            while not sleep_on(woken, None if end is None else end - time.monotonic()):
+                if self.done or (end is not None and time.monotonic() >= end):
+                    break
         return self.done
 
     def notify(self) -> None:
@@ -96,6 +100,19 @@ class Promise(Generic[T]):
             if callback:
                 self._due[callback] = callback
             raise
+
+
+def sleep_on(queue: "SimpleQueue[Any]", seconds: float | None) -> bool:
+    """Say whether an item came. It may return early, so call it in a loop.
+
+    A signal that comes just as a wait begins, or goes to another thread, does not end the wait.
+    """
+    with suppress(Empty):
+        queue.get(
+            timeout=_LONGEST_SLEEP if seconds is None else max(0, min(seconds, _LONGEST_SLEEP))
+        )
+        return True
+    return False
 
 
 class _Lock(_thread.RLock):  # type: ignore[misc]
