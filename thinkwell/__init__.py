@@ -10,6 +10,7 @@ from . import _public, types
 from ._agent import Agent, Session
 from ._batch import Progress, Results
 from ._calls.stream import ResponseStream
+from ._edits import Edit
 from ._errors import (
     AgentError,
     AgentTimeoutError,
@@ -19,8 +20,10 @@ from ._errors import (
     CacheError,
     CancelledError,
     DeclinedError,
+    EditError,
     ResultError,
     SchemaError,
+    SessionError,
     SkillError,
     ThinkwellError,
     UnsupportedError,
@@ -50,6 +53,8 @@ __all__ = [
     "CacheError",
     "CancelledError",
     "DeclinedError",
+    "Edit",
+    "EditError",
     "Field",
     "PermissionRequest",
     "Plan",
@@ -63,6 +68,7 @@ __all__ = [
     "SchemaError",
     "SchemaProvider",
     "Session",
+    "SessionError",
     "Skill",
     "SkillError",
     "ThinkwellError",

@@ -16,7 +16,7 @@ from ._calls.turn import call_turn
 from ._config import Config, split_name
 from ._connect import connect
 from ._keywords import AgentOptions, takes_agent_options
-from ._plans.plan import Plan, Thinker, folder
+from ._plans.plan import Plan, Thinker, existing_folder
 from ._turns.engine import Engine
 from ._turns.scopes import OneOff, Persistent
 from ._turns.session_tools import SESSION_TOOLS
@@ -169,7 +169,9 @@ class Agent(Thinker):
         """Open a conversation. Each turn may bring a new result type and new tools."""
         own = "" if system_prompt is None else check_text("system_prompt", system_prompt)
         instructions = paragraphs(self._engine.instructions or "", own) or None
-        setup = Setup(SESSION_TOOLS, None if cwd is None else folder(cwd), instructions, True)
+        setup = Setup(
+            SESSION_TOOLS, None if cwd is None else existing_folder(cwd), instructions, True
+        )
         scope = Persistent(self._engine, setup)
         scope.open(Deadline(None))
         return Session(scope)

@@ -22,7 +22,7 @@ from ._util.checks import (
 from ._util.command import Command
 from ._values.budget import Budget, check_budget
 from ._values.options import CacheMode, Options
-from ._values.permissions import READING, Policy
+from ._values.permissions import Policy
 from ._values.prices import Pricer, pricer_for
 
 
@@ -40,6 +40,8 @@ class Config:
     cache: str | os.PathLike[str] | None
     cache_mode: CacheMode
     log: Callable[[Run[Any]], object] | None
+    #: The paths of the cache and the log.
+    own_files: Sequence[str | os.PathLike[str]]
     budget: Budget | None
     # For coding agents.
     cmd: Command | None
@@ -65,6 +67,11 @@ class Config:
             "tools": tools_from(given["tools"]),
             "env": given["env"] or {},
             "log": _log(given["log"]),
+            "own_files": [
+                path
+                for path in (given["cache"], given["log"])
+                if isinstance(path, str | os.PathLike)
+            ],
             "writable": None if writable is None else check_folders("writable", writable),
             "headers": _headers(given["headers"]),
         }
@@ -97,11 +104,6 @@ class Config:
                 raise ValueError(f"cache_mode={self.cache_mode!r} needs a file. Pass cache=.")
         elif not isinstance(self.cache, str | os.PathLike):
             raise TypeError(f'cache must be a path, such as "answers.db". Got {self.cache!r}.')
-        elif not self.policy.kinds <= READING:
-            raise ValueError(
-                "A cached answer would skip the work that these permissions allow. Leave out "
-                'cache=, or pass permissions="read" or "none".'
-            )
 
 
 def split_name(name: str, model: str | None = None) -> tuple[str, str | None]:

@@ -1,11 +1,14 @@
 """Starts the backend that a configuration names, and gives each part its own settings."""
 
 from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
 from ._backends.seam import Backend, Capabilities
 from ._config import Config
+from ._edits import Workshop
 from ._errors import UnsupportedError
 from ._keywords import DEFAULTS
 from ._runs.recorder import log_when_over
@@ -21,8 +24,9 @@ stand_ins: list[Callable[[], Backend]] = []
 
 
 def connect(config: Config) -> "tuple[Engine, Cache | None]":
-    if stand_ins:
-        return _engine(stand_ins[-1](), config), None  # A scripted answer must never be cached.
+    workshop = Workshop(config.own_files)
+    if stand_ins:  # A scripted answer must never be cached.
+        return _engine(stand_ins[-1](), config, workshop), None
     (capabilities, start), cache = _find(config), None
     if config.cache is not None:
         from ._cache import Cache, Identity, NoAgent  # sqlite3 is slow to import.
@@ -38,19 +42,23 @@ def connect(config: Config) -> "tuple[Engine, Cache | None]":
         )
         cache = Cache(config.cache, config.cache_mode, agent)
         if config.cache_mode == "replay":
-            return _engine(NoAgent(capabilities), config), cache
-    backend = start(config)
-    try:
+            return _engine(NoAgent(capabilities), config, workshop), cache
+    with ExitStack() as on_failure:
+        on_failure.callback(workshop.close)
+        if config.writable is not None and capabilities.has_files and "edit" in config.policy.kinds:
+            # The kernel's rules are fixed when a process starts, long before any edit.
+            config = replace(config, writable=[*config.writable, str(workshop.folder("copies"))])
+        backend = start(config)
+        on_failure.callback(backend.close)
         backend.check(config.options)
         if capabilities.starts_slowly:
             load_validator()
         backend.wait_until_ready()
         if config.budget:
             check_measurable([config.budget], config.pricer, backend.capabilities)
-    except BaseException:
-        backend.close()
-        raise
-    return _engine(backend, config), cache
+        engine = _engine(backend, config, workshop)
+        on_failure.pop_all()
+    return engine, cache
 
 
 def _find(config: Config) -> tuple[Capabilities, Callable[[Config], Backend]]:
@@ -105,7 +113,7 @@ def _start_model(config: Config) -> Backend:
     return ModelBackend(connector.start(access), connector.capabilities, limits)
 
 
-def _engine(backend: Backend, config: Config) -> Engine:
+def _engine(backend: Backend, config: Config, workshop: Workshop) -> Engine:
     return Engine(
         backend,
         name=config.name or "custom",
@@ -117,4 +125,5 @@ def _engine(backend: Backend, config: Config) -> Engine:
         budget=config.budget,
         pricer=config.pricer,
         watchers=[partial(log_when_over, write=config.log)] if config.log is not None else [],
+        workshop=workshop,
     )

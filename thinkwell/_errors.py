@@ -10,6 +10,8 @@ ThinkwellError
 ├── CancelledError          the turn was cancelled
 ├── BudgetError             a budget is used up
 ├── BatchError              an item of a batch failed
+├── EditError               a folder cannot be copied, or an edit conflicts
+├── SessionError            a saved conversation cannot be resumed
 ├── CacheError              the cache file is unusable, or lacks an answer to replay
 └── AgentError              the agent or its model failed
     └── AuthenticationError it is not signed in
@@ -95,6 +97,18 @@ class BatchError(ThinkwellError):
         super().__init__(message)
         self.results = [] if results is None else results
         self.index = index
+
+
+class EditError(ThinkwellError):
+    """A folder cannot be copied, or an edit cannot be applied. `files` has those in conflict."""
+
+    def __init__(self, message: str, files: Sequence[str] = ()) -> None:
+        super().__init__(message)
+        self.files = list(files)
+
+
+class SessionError(ThinkwellError):
+    """A saved conversation cannot be resumed, now or later."""
 
 
 class CacheError(ThinkwellError):

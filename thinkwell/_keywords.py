@@ -36,7 +36,8 @@ class AgentOptions(TypedDict, total=False):
         env: Additions to the agent's environment. A value of None removes a variable.
         timeout: The seconds allowed for start-up, and for each session's creation.
         stop_at_result: End a one-off turn at its first valid result, to save a model request.
-        cache: A SQLite file in which the answers of one-off plans are kept.
+        cache: A SQLite file in which the answers of one-off plans are kept. With permissions
+            beyond reading, only edits are.
         cache_mode: "use" the cache, "refresh" it by asking again, or only "replay" it.
         log: A file to which each finished run is added as a line of JSON, or a function of a `Run`.
         budget: A limit on all that the agent spends.

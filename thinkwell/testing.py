@@ -6,9 +6,11 @@ assert "order 7" in fake.prompts[0]
 """
 
 import itertools
+import os
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from . import _connect
@@ -18,6 +20,7 @@ from ._backends.seam import (
     Conversation,
     Ended,
     Inbox,
+    PermissionCall,
     Prompt,
     Setup,
     ToolCall,
@@ -32,10 +35,11 @@ from ._util.waiting import Deadline
 from ._values.events import Message
 from ._values.items import FunctionCall, MessageItem
 from ._values.options import Options
+from ._values.permissions import PermissionRequest
 from ._values.response import Response
 from ._values.usage import Usage
 
-__all__ = ["Fake", "call", "fake", "say"]
+__all__ = ["Fake", "call", "fake", "say", "write"]
 
 
 class Fake:
@@ -77,7 +81,7 @@ class Fake:
 def fake(*answers: object, otherwise: Callable[[str], object] | None = None) -> Iterator[Fake]:
     """Make every agent that is opened in this block, on any thread, play these steps in order.
 
-    A step is an answer, a `call`, a `say`, or an exception to raise. Answers are checked as a real
+    A step is an answer, a `call`, a `say`, a `write`, or an exception to raise. Answers are checked as a real
     agent's are, so a wrong one uses up a retry. When the steps run out, `otherwise` is given the
     prompt and returns the next; without it, `AgentError` is raised.
     """
@@ -101,6 +105,28 @@ def say(text: str) -> object:
     return Message(text)
 
 
+def write(path: str | os.PathLike[str], content: str | bytes | None) -> object:
+    """A step in which the agent asks to write a file in its working directory. None deletes it."""
+    if Path(path).is_absolute() or ".." in Path(path).parts:
+        raise ValueError(f"write() takes a path inside the working directory. Got {path!r}.")
+    return _Write(os.fspath(path), content)
+
+
+class _Write(NamedTuple):
+    path: str
+    content: str | bytes | None
+
+    def __repr__(self) -> str:
+        return f"write({self.path!r}, {shorten(repr(self.content))})"
+
+    def make(self, path: Path) -> None:
+        if self.content is None:
+            return path.unlink()
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(self.content.encode() if isinstance(self.content, str) else self.content)
+        return None
+
+
 class _Call(NamedTuple):
     tool: str
     arguments: Any
@@ -120,7 +146,7 @@ class _Backend(Backend):
         return Capabilities(returns_calls=True, is_fake=True)
 
     def open(self, setup: Setup, deadline: Deadline) -> Conversation:
-        return _Conversation(setup.instructions)
+        return _Conversation(setup)
 
     def check(self, options: Options) -> None:
         pass
@@ -132,9 +158,9 @@ class _Backend(Backend):
 class _Conversation(Conversation):
     """It has no thread: each reply to a tool call makes it take the next step."""
 
-    def __init__(self, instructions: str | None) -> None:
+    def __init__(self, setup: Setup) -> None:
         self.id = f"fake-{next(_ids)}"
-        self._instructions = instructions
+        self._setup = setup
 
     def prompt(self, prompt: Prompt, post: Inbox, deadline: Deadline) -> None:
         if not _in_force:
@@ -147,7 +173,7 @@ class _Conversation(Conversation):
         self._seen, self._prompt, self._post = _in_force[-1], prompt, post
         self._text = "".join(item.text for item in prompt.input if isinstance(item, MessageItem))
         self._seen.prompts.append(self._text)
-        self._seen.instructions.append(self._instructions)
+        self._seen.instructions.append(self._setup.instructions)
         results = itertools.takewhile(
             lambda item: item.type == "function_call_output", prompt.input[::-1]
         )
@@ -175,6 +201,8 @@ class _Conversation(Conversation):
             self._post(Ended("end_turn", response=response))
         elif isinstance(step, _Call):
             self._call(step)
+        elif isinstance(step, _Write):
+            self._write(step)
         else:
             self._answer(to_data(step, for_check=True))
 
@@ -189,6 +217,19 @@ class _Conversation(Conversation):
         request.reply.then(go_on)
         post_tool_start(self._post, id, request)
         self._post(request)
+
+    def _write(self, step: _Write) -> None:
+        path = Path(self._setup.cwd or ".", step.path).resolve()
+        request = PermissionRequest(f"Write {step.path}", "edit", {"path": step.path}, (str(path),))
+        question = PermissionCall(request)
+
+        def go_on(is_allowed: bool) -> None:
+            if is_allowed:
+                step.make(path)
+            self._play()
+
+        question.reply.then(go_on)
+        self._post(question)
 
     def _answer(self, data: object) -> None:
         def go_on(reply: ToolReply) -> None:

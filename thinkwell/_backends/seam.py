@@ -30,6 +30,8 @@ from thinkwell._values.usage import Usage
 class Capabilities(NamedTuple):
     """What a backend can do. The defaults describe a coding agent."""
 
+    #: It has tools of its own for files, and so a working directory.
+    has_files: bool = True
     #: Each prompt may bring other tools. Otherwise a conversation keeps those that it opened with.
     changes_tools: bool = False
     #: It honours `response_format`, so that the reply itself can be the answer.

@@ -7,6 +7,7 @@ from queue import Empty, SimpleQueue
 from threading import Thread
 from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar
 
+from thinkwell._edits import Snapshots
 from thinkwell._errors import (
     BatchError,
     BudgetError,
@@ -61,6 +62,7 @@ class Batch:
         self._records = records
         self._runs: dict[int, Run[Any]] = {}
         self._in_flight: dict[int, PlanRun] = {}
+        self._snapshots = Snapshots()
         self._has_planned = False
         #: The first item that met a used-up budget.
         self._over_budget: int | None = None
@@ -110,7 +112,9 @@ class Batch:
 
     def _start(self, index: int, plan: Plan[Any]) -> None:
         try:
-            run = self._in_flight[index] = prepare(plan, self._options, records=self._records)
+            run = self._in_flight[index] = prepare(
+                plan, self._options, records=self._records, snapshots=self._snapshots
+            )
         except Exception as error:
             return self._fail(index, error)
         if run.turn.outcome.done:
@@ -204,6 +208,7 @@ class Batch:
         for _ in range(len(self._threads) + 1):  # One more, if Ctrl-C came as one was starting.
             self._jobs.put(None)
         join_threads(self._threads, _PATIENCE)
+        self._snapshots.remove()
         self._results.errors = dict(sorted(self._results.errors.items()))
         if self._records:
             self._results._runs = [

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import Any, TypeVar
 
+from thinkwell._edits import Edit
 from thinkwell._runs.run import Run, plain
 from thinkwell._values.usage import Usage
 
@@ -39,7 +40,7 @@ class Results(list[T]):
         Each has the answer's fields as plain data, or else `value`, and then `error`: the text of
         the item's failure, or None. An answer's own field called "error" becomes "error_".
         """
-        answers = [plain(answer, str) for answer in self]
+        answers = [plain(each.value if isinstance(each, Edit) else each, str) for each in self]
         given = [answer for answer in answers if answer is not None]
         has_fields = all(isinstance(answer, dict) for answer in given) if given else self._fields
         fields = [(answer or {}) if has_fields else {"value": answer} for answer in answers]

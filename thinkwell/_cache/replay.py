@@ -22,8 +22,9 @@ class NoAgent(Backend):
     def open(self, setup: Setup, deadline: Deadline) -> Conversation:
         raise fatal(
             CacheError(
-                'cache_mode="replay" starts no agent, and only one-off plans are cached. For a '
-                "session, run() or run_direct(), use another mode or testing.fake()."
+                'cache_mode="replay" starts no agent, and only one-off plans are cached: with '
+                "permissions beyond reading, only edits. For anything else, use another mode or "
+                "testing.fake()."
             )
         )
 

@@ -1,11 +1,10 @@
 """Shows plans and streams to a person, in a terminal or a notebook."""
 
-import os
 from typing import TextIO
 
 from thinkwell._errors import shorten
 from thinkwell._util.json import Json, to_text
-from thinkwell._util.terminal import checkbox, is_watched, printable
+from thinkwell._util.terminal import checkbox, printable, takes_colour
 from thinkwell._values.events import ThoughtEvent
 
 _STYLES = {"thought": "90", "tool": "36", "failure": "31", "plan": "35"}
@@ -29,7 +28,7 @@ class Printer:
 
     def __init__(self, output: TextIO) -> None:
         self._output = output
-        self._colours = is_watched(output) and not os.environ.get("NO_COLOR")
+        self._colours = takes_colour(output)
         self._titles: dict[str, str] = {}
         self._outputs: dict[str, str] = {}
         self._speaking: str | None = None

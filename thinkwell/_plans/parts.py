@@ -10,6 +10,8 @@ from thinkwell._turns.checks import Check
 from thinkwell._util.text import join_parts
 from thinkwell._values.items import Image
 
+from .editing import EditRequest
+
 #: A linked list of the prompt's pieces, last first: (text, is_block, the rest). Adding a piece
 #: copies nothing, and plain tuples of text cost the garbage collector little.
 Chain: TypeAlias = tuple[str, bool, "Chain | None"]
@@ -23,6 +25,7 @@ class PlanParts(NamedTuple):
     skills: tuple[LoadedSkill, ...] = ()
     checks: tuple[Check, ...] = ()
     cwd: str | None = None
+    edit: EditRequest | None = None
 
     def text(self) -> str:
         def backwards(link: Chain | None) -> Iterator[tuple[str, bool]]:

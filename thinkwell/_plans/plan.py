@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar, cast, overlo
 
 from typing_extensions import TypeForm, Unpack
 
+from thinkwell._edits import Edit, Snapshots
 from thinkwell._errors import SkillError, UnsupportedError, shorten
 from thinkwell._runs.run import Run
 from thinkwell._schema import Schema, SchemaProvider, checker_for
@@ -21,6 +22,7 @@ from thinkwell._values.items import load_image
 from thinkwell._values.options import PlanOptions
 
 from .display import plan_html
+from .editing import EditRequest, check_can_edit
 from .parts import PlanParts
 from .run import PlanRun, briefing_for, render
 from .stream import ThoughtStream
@@ -33,6 +35,8 @@ Answer = TypeVar("Answer")
 Input = TypeVar("Input")
 Handler: TypeAlias = Callable[..., object]
 AnySchema: TypeAlias = TypeForm[Any] | SchemaProvider
+
+_ONE_FOLDER = "A plan works in one folder. Give it cwd() or edit(), and edit() only once."
 
 
 class Plan(Generic[T]):
@@ -135,7 +139,21 @@ class Plan(Generic[T]):
         if not callable(test):
             raise TypeError(f"check() takes a function of the answer. Got {shorten(repr(test))}.")
         check = Check(test, None if message is None else check_text("check()'s message", message))
+        if edit := self._parts.edit:
+            return self._with(edit=edit._replace(checks=(*edit.checks, check)))
         return self._with(checks=(*self._parts.checks, check))
+
+    def edit(self, folder: str | os.PathLike[str] = ".") -> "Plan[Edit[T]]":
+        """Have each run work in a private copy of the folder, and return an `Edit`.
+
+        The copy has the files as they are when the run or its batch begins, but for those that git
+        ignores. The folder itself changes only by `Edit.apply`. A later check is given the `Edit`.
+        """
+        if self._parts.edit or self._parts.cwd:
+            raise ValueError(_ONE_FOLDER)
+        check_can_edit(self._scope)
+        request = EditRequest(Path(existing_folder(folder)).resolve())
+        return cast("Plan[Edit[T]]", self._with(edit=request))
 
     def cwd(self, path: str | os.PathLike[str]) -> "Plan[T]":
         """Set the agent's working directory for this one-off plan."""
@@ -143,12 +161,16 @@ class Plan(Generic[T]):
             raise UnsupportedError(
                 "A session keeps one working directory. Pass it to create_session(cwd=...)."
             )
-        return self._with(cwd=folder(path))
+        if self._parts.edit:
+            raise ValueError(_ONE_FOLDER)
+        return self._with(cwd=existing_folder(path))
 
     def on(self, agent: "Thinker") -> "Plan[T]":
         """The same plan, for another agent or a session."""
         if not isinstance(agent, Thinker):
             raise TypeError(f"on() takes an open agent or a session. Got {shorten(repr(agent))}.")
+        if self._parts.edit:
+            check_can_edit(agent._scope)
         moved: Plan[T] = Plan(agent._scope, agent._cache, self._parts)
         return moved.cwd(self._parts.cwd) if self._parts.cwd else moved
 
@@ -175,7 +197,7 @@ class Plan(Generic[T]):
     def stream(self, **options: Unpack[PlanOptions]) -> ThoughtStream[T]:
         """Send the prompt, and return a stream of the agent's work. The options are `run`'s."""
         run = prepare(self, options, streams=True)
-        return ThoughtStream(self._scope, run.turn, run.recall)
+        return ThoughtStream(self._scope, run.turn, run.make_ready)
 
     def __repr__(self) -> str:
         return f"<Plan>\n{self.render()}"
@@ -210,9 +232,22 @@ class Thinker:
 
 
 def prepare(
-    plan: Plan[Any], options: PlanOptions, *, streams: bool = False, records: bool = False
+    plan: Plan[Any],
+    options: PlanOptions,
+    *,
+    streams: bool = False,
+    records: bool = False,
+    snapshots: Snapshots | None = None,
 ) -> PlanRun:
-    return PlanRun(plan._scope, plan._cache, plan._parts, options, streams=streams, records=records)
+    return PlanRun(
+        plan._scope,
+        plan._cache,
+        plan._parts,
+        options,
+        streams=streams,
+        records=records,
+        snapshots=snapshots,
+    )
 
 
 def answer_fields(plan: Plan[Any]) -> tuple[str, ...]:
@@ -223,7 +258,7 @@ def is_in_session(plan: Plan[Any]) -> bool:
     return plan._scope.persistent
 
 
-def folder(path: str | os.PathLike[str]) -> str:
+def existing_folder(path: str | os.PathLike[str]) -> str:
     absolute = os.path.abspath(Path(path).expanduser())
     if not os.path.isdir(absolute):
         raise ValueError(f"The working directory {absolute} is not a folder. Create it first.")

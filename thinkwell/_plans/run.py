@@ -1,8 +1,10 @@
 """Makes a plan ready for a turn."""
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from thinkwell._backends.seam import Prompt
+from thinkwell._edits import Snapshot, Snapshots
 from thinkwell._runs.recorder import Recorder
 from thinkwell._runs.run import Run
 from thinkwell._schema import Checked
@@ -12,10 +14,15 @@ from thinkwell._turns.checks import run_checks
 from thinkwell._turns.judge import Judge
 from thinkwell._turns.scopes import ConversationScope
 from thinkwell._turns.task import Task
+from thinkwell._turns.wording import IN_A_COPY
+from thinkwell._util.forking import in_this_process
 from thinkwell._util.text import paragraphs
+from thinkwell._util.waiting import Promise
 from thinkwell._values.items import user_says
 from thinkwell._values.options import PlanOptions, check_plan_options, chosen_by
+from thinkwell._values.permissions import READING
 
+from .editing import Editing, EditRequest, unpacked
 from .fingerprint import fingerprint, former_fingerprint
 from .parts import PlanParts
 
@@ -26,7 +33,7 @@ if TYPE_CHECKING:
 class PlanRun:
     """One run of a plan. Its turn has not begun, or is already over if the cache had the answer.
 
-    With checks, a cached answer waits for `recall`, so that they run on the thread that waits.
+    With checks, a cached answer waits for `make_ready`, so that they run on the thread that waits.
     """
 
     def __init__(
@@ -38,29 +45,38 @@ class PlanRun:
         *,
         streams: bool,
         records: bool,
+        snapshots: Snapshots | None,
     ) -> None:
-        task, mode = _task(scope, parts, options, streams=streams), options.get("cache_mode")
-        if mode not in (None, "use") and not (cache or scope.engine.capabilities.is_fake):
+        """`snapshots` are a batch's. A run by itself takes and removes its own."""
+        engine, mode = scope.engine, options.get("cache_mode")
+        self._scope = scope
+        self._parts = parts
+        self._finishing = finishing = Finishing(parts)
+        task = _task(scope, parts, options, finishing, streams=streams)
+        if not (parts.edit or engine.policy.kinds <= READING):
+            cache = None  # A hit would skip the work that these permissions allow.
+        if mode not in (None, "use") and not (cache or engine.capabilities.is_fake):
             raise ValueError(
-                f"cache_mode={mode!r} needs a cache, and a plan that is not in a session. Pass "
-                "cache= to open()."
+                f"cache_mode={mode!r} needs a cache, and a plan that it keeps. Pass cache= to "
+                "open(). It keeps no session and, if the agent may do more than read, only edits."
             )
         self.turn = scope.new_turn(task)
         self._recorder = Recorder.of(self.turn) if records else None
-        self._scope = scope
-        self._parts = parts
         self._entry: Entry | None = None
-        if cache:
+        facts = {}
+        if parts.edit:
             with self.turn.failing():
-                tools = scope.engine.tools
+                facts["edit"] = self._take_snapshot(parts.edit, snapshots).tree
+        if cache and not self.turn.outcome.done:
+            with self.turn.failing():
                 self._entry = cache.look_up(
                     self.turn,
                     mode,
-                    fingerprint(parts, tools),
-                    lambda: former_fingerprint(parts, tools),
+                    fingerprint(parts, engine.tools) | facts,
+                    lambda: former_fingerprint(parts, engine.tools) | facts,
                 )
-            if not parts.checks:
-                self.recall()
+            if not (parts.checks or parts.edit):
+                self._recall()
 
     @property
     def cache_key(self) -> str | None:
@@ -72,15 +88,20 @@ class PlanRun:
         assert self._recorder
         return self._recorder.run(self.turn.outcome.value)
 
-    def recall(self) -> None:
-        """End the turn with the answer that is known for it, if there is one and it still holds."""
-        if self._entry and not self.turn.outcome.done:
-            with self.turn.failing():
-                self._entry.serve(self._checked, self._parts.text)
+    def make_ready(self) -> None:
+        """End the turn with an answer that is known and still holds, or else make its copy."""
+        self._recall()
+        if (editing := self._finishing.editing) and not self.turn.outcome.done:
+            try:
+                with self.turn.failing():
+                    self.turn.task = self.turn.task._replace(cwd=editing.make_copy())
+            finally:
+                if self.turn.outcome.done:  # Another thread may have ended it in mid-copy.
+                    editing.remove_copy()
 
     def answer(self) -> Checked:
         """Run the turn on this thread."""
-        self.recall()
+        self.make_ready()
         answer: Checked = self._scope.run(self.turn)
         return answer
 
@@ -89,8 +110,42 @@ class PlanRun:
         if self._entry and isinstance(outcome, Checked):
             self._entry.known = (outcome.data,)
 
-    def _checked(self, data: Any) -> Checked:
-        return run_checks(self._parts.checks, self._parts.checker.check(data))
+    def _recall(self) -> None:
+        if self._entry and not self.turn.outcome.done:
+            with self.turn.failing():
+                self._entry.serve(self._finishing.of_stored, self._parts.text)
+
+    def _take_snapshot(self, request: EditRequest, shared: Snapshots | None) -> Snapshot:
+        snapshots, outcome = shared or Snapshots(), self.turn.outcome
+        if not shared:
+            _when_over(outcome, snapshots.remove)
+        snapshot = snapshots.of(request.folder, self._scope.engine.workshop)
+        self._finishing.editing = editing = Editing(snapshot, request.checks)
+        _when_over(outcome, editing.remove_copy)
+        return snapshot
+
+
+class Finishing:
+    """Makes what the caller gets of an answer that fits the type, or raises `Invalid`."""
+
+    def __init__(self, parts: PlanParts) -> None:
+        self._parts = parts
+        self.editing: Editing | None = None
+
+    def __call__(self, answer: Checked) -> Checked:
+        run_checks(self._parts.checks, answer)
+        return self.editing.finish(answer) if self.editing else answer
+
+    def of_stored(self, stored: Any) -> Checked:
+        data, patch = unpacked(stored) if self.editing else (stored, "")
+        answer = run_checks(self._parts.checks, self._parts.checker.check(data))
+        return self.editing.restore(answer, patch) if self.editing else answer
+
+
+def _when_over(outcome: Promise[Any], clean_up: Callable[[], None]) -> None:
+    action = in_this_process(clean_up)
+    # Queued again once there is an outcome, so that it comes after the agent has been stopped.
+    outcome.then(lambda _: outcome.then(lambda _: action()))
 
 
 def briefing_for(scope: ConversationScope, parts: PlanParts) -> Briefing:
@@ -100,11 +155,18 @@ def briefing_for(scope: ConversationScope, parts: PlanParts) -> Briefing:
 
 
 def render(parts: PlanParts, briefing: Briefing) -> str:
-    return paragraphs(parts.text(), briefing.tools_text, briefing.answer_text)
+    return paragraphs(
+        parts.text(), IN_A_COPY if parts.edit else "", briefing.tools_text, briefing.answer_text
+    )
 
 
 def _task(
-    scope: ConversationScope, parts: PlanParts, options: PlanOptions, *, streams: bool
+    scope: ConversationScope,
+    parts: PlanParts,
+    options: PlanOptions,
+    finish: Finishing,
+    *,
+    streams: bool,
 ) -> Task:
     check_plan_options(options)
     engine, briefing = scope.engine, briefing_for(scope, parts)
@@ -121,7 +183,7 @@ def _task(
             options.get("retries", 2),
             record,
             briefing.tool_names,
-            parts.checks,
+            finish,
         ),
         record,
         options.get("timeout"),
@@ -129,4 +191,5 @@ def _task(
         parts.cwd,
         engine.instructions,
         budgets_with(options.get("budget")),
+        parts.edit.folder if parts.edit else None,
     )

@@ -3,13 +3,16 @@
 import html
 from collections.abc import Iterable, Iterator
 
+from thinkwell._util.diffs import DIFF_STYLE, diff_html
 from thinkwell._util.json import Json
 from thinkwell._util.terminal import printable
 
 from .totals import COLUMNS
 from .transcript import Step, headline, is_diff, steps_of
 
-_RUN_STYLE = """
+_RUN_STYLE = (
+    DIFF_STYLE
+    + """
 .tw-run { --line: #8884; --tool: #2a7fd4; --bad: #d9453b; --good: #2a9150; text-align: left }
 .tw-run .step { border-left: 3px solid var(--line); margin: .5em 0; padding-left: .7em }
 .tw-run .step > summary { cursor: pointer; overflow-wrap: anywhere }
@@ -19,16 +22,13 @@ _RUN_STYLE = """
 .tw-run .thought, .tw-run small { opacity: .7 }
 .tw-run pre { white-space: pre-wrap; overflow-wrap: anywhere; margin: .3em 0; padding: .4em .6em;
   background: #8881; max-height: 30em; overflow: auto; font-size: .9em }
-.tw-run pre span { display: block }
-.tw-run .added { background: #2a915033 }
-.tw-run .removed { background: #d9453b33 }
-.tw-run .hunk { color: var(--tool) }
 .tw-run .lane { display: grid; grid-template-columns: 14em 1fr; gap: .7em; font-size: .85em }
 .tw-run .lane span { overflow: hidden; white-space: nowrap; text-overflow: ellipsis }
 .tw-run .lane i { display: block; height: .8em; margin-top: .35em; min-width: 3px;
   background: var(--tool) }
 .tw-run .lane i.failed { background: var(--bad) }
 """
+)
 _PAGE_STYLE = """
 :root { color-scheme: light dark; font: 14px/1.45 system-ui, sans-serif }
 body { margin: 1.5em; min-width: 60em }
@@ -44,7 +44,6 @@ summary.row:hover, [open] > summary.row { background: #8882 }
 .run > .tw-run { margin: .8em 1em 1.5em 4.8em }
 #only-failed:checked ~ .run:not(.bad) { display: none }
 """
-_DIFF_STYLES = {"+": "added", "-": "removed", "@": "hunk"}
 
 
 def as_html(run: Json) -> str:
@@ -93,18 +92,10 @@ def _lane(tool: Step, seconds: float) -> str:
 
 def _step(step: Step) -> str:
     heading = f"<summary><b>{_text(step.heading)}</b> <small>{step.at:.2f} s</small></summary>"
-    blocks = "".join(_block(text, step.is_tool and is_diff(text)) for text in step.texts)
+    blocks = "".join(
+        diff_html(text) if is_diff(text) else f"<pre>\n{_text(text)}</pre>" for text in step.texts
+    )
     return f'<details open class="step {step.style}">{heading}{blocks}</details>'
-
-
-def _block(text: str, is_coloured: bool) -> str:
-    if not is_coloured:
-        return f"<pre>\n{_text(text)}</pre>"
-    lines = [
-        f'<span class="{_DIFF_STYLES.get(line[:1], "")}">{_text(line) or " "}</span>'
-        for line in text.splitlines()
-    ]
-    return f"<pre>{''.join(lines)}</pre>"
 
 
 def _cells(cells: Iterable[str]) -> str:

@@ -9,6 +9,7 @@ from datetime import datetime, timezone
 from typing import Any
 
 from thinkwell._backends.seam import Prompt, Unasked
+from thinkwell._edits import Edit
 from thinkwell._errors import CancelledError
 from thinkwell._schema import Checked
 from thinkwell._turns.record import (
@@ -91,6 +92,8 @@ class Recorder:
             "events": list(event_lines(events)),
             **_incidents(timed),
         }
+        if isinstance(value, Edit):
+            line |= data  # Its own `value`, and its `patch`.
         return Run(
             prompt=prompt,
             error=error,

@@ -25,9 +25,9 @@ class Stream(ABC, Generic[T]):
     """What the streams of plans and of responses have in common."""
 
     def __init__(
-        self, scope: ConversationScope, turn: Turn, recall: Callable[[], None] | None = None
+        self, scope: ConversationScope, turn: Turn, make_ready: Callable[[], None] | None = None
     ) -> None:
-        """Begin the turn, unless `recall` ends it with an answer from the cache."""
+        """Begin the turn, unless `make_ready` ends it with an answer from the cache."""
         self._turn = turn
         self._recorder = Recorder.of(turn)
         self._events_read = 0
@@ -35,8 +35,8 @@ class Stream(ABC, Generic[T]):
         dropped = weakref.finalize(self, turn.cancel)
         # A failed turn holds its traceback, and through that this stream.
         turn.outcome.then(lambda _: dropped.detach())
-        if recall:
-            recall()
+        if make_ready:
+            make_ready()
         scope.begin(turn)
 
     @abstractmethod

@@ -32,6 +32,7 @@ def steps_of(run: Json) -> list[Step]:
     else:
         heading = "Answer, from the cache" if run["cached"] else "Answer"
         end = Step(run["seconds"], "answer", heading, [_pretty(run["value"])])
+        end.texts += [run["patch"]] if run.get("patch") else []
     return [*opening, *middle, end]
 
 
@@ -70,7 +71,7 @@ def as_text(run: Json) -> str:
 
 
 def is_diff(text: str) -> bool:
-    return text.startswith("--- ") and "\n+++ " in text
+    return text.startswith("diff --git ") or (text.startswith("--- ") and "\n+++ " in text)
 
 
 def _events(events: list[Json]) -> Iterator[Step]:

@@ -6,6 +6,7 @@ from typing import NoReturn, TypeAlias
 
 from thinkwell._backends.seam import Backend, Conversation, Setup
 from thinkwell._backends.support import check_consent
+from thinkwell._edits import Workshop
 from thinkwell._errors import AgentError, agent_closed
 from thinkwell._tools.tool import Tool
 from thinkwell._util import forking
@@ -45,12 +46,15 @@ class Engine:
         budget: Budget | None,
         pricer: Pricer | None,
         watchers: Sequence[Watcher],
+        workshop: Workshop,
     ) -> None:
         self.name = name
         self.capabilities = backend.capabilities
         self.options = options
         self.tools = tools
         self.instructions = instructions
+        self.policy = policy
+        self.workshop = workshop
         self.meter = Meter()
         self.closed = False
         self._backend = backend
@@ -63,7 +67,7 @@ class Engine:
             policy, stop_at_result and self.capabilities.stops_cleanly, None
         )
         self._one_off_rules = Rules(policy, stop_at_result, _LINGER_SECONDS)
-        weakref.finalize(self, _shut_down, self._turns, backend)  # Also at interpreter exit.
+        weakref.finalize(self, _shut_down, self._turns, backend, workshop)  # Also at exit.
         forking.watch(self)
 
     def new_record(self) -> Record:
@@ -103,7 +107,7 @@ class Engine:
 
     def close(self) -> None:
         self.closed = True
-        _shut_down(self._turns, self._backend)
+        _shut_down(self._turns, self._backend, self.workshop)
 
     def __reduce__(self) -> NoReturn:
         raise TypeError(
@@ -120,7 +124,8 @@ class Engine:
             raise agent_closed()
 
 
-def _shut_down(turns: set[Turn], backend: Backend) -> None:
+def _shut_down(turns: set[Turn], backend: Backend, workshop: Workshop) -> None:
     for turn in list(turns):
         turn.cancel("The agent was closed, which ended this turn")
     backend.close()
+    workshop.close()

@@ -1,6 +1,6 @@
 """The goal of a plan: a valid answer, within a bounded number of second chances."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection
 from typing import Any
 
 from thinkwell._backends.seam import ACCEPTED, AnswerForm, Ended, ToolReply
@@ -11,7 +11,6 @@ from thinkwell._util import prose
 from thinkwell._util.json import as_text, dig, to_text
 from thinkwell._util.text import bullets
 
-from .checks import Check, run_checks
 from .last_message import LastMessage
 from .record import Record, Rejection
 from .task import Goal, Observed
@@ -30,11 +29,12 @@ class Judge(Goal):
         retries: int,
         record: Record,
         offered: Collection[str],
-        checks: Sequence[Check] = (),
+        finish: Callable[[Checked], Checked] = lambda answer: answer,
     ) -> None:
+        """`finish` gives what the caller gets for a valid answer, or raises `Invalid`."""
         self._record = record
         self._checker = checker
-        self._checks = checks
+        self._finish = finish
         self._offered = offered
         self._form = form
         self._attempts = retries + 1
@@ -85,7 +85,7 @@ class Judge(Goal):
         return self._accepted
 
     def _accept(self, answer: Checked) -> None:
-        self._accepted = run_checks(self._checks, answer)
+        self._accepted = self._finish(answer)
         self.is_reached = True
 
     def _said(self, ended: Ended) -> str:

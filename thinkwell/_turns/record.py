@@ -10,7 +10,7 @@ from thinkwell._backends.seam import Event, Prompt, ToolReply, Unasked
 from thinkwell._errors import shorten
 from thinkwell._util.json import to_text
 from thinkwell._values.items import MessageItem
-from thinkwell._values.permissions import PermissionRequest, Policy
+from thinkwell._values.permissions import PermissionRequest
 from thinkwell._values.response import Response
 from thinkwell._values.usage import Meter, Usage
 
@@ -36,10 +36,10 @@ class Rejection(NamedTuple):
 
 
 class Denial(NamedTuple):
-    """A refused request. `policy` is None if it was refused for coming after the answer."""
+    """A refused request. `objection` says why, and reads on from "because"."""
 
     request: PermissionRequest
-    policy: Policy | None
+    objection: str
 
 
 class Outcome(NamedTuple):
@@ -109,15 +109,7 @@ class Record:
     def _explain(self, denial: Denial) -> str:
         """What was denied and why, and the cure."""
         kind, title = denial.request.kind, self._title(denial.request)
-        what = f"the agent's {kind} request {title!r}"
-        if denial.policy is None:
-            return f"{what} because it came after the answer. Ask for the work to be done first."
-        if denial.policy.callback:
-            return f"{what} because of your permissions function, which did not return true for it."
-        return (
-            f"{what} because of {denial.policy!r}. To allow it, pass open() permissions= that "
-            f"include {kind!r}."
-        )
+        return f"the agent's {kind} request {title!r} because {denial.objection}"
 
 
 _KEPT = (Usage, Rejection, Denial, Unasked)

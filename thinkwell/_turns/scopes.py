@@ -3,11 +3,11 @@
 import os
 import weakref
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from typing import Any
 
 from thinkwell._backends.seam import Conversation, Setup
 from thinkwell._errors import START_AFRESH, AgentError, ThinkwellError
+from thinkwell._util.forking import in_this_process
 from thinkwell._util.waiting import Deadline, Promise, new_lock
 
 from .engine import Engine
@@ -59,7 +59,7 @@ class OneOff(ConversationScope):
         task, dollars = turn.task, turn.spending and turn.spending.dollars_left()
         setup = Setup(task.prompt.tools, task.cwd, task.instructions, cost_limit=dollars or None)
         conversation = self.engine.open(setup, turn.deadline)
-        close = _in_this_process(conversation.close)
+        close = in_this_process(conversation.close)
         turn.outcome.then(lambda _: close())
         return conversation
 
@@ -86,7 +86,7 @@ class Persistent(ConversationScope):
         """Open the conversation, unless it is open. The first turn does so too."""
         if self.conversation is None:
             self.conversation, self._pid = self.engine.open(self._setup, deadline), os.getpid()
-            close = _in_this_process(self.conversation.close)
+            close = in_this_process(self.conversation.close)
             self._closed.then(lambda _: close())
         return self.conversation
 
@@ -122,9 +122,3 @@ class Persistent(ConversationScope):
                         self.conversation.keep()
                     self.conversation.cancel()
                 self._turn = None
-
-
-def _in_this_process(action: Callable[[], None]) -> Callable[[], None]:
-    """Make an action do nothing in a forked child, which must leave its parent's work alone."""
-    pid = os.getpid()
-    return lambda: action() if os.getpid() == pid else None

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
 from thinkwell._backends.seam import Ended, Event, NewMessage, PermissionCall, Prompt, ToolReply
@@ -9,6 +10,7 @@ from thinkwell._tools.tool import Tool
 from thinkwell._values.budget import Budget
 from thinkwell._values.events import ToolStart
 from thinkwell._values.options import ToolErrors
+from thinkwell._values.permissions import EDITING, PermissionRequest
 
 from .record import Record
 
@@ -55,6 +57,14 @@ class Task(NamedTuple):
     instructions: str | None = None
     #: Its own and those of the turns that it is nested in, but not the agent's.
     budgets: tuple[Budget, ...] = ()
+    #: For an edit: the folder of which `cwd` is a copy.
+    original: Path | None = None
+
+    def would_edit_original(self, request: PermissionRequest) -> bool:
+        if not (self.original and self.cwd and request.kind in EDITING):
+            return False
+        outside = [path for path in map(Path, request.paths) if not path.is_relative_to(self.cwd)]
+        return any(path.is_relative_to(self.original) for path in outside)
 
     def is_our_call(self, call: ToolStart) -> bool:
         """Whether it is of a tool that we lend, and not of one of the agent's own."""

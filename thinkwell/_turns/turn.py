@@ -40,7 +40,7 @@ from thinkwell._util.text import paragraphs, well_formed
 from thinkwell._util.waiting import Deadline, Promise
 from thinkwell._values.events import Message, ToolStart
 from thinkwell._values.items import user_says
-from thinkwell._values.permissions import READING, Policy
+from thinkwell._values.permissions import READING, PermissionRequest, Policy
 from thinkwell._values.response import CallStart
 from thinkwell._values.usage import Usage
 
@@ -316,15 +316,21 @@ class Turn:
 
     def _decide(self, call: PermissionCall) -> None:
         """Allow or deny a request. A valid answer ends the work, so nothing is allowed after it."""
-        policy, is_late = self._rules.policy, self._goal.is_reached
-        if self.spending and self.spending.refusal and not is_late:
+        if self.spending and self.spending.refusal and not self._goal.is_reached:
             call.reply.resolve(False)
             return self._mailbox.put(self.spending.refusal)
-        allowed = not is_late and policy.allows(call.request)
-        self._has_had_effects |= allowed and call.request.kind not in READING
-        if not allowed:
-            self.record.note(Denial(call.request, None if is_late else policy))
-        return call.reply.resolve(allowed)
+        if objection := self._objection_to(call.request):
+            self.record.note(Denial(call.request, objection))
+        elif call.request.kind not in READING:
+            self._has_had_effects = True
+        return call.reply.resolve(not objection)
+
+    def _objection_to(self, request: PermissionRequest) -> str | None:
+        if self._goal.is_reached:
+            return "it came after the answer. Ask for the work to be done first."
+        if self.task.would_edit_original(request):
+            return "it is for the original folder, and not the copy. Give paths that are relative."
+        return self._rules.policy.objection_to(request)
 
     def _reply_to(self, name: str, arguments: Any) -> ToolReply:
         if self._goal.is_reached:

@@ -1,5 +1,6 @@
 """Tells whether a person is watching and where, and makes text safe to show them."""
 
+import os
 import re
 import sys
 from typing import TextIO
@@ -25,3 +26,7 @@ def in_notebook() -> bool:
 def is_watched(output: TextIO | None) -> bool:
     """Whether a person sees this output as it is written."""
     return output is not None and (output.isatty() or in_notebook())
+
+
+def takes_colour(output: TextIO | None) -> bool:
+    return is_watched(output) and not os.environ.get("NO_COLOR")

@@ -49,7 +49,15 @@ class Policy:
     def always_allows(self, kind: str) -> bool:
         return not self.callback and kind in self.kinds
 
-    def allows(self, request: PermissionRequest) -> bool:
+    def objection_to(self, request: PermissionRequest) -> str | None:
+        """Why a request is denied, and the cure. It reads on from "because"."""
+        if self._allows(request):
+            return None
+        if self.callback:
+            return "of your permissions function, which did not return true for it."
+        return f"of {self!r}. To allow it, pass open() permissions= that include {request.kind!r}."
+
+    def _allows(self, request: PermissionRequest) -> bool:
         allowed = self.callback(request) if self.callback else request.kind in self.kinds
         if not isinstance(allowed, bool | None) and not hasattr(allowed, "__bool__"):
             # A coroutine or a string such as "no" is true, and would allow everything.

@@ -37,6 +37,7 @@ class Connector:
     needs_key = True
     example = "MODEL"
     capabilities = Capabilities(
+        has_files=False,
         changes_tools=True,
         takes_format=True,
         keeps_history=True,

@@ -1,0 +1,81 @@
+"""Runs the `git` program."""
+
+import os
+import subprocess
+from collections.abc import Iterable
+from pathlib import Path
+
+from thinkwell._errors import EditError, UnsupportedError, shorten
+
+#: With these, a file is stored and checked out byte for byte, whatever `.gitattributes` says.
+_ATTRIBUTES = "* -text -eol -filter -ident -working-tree-encoding diff=thinkwell\n"
+_CONFIG = """\
+[core]
+repositoryformatversion = 0
+filemode = true
+compression = 0
+fsync = none
+protectNTFS = false
+[user]
+name = Thinkwell
+email = thinkwell@localhost
+"""
+_WITHOUT_SETTINGS = {
+    "GIT_CONFIG_NOSYSTEM": "1",
+    "GIT_CONFIG_GLOBAL": os.devnull,
+    "GIT_ATTR_NOSYSTEM": "1",
+    "HOME": os.devnull,
+    "XDG_CONFIG_HOME": os.devnull,
+}
+
+
+def run_git(
+    folder: Path, *words: str | Path, input: bytes = b"", with_users_settings: bool = False
+) -> "subprocess.CompletedProcess[bytes]":
+    # Inside a hook, variables such as GIT_INDEX_FILE would point it at the user's repository.
+    env = {k: v for k, v in os.environ.items() if k[:4] != "GIT_" or k.startswith("GIT_CONFIG_")}
+    if not with_users_settings:
+        env = {k: v for k, v in env.items() if k[:4] != "GIT_"} | _WITHOUT_SETTINGS
+    env |= {"LC_ALL": "C", "GIT_OPTIONAL_LOCKS": "0"}
+    command = ["git", "-C", folder, "-c", "core.fsmonitor=", *words]
+    try:
+        return subprocess.run(command, input=input, env=env, capture_output=True, check=False)
+    except FileNotFoundError:
+        raise UnsupportedError("edit() needs the git program. Install it, on PATH.") from None
+
+
+def output_of(ran: "subprocess.CompletedProcess[bytes]") -> bytes:
+    if ran.returncode:
+        said = shorten(ran.stderr.decode(errors="replace").strip(), 2000)
+        raise EditError(f"git failed in {ran.args[2]}: {said}\nMend that, and try again.")
+    return ran.stdout
+
+
+def split_names(listing: bytes) -> list[str]:
+    return os.fsdecode(listing).split("\0")[:-1]
+
+
+def join_names(names: Iterable[str]) -> bytes:
+    return os.fsencode("".join(f"{name}\0" for name in names))
+
+
+class Repository:
+    """A repository of our own, in `path`, for the files under `top`."""
+
+    def __init__(self, path: Path, top: Path, *, borrows_from: "Repository | None" = None) -> None:
+        self.path, self.top = path, top
+        for folder in ("objects/info", "refs", "info"):
+            (path / folder).mkdir(parents=True)
+        (path / "HEAD").write_text("ref: refs/heads/main\n")
+        (path / "config").write_text(_CONFIG)
+        (path / "info/attributes").write_text(_ATTRIBUTES)
+        if borrows_from:
+            (path / "objects/info/alternates").write_bytes(bytes(borrows_from.path / "objects"))
+            (path / "info/exclude").write_bytes((borrows_from.path / "info/exclude").read_bytes())
+
+    def git(self, *words: str, input: bytes = b"") -> bytes:
+        where = f"--git-dir={self.path}", f"--work-tree={self.top}"
+        return output_of(run_git(self.top, *where, *words, input=input))
+
+    def write_tree(self) -> str:
+        return self.git("write-tree").decode().strip()

@@ -1,0 +1,45 @@
+"""A folder's files as they were at one moment."""
+
+from pathlib import Path
+
+from .git import Repository, join_names
+from .listing import ignore_files_above, list_files, locate, other_ignore_rules
+from .workshop import Workshop, remove_folder
+
+
+class Snapshot:
+    """Its `tree` is git's hash of the files. A subfolder keeps its place below an empty top, with
+    the `.gitignore` files above it, so that in a copy the same files are ignored.
+    """
+
+    def __init__(self, folder: Path, workshop: Workshop, home: Path) -> None:
+        self.folder, self.workshop = folder, workshop
+        self.repository = store = Repository(home, folder)
+        where = locate(folder, home)
+        self.prefix, store.top = where.prefix, where.top
+        names = [*ignore_files_above(where), *list_files(where)]
+        names = [name for name in names if not workshop.is_ours(f"{where.top}/{name}")]
+        (home / "info/exclude").write_bytes(other_ignore_rules(where))
+        # Taking every file for big sends them all into one pack, which is far quicker.
+        adding = "-c", "core.bigFileThreshold=1", "update-index", "--add", "--remove", "-z"
+        store.git(*adding, "--stdin", input=join_names(names))
+        self.tree = store.write_tree()
+        self.commit = store.git("commit-tree", "-m", "Before the edit", self.tree).decode().strip()
+
+
+class Snapshots:
+    """Those of one run or one batch, which sees each folder as it was at first."""
+
+    def __init__(self) -> None:
+        self._taken: dict[tuple[Path, Workshop], Snapshot] = {}
+        self._homes: list[Path] = []
+
+    def of(self, folder: Path, workshop: Workshop) -> Snapshot:
+        if (folder, workshop) not in self._taken:
+            self._homes.append(home := workshop.new_place("private"))
+            self._taken[folder, workshop] = Snapshot(folder, workshop, home)
+        return self._taken[folder, workshop]
+
+    def remove(self) -> None:
+        for home in self._homes:
+            remove_folder(home)

@@ -1,0 +1,91 @@
+"""The part of a plan's run that is about its private copy."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from thinkwell._edits import Copy, Snapshot
+from thinkwell._edits.copy import Unfit
+from thinkwell._errors import EditError, UnsupportedError
+from thinkwell._schema import Checked, Invalid
+from thinkwell._turns.checks import Check, run_checks
+from thinkwell._turns.scopes import ConversationScope
+from thinkwell._util.json import dig
+
+
+class EditRequest(NamedTuple):
+    folder: Path
+    #: Those that were added after `edit()`, and so are given the `Edit`.
+    checks: tuple[Check, ...] = ()
+
+
+def check_can_edit(scope: ConversationScope) -> None:
+    if scope.persistent:
+        problem = "A session keeps one working directory. Make the plan with agent.think()."
+    elif not scope.engine.capabilities.has_files:
+        problem = "A model has no tools for files. Open a coding agent."
+    elif "edit" not in scope.engine.policy.kinds:
+        problem = (
+            f'{scope.engine.policy!r} allows no edit. Pass open() "all", or a set with "edit".'
+        )
+    elif os.name != "posix":
+        problem = "It needs Linux or macOS. Use WSL."
+    else:
+        return
+    raise UnsupportedError(f"edit() cannot work here. {problem}")
+
+
+def unpacked(stored: Any) -> tuple[Any, str]:
+    """The answer and the patch in what the cache holds for an edit."""
+    if not isinstance(patch := dig(stored, "patch"), str):
+        raise Invalid(stored, ["it has no patch"])
+    return stored.get("value"), patch
+
+
+class Editing:
+    """Makes an `Edit` of each valid answer, and has the user's checks judge that."""
+
+    def __init__(self, snapshot: Snapshot, checks: Sequence[Check]) -> None:
+        self._snapshot = snapshot
+        self._checks = checks
+        self._copy = Copy(snapshot)
+
+    def make_copy(self) -> str:
+        self._copy.begin()
+        self._copy.check_out()
+        return str(self._copy.folder)
+
+    def remove_copy(self) -> None:
+        self._copy.remove()
+
+    def finish(self, answer: Checked) -> Checked:
+        """Read the changes from the agent's copy."""
+        try:
+            tree = self._copy.take_stock()
+        except Unfit as problem:
+            raise Invalid(answer.data, [str(problem)]) from None
+        try:
+            return self._checked(answer, self._copy, tree)
+        except Invalid:
+            self._copy.go_back_to(tree)  # Or what a check left would be in the next patch.
+            raise
+
+    def restore(self, answer: Checked, patch: str) -> Checked:
+        """Make the edit of a cached answer, in a copy of its own."""
+        copy = Copy(self._snapshot)
+        try:
+            try:
+                tree = copy.begin(patch)
+            except EditError:
+                raise Invalid(answer.data, ["its patch does not apply"]) from None
+            if self._checks:
+                copy.check_out()
+            return self._checked(answer, copy, tree)
+        finally:
+            copy.remove()
+
+    def _checked(self, answer: Checked, copy: Copy, tree: str) -> Checked:
+        edit = copy.edit(answer.value, tree)
+        run_checks(self._checks, Checked(answer.data, edit))
+        return Checked({"value": answer.data, "patch": edit.patch}, edit)
