@@ -2,10 +2,13 @@
 
 import json
 import re
+import shlex
 import shutil
+from pathlib import Path
 
 import pytest
-from support.host import PNG, ROOT, eventually, is_running, run_python
+from support.chatting import chat_on_two_workers
+from support.host import PNG, ROOT, agent_command, eventually, is_running, run_python
 from support.invent import invent
 
 EXAMPLES = ROOT / "examples"
@@ -44,8 +47,11 @@ answer([{'day': day, 'start': start, 'end': end} for day in ('Friday', 'Thursday
 }
 
 
+TESTED_APART = {"cluster.py", "migrate.py", "chat.py"}
+
+
 @pytest.mark.parametrize(
-    "name", sorted({path.name for path in EXAMPLES.glob("*.py")} - {"cluster.py"})
+    "name", sorted({path.name for path in EXAMPLES.glob("*.py")} - TESTED_APART)
 )
 def test_an_example(any_agent, name):
     arguments, agent_script, expected = RUNS[name]
@@ -70,6 +76,29 @@ def test_the_triage_example_retries_only_what_failed(any_agent, journal, tmp_pat
     assert run_python(*command).returncode == 0 and len(journal.prompts()) == 3
     written = (tmp_path / "out.csv").read_text("utf-8")
     assert written == "id,text,kind,urgent,error\n1,Good é,bug,True,\n2,Bad,bug,True,\n"
+
+
+def test_the_migrate_example_applies_what_passes_the_tests(any_agent, journal):
+    agent_script = r"""
+module = re.search(r"archive/\w+.py", self.text)[0]
+for line in ("1 / 0", "# Done"):
+    shell(f"git checkout {module}; echo '{line}' >> {module}")
+    answer({"summary": "Changed"})
+"""
+    folder = shutil.copytree(EXAMPLES / "legacy", Path("legacy"))
+    ran = run_python(EXAMPLES / "migrate.py", folder, env={"AGENT_SCRIPT": agent_script})
+    assert ran.stdout.count("\n+# Done\n") == "".join(journal.tool_results()).count("fail:") == 3
+    assert [path.read_text()[-7:] for path in folder.glob("archive/*.py")] == ["# Done\n"] * 3
+
+
+def test_the_chat_example_keeps_its_thread_on_two_workers(journal, monkeypatch, tmp_path):
+    lasting = agent_command(capabilities={"loadSession": True}, keeps_sessions_in=str(tmp_path))
+    monkeypatch.setenv("THINKWELL_AGENT_CMD", shlex.join(lasting))
+    monkeypatch.setenv("AGENT_SCRIPT", "answer(''.join(text[:3] for text in self.history))")
+    with chat_on_two_workers() as ask:
+        assert [ask(text) for text in ("one", "two", "<b>")] == ["one", "onetwo", "onetwo&lt;b&gt;"]
+    assert len(set(journal.values("parent"))) == 2
+    eventually(lambda: not any(map(is_running, journal.pids())))
 
 
 def improvise(seen):

@@ -14,7 +14,7 @@ LAYERS = [
     ["_backends"],
     ["_backends.acp", "_backends.models"],
     ["_tools"],
-    ["_skills", "_edits"],
+    ["_skills", "_edits", "_mcp"],
     ["_turns"],
     ["_runs"],
     ["_cache"],

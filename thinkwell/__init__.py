@@ -28,6 +28,7 @@ from ._errors import (
     ThinkwellError,
     UnsupportedError,
 )
+from ._mcp import mcp_server
 from ._open import open
 from ._plans.plan import Plan
 from ._plans.stream import ThoughtStream
@@ -77,6 +78,7 @@ __all__ = [
     "UnsupportedError",
     "Usage",
     "instrument",
+    "mcp_server",
     "open",
     "schema_of",
 ]

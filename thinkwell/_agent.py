@@ -17,10 +17,12 @@ from ._config import Config, split_name
 from ._connect import connect
 from ._keywords import AgentOptions, takes_agent_options
 from ._plans.plan import Plan, Thinker, existing_folder
+from ._turns import saving
 from ._turns.engine import Engine
 from ._turns.scopes import OneOff, Persistent
 from ._turns.session_tools import SESSION_TOOLS
 from ._util.checks import check_choice, check_count, check_text
+from ._util.json import Json
 from ._util.text import paragraphs
 from ._util.waiting import Deadline
 from ._values.options import (
@@ -42,10 +44,27 @@ class Session(Thinker):
 
     _scope: Persistent
 
+    def __init__(
+        self, engine: Engine, cwd: str | None, system_prompt: str, state: Json | None
+    ) -> None:
+        instructions = paragraphs(engine.instructions or "", system_prompt) or None
+        super().__init__(
+            Persistent(engine, Setup(SESSION_TOOLS, cwd, instructions, True, state=state))
+        )
+        self._facts = {"cwd": cwd, "system_prompt": system_prompt}
+        self._scope.open(Deadline(None))
+
     @property
     def id(self) -> str:
         """The agent's name for this session."""
         return self._scope.open(Deadline(None)).id
+
+    def save(self) -> str:
+        """Return a JSON string, from which `agent.resume_session` goes on in any process.
+
+        On a model API it holds the history. A coding agent keeps that itself, in its own files.
+        """
+        return saving.save(self._scope.engine, "session", self._scope.state(), **self._facts)
 
     def close(self) -> None:
         """Cancel the turn in progress and end the session. It is safe to call twice."""
@@ -168,13 +187,12 @@ class Agent(Thinker):
     ) -> Session:
         """Open a conversation. Each turn may bring a new result type and new tools."""
         own = "" if system_prompt is None else check_text("system_prompt", system_prompt)
-        instructions = paragraphs(self._engine.instructions or "", own) or None
-        setup = Setup(
-            SESSION_TOOLS, None if cwd is None else existing_folder(cwd), instructions, True
-        )
-        scope = Persistent(self._engine, setup)
-        scope.open(Deadline(None))
-        return Session(scope)
+        return Session(self._engine, None if cwd is None else existing_folder(cwd), own, None)
+
+    def resume_session(self, saved: str) -> Session:
+        """Go on with a conversation from `session.save()`, or raise `SessionError`."""
+        facts = saving.load(self._engine, "session", saved)
+        return Session(self._engine, facts["cwd"], facts["system_prompt"], facts["state"])
 
     @property
     def usage(self) -> Usage:

@@ -2,7 +2,6 @@
 
 import inspect
 import os
-import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any, get_args
@@ -15,6 +14,7 @@ from ._util.checks import (
     check_choice,
     check_count,
     check_folders,
+    check_headers,
     check_keys,
     check_seconds,
     check_text,
@@ -73,7 +73,7 @@ class Config:
                 if isinstance(path, str | os.PathLike)
             ],
             "writable": None if writable is None else check_folders("writable", writable),
-            "headers": _headers(given["headers"]),
+            "headers": check_headers(given["headers"]),
         }
         return cls(**{field.name: given[field.name] for field in fields(cls)})
 
@@ -126,19 +126,3 @@ def _log(log: object) -> Callable[[Run[Any]], object] | None:
     if log is None or callable(log):
         return log
     raise TypeError(f'log takes a path, such as "runs.jsonl", or a function of a Run. Got {log!r}.')
-
-
-def _headers(headers: object) -> dict[str, str] | None:
-    """No message shows a value, which may be a key."""
-    if not isinstance(headers, Mapping | None):
-        raise TypeError("headers takes a dict of names and values.")
-    for name, value in (headers or {}).items():
-        if not (isinstance(name, str) and re.fullmatch(r"[-!#$%&'*+.^_`|~0-9A-Za-z]+", name)):
-            raise ValueError(
-                "A header's name takes only letters, digits and marks such as - and _."
-            )
-        if name.lower() in ("content-length", "transfer-encoding"):
-            raise ValueError(f"Thinkwell sets the header {name} itself. Leave it out.")
-        if not (isinstance(value, str) and re.fullmatch(r"[ -~\t]*", value.strip())):
-            raise ValueError(f"The header {name} needs one line of ASCII text as its value.")
-    return {name: value.strip() for name, value in headers.items()} if headers else None

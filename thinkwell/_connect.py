@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -45,10 +44,7 @@ def connect(config: Config) -> "tuple[Engine, Cache | None]":
             return _engine(NoAgent(capabilities), config, workshop), cache
     with ExitStack() as on_failure:
         on_failure.callback(workshop.close)
-        if config.writable is not None and capabilities.has_files and "edit" in config.policy.kinds:
-            # The kernel's rules are fixed when a process starts, long before any edit.
-            config = replace(config, writable=[*config.writable, str(workshop.folder("copies"))])
-        backend = start(config)
+        backend = start(config, workshop)
         on_failure.callback(backend.close)
         backend.check(config.options)
         if capabilities.starts_slowly:
@@ -61,7 +57,7 @@ def connect(config: Config) -> "tuple[Engine, Cache | None]":
     return engine, cache
 
 
-def _find(config: Config) -> tuple[Capabilities, Callable[[Config], Backend]]:
+def _find(config: Config) -> tuple[Capabilities, Callable[[Config, Workshop], Backend]]:
     """What the backend will be able to do, and the function that imports and starts it."""
     from ._backends.acp import AGENTS, CAPABILITIES
     from ._backends.models import CONNECTORS
@@ -78,7 +74,7 @@ def _find(config: Config) -> tuple[Capabilities, Callable[[Config], Backend]]:
     )
 
 
-def _start_agent(config: Config) -> Backend:
+def _start_agent(config: Config, workshop: Workshop) -> Backend:
     from ._backends.acp.backend import AcpBackend
     from ._backends.acp.launch import Launch
 
@@ -93,11 +89,12 @@ def _start_agent(config: Config) -> Backend:
         policy=config.policy,
         writable=config.writable,
         share_process=config.share_process,
+        copies=partial(workshop.folder, "copies") if "edit" in config.policy.kinds else None,
     )
     return AcpBackend(launch)
 
 
-def _start_model(config: Config) -> Backend:
+def _start_model(config: Config, workshop: Workshop) -> Backend:
     from ._backends.models import CONNECTORS, Access
     from ._backends.models.backend import ModelBackend
     from ._backends.models.loop import Limits

@@ -81,9 +81,9 @@ class Fake:
 def fake(*answers: object, otherwise: Callable[[str], object] | None = None) -> Iterator[Fake]:
     """Make every agent that is opened in this block, on any thread, play these steps in order.
 
-    A step is an answer, a `call`, a `say`, a `write`, or an exception to raise. Answers are checked as a real
-    agent's are, so a wrong one uses up a retry. When the steps run out, `otherwise` is given the
-    prompt and returns the next; without it, `AgentError` is raised.
+    A step is an answer, a `call`, a `say`, a `write`, or an exception to raise. Answers are checked
+    as a real agent's are, so a wrong one uses up a retry. When the steps run out, `otherwise` is
+    given the prompt and returns the next; without it, `AgentError` is raised.
     """
     seen = Fake(answers, otherwise)
     _in_force.append(seen)
@@ -147,6 +147,9 @@ class _Backend(Backend):
 
     def open(self, setup: Setup, deadline: Deadline) -> Conversation:
         return _Conversation(setup)
+
+    def reported_name(self) -> str:
+        return "the fake"
 
     def check(self, options: Options) -> None:
         pass

@@ -3,6 +3,7 @@
 from ._calls.context import Context
 from ._calls.options import DirectOptions, RunOptions
 from ._keywords import AgentOptions
+from ._mcp import McpServer, McpTool
 from ._schema import Schema
 from ._turns.record import Rejection
 from ._values.budget import Spent
@@ -60,6 +61,8 @@ __all__ = [
     "FunctionCallOutput",
     "Image",
     "Item",
+    "McpServer",
+    "McpTool",
     "Message",
     "MessageItem",
     "NativeTool",

@@ -223,8 +223,6 @@ def test_no_secret_and_no_fake_answer_is_stored(open_scripted, caplog):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"cache": CACHE, "permissions": "all"}, "skip the work"),
-        ({"cache": CACHE, "permissions": bool}, "skip the work"),
         ({"cache_mode": "replay"}, "needs a file"),
         ({"cache": True}, "must be a path"),
         ({"cache": "no/such/folder.db"}, "folder that exists"),

@@ -11,6 +11,9 @@ These options play habits that real agents have with the client's MCP server:
 - `keeps_server`: every session of the process uses the "first" or the "last" one's server.
 - `lists_after` that many seconds, or `lists_at_prompt`, rather than during `session/new`.
 - `caches_tools`: a file in which lists of tools are kept, by the server's address.
+
+With `keeps_sessions_in`, a folder, it can resume and load sessions. It reads each from there only
+once. `loads_anything` makes an empty session of one that it does not find.
 """
 
 import functools
@@ -31,6 +34,7 @@ JOURNAL = os.environ.get("AGENT_JOURNAL")
 output_lock = threading.Lock()
 ids = itertools.count(1)
 sessions = {}
+histories = {}
 servers = []
 replies = {}
 
@@ -110,7 +114,15 @@ class StdioServer:
 
 class Session:
     def __init__(self, params):
-        self.id = OPTIONS.get("session_id") or f"session-{os.getpid()}-{next(ids)}"
+        new_id = OPTIONS.get("session_id") or f"session-{os.getpid()}-{next(ids)}"
+        self.id = params.get("sessionId", new_id)
+        self.file = os.path.join(OPTIONS.get("keeps_sessions_in", ""), self.id)
+        if "sessionId" in params and not OPTIONS.get("loads_anything"):
+            if not os.path.exists(self.file):
+                raise ValueError("No such session")
+            with open(self.file) as file:
+                histories.setdefault(self.id, json.load(file))
+        self.history = histories.setdefault(self.id, [])
         self.params = params
         self.entry = params["mcpServers"][0]
         self.route = self.entry.get("type", "stdio")
@@ -227,6 +239,13 @@ class Session:
         reply = self.request("session/request_permission", toolCall=call, options=options)
         return reply["result"]["outcome"].get("optionId", "cancelled")
 
+    def shell(self, command):
+        """Run a command in the session's folder, and return what it prints."""
+        import subprocess
+
+        ran = subprocess.run(command, shell=True, cwd=self.params["cwd"], capture_output=True)
+        return ran.stdout.decode()
+
     def hang(self):
         self.cancelled.wait()
 
@@ -249,6 +268,10 @@ class Session:
     def serve(self):
         while prompt := self.prompts.get():
             self.request_id, self.text = prompt
+            if "keeps_sessions_in" in OPTIONS:
+                self.history.append(self.text)
+                with open(self.file, "w") as file:
+                    json.dump(self.history, file)
             if OPTIONS.get("lists_at_prompt") and not self.server:
                 self.connect()
             if OPTIONS.get(self.route) == "fails_prompts" or (
@@ -274,7 +297,7 @@ def compiled(source):
     return compile(source, "<script>", "exec")
 
 
-def new_session(id, params):
+def new_session(id, params, replays):
     exec(OPTIONS.get("on_new", ""))
     if "new_error" in OPTIONS:
         return send(id=id, error=OPTIONS["new_error"])
@@ -283,6 +306,9 @@ def new_session(id, params):
     except ValueError as error:
         return send(id=id, error={"code": -32602, "message": str(error)})
     sessions[session.id] = session
+    for _ in session.history if replays else ():
+        session.say("Replayed")
+        session.update("usage_update", used=99, size=999)
     config = {} if OPTIONS.get("no_config") else {"configOptions": session.config()}
     send(id=id, result={"sessionId": session.id, **config, **OPTIONS.get("created", {})})
     return session.serve()
@@ -302,8 +328,9 @@ def handle(id, method, params):
             "agentInfo": {"name": OPTIONS.get("name", "scripted"), "version": "1.2.3"},
         }
         send(id=id, result=result)
-    elif method == "session/new":
-        threading.Thread(target=new_session, args=(id, params), daemon=True).start()
+    elif method in ("session/new", "session/resume", "session/load"):
+        arguments = id, params, method == "session/load"
+        threading.Thread(target=new_session, args=arguments, daemon=True).start()
     elif method == "session/prompt":
         session.cancelled.clear()
         session.prompts.put((id, "".join(block.get("text", "") for block in params["prompt"])))

@@ -70,6 +70,8 @@ class Setup(NamedTuple):
     has_memory: bool = False
     #: The dollars that it may spend, for an agent that reports cost late but can stop by itself.
     cost_limit: float | None = None
+    #: What `Conversation.state` gave, to go on from. If that cannot be done, raise `SessionError`.
+    state: Json | None = None
 
 
 class AnswerForm(NamedTuple):
@@ -207,6 +209,10 @@ class Conversation(ABC):
     def keep(self) -> None:  # noqa: B027
         """Add the last turn to a history that is kept on this side. It had a result."""
 
+    def state(self) -> Json | None:
+        """What another process needs to go on from here, or None if there is no history yet."""
+        return None
+
     def history(self) -> Sequence[Item] | None:
         """The items so far, if they are kept on this side."""
         return None
@@ -225,6 +231,10 @@ class Backend(ABC):
 
     def wait_until_ready(self) -> None:  # noqa: B027
         """Finish starting up."""
+
+    def reported_name(self) -> str | None:
+        """Which program it is, if that can differ from the name that it was opened by."""
+        return None
 
     def redact(self, text: str) -> str:
         """Blank out the keys and tokens that this backend holds."""

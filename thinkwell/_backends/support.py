@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator
 
-from thinkwell._errors import UnsupportedError
+from thinkwell._errors import UnsupportedError, per_item
 from thinkwell._values.items import Image
 from thinkwell._values.options import Options, PromptCache
 
@@ -18,6 +18,11 @@ def refuse_others(who: str, options: Options, honoured: Collection[str]) -> None
     for name, value in options.items():
         if name not in honoured and name not in _ALWAYS and value not in ("auto", [], (), {}):
             raise cannot_honour(who, f"{name}=", "Leave it out, or use another.")
+
+
+def takes_no_pdf(who: str) -> UnsupportedError:
+    cure = "Send its text, or its pages as images, or use another."
+    return per_item(UnsupportedError(f"{who} takes no PDF. {cure}"))
 
 
 def refuse_detail(who: str, image: Image) -> None:

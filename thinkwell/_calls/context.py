@@ -4,12 +4,16 @@ from collections.abc import Mapping
 from typing import Any
 
 from thinkwell._backends.seam import Setup
+from thinkwell._turns import saving
 from thinkwell._turns.engine import Engine
 from thinkwell._turns.scopes import Persistent
 from thinkwell._turns.session_tools import SESSION_TOOLS
 from thinkwell._turns.turn import Turn
+from thinkwell._util.json import Json
+from thinkwell._util.waiting import Deadline
 from thinkwell._values.items import Item
 from thinkwell._values.response import Response
+from thinkwell._values.stored_items import item_from_json, item_to_json
 
 from .input import Input, read_input
 from .turn import call_turn
@@ -20,7 +24,9 @@ class Context:
 
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
-        self._begin()
+        self._scope = self._new_scope(None)
+        #: For a coding agent, whose history is out of our sight.
+        self._transcript: list[Item] = []
 
     def get_conversation(self) -> list[Item]:
         """Return the items so far, oldest first. On a model API, they are what is sent next."""
@@ -30,14 +36,29 @@ class Context:
 
     def clear(self) -> None:
         """Forget the conversation and the working memory, and cancel a call in progress."""
-        last = self._scope
-        self._begin()
-        last.close()
+        self._change_to(self._new_scope(None), [])
 
-    def _begin(self) -> None:
-        setup = Setup(SESSION_TOOLS, None, self._engine.instructions, True, has_memory=True)
-        self._scope = Persistent(self._engine, setup)
-        self._transcript: list[Item] = []
+    def save(self) -> str:
+        """Return a JSON string, from which `load` goes on in any process."""
+        state, transcript = self._scope.state(), list(map(item_to_json, self._transcript))
+        return saving.save(self._engine, "context", state, transcript=transcript)
+
+    def load(self, saved: str) -> None:
+        """Replace the conversation with a saved one, or raise `SessionError` and keep it."""
+        facts = saving.load(self._engine, "context", saved)
+        scope = self._new_scope(facts["state"])
+        scope.open(Deadline(None))
+        self._change_to(scope, list(map(item_from_json, facts["transcript"])))
+
+    def _new_scope(self, state: Json | None) -> Persistent:
+        setup = Setup(
+            SESSION_TOOLS, None, self._engine.instructions, True, has_memory=True, state=state
+        )
+        return Persistent(self._engine, setup)
+
+    def _change_to(self, scope: Persistent, transcript: list[Item]) -> None:
+        last, self._scope, self._transcript = self._scope, scope, transcript
+        last.close()
 
     def _new_turn(
         self, input: Input, options: Mapping[str, Any], *, streams: bool

@@ -11,6 +11,8 @@ from thinkwell._schema.references import wrap
 from thinkwell._skills import LoadedSkill, file_digests
 from thinkwell._tools.tool import Tool
 from thinkwell._util.json import Json
+from thinkwell._values.items import Image
+from thinkwell._values.stored_items import item_to_json
 
 from .parts import PlanParts
 
@@ -46,10 +48,14 @@ def _facts(
             "files": file_digests(skill.folder) if skill.folder else {},
         }
 
-    return {
+    attached = [each.content for each in parts.attachments]
+    facts: Json = {
         "text": parts.text(),
-        "images": [image.image_url for image in parts.images],
+        "images": [each.image_url for each in attached if isinstance(each, Image)],
         "schema": schema(parts.checker),
         "tools": list(map(of_tool, (*agents_tools, *parts.tools))),
         "skills": list(map(of_skill, parts.skills)),
     }
+    if any(each.is_file for each in parts.attachments):
+        facts["files"] = [(each.offset(), item_to_json(each.content)) for each in parts.attachments]
+    return facts

@@ -8,7 +8,7 @@ from thinkwell._skills import LoadedSkill
 from thinkwell._tools.tool import Tool
 from thinkwell._turns.checks import Check
 from thinkwell._util.text import join_parts
-from thinkwell._values.items import Image
+from thinkwell._values.items import ContentPart, Image, MessageItem, Pdf, Text
 
 from .editing import EditRequest
 
@@ -17,10 +17,21 @@ from .editing import EditRequest
 Chain: TypeAlias = tuple[str, bool, "Chain | None"]
 
 
+class Attachment(NamedTuple):
+    content: Image | Pdf
+    #: The text that was added before it.
+    after: Chain | None
+    #: Whether it is from `file()`. A cache key has the place only of those.
+    is_file: bool = False
+
+    def offset(self) -> int:
+        return len(_text_of(self.after))
+
+
 class PlanParts(NamedTuple):
     checker: Checker
     chain: Chain | None = None
-    images: tuple[Image, ...] = ()
+    attachments: tuple[Attachment, ...] = ()
     tools: tuple[Tool, ...] = ()
     skills: tuple[LoadedSkill, ...] = ()
     checks: tuple[Check, ...] = ()
@@ -28,9 +39,24 @@ class PlanParts(NamedTuple):
     edit: EditRequest | None = None
 
     def text(self) -> str:
-        def backwards(link: Chain | None) -> Iterator[tuple[str, bool]]:
-            while link:
-                text, is_block, link = link
-                yield text, is_block
+        return _text_of(self.chain)
 
-        return join_parts(reversed(list(backwards(self.chain))))
+    def message(self, prompt: str) -> MessageItem:
+        """The whole prompt, which begins with `text()`, with each attachment in its place."""
+        content: list[ContentPart] = []
+        start = 0
+        for attachment in self.attachments:
+            if (before := prompt[start : attachment.offset()]).strip():  # Vendors refuse a blank.
+                content.append(Text(before))
+                start += len(before)
+            content.append(attachment.content)
+        return MessageItem("user", (*content, Text(prompt[start:])))
+
+
+def _text_of(chain: Chain | None) -> str:
+    def backwards(link: Chain | None) -> Iterator[tuple[str, bool]]:
+        while link:
+            text, is_block, link = link
+            yield text, is_block
+
+    return join_parts(reversed(list(backwards(chain))))

@@ -1,8 +1,9 @@
 """A plan is an immutable description of a request."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
+from functools import reduce
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar, cast, overload
 
@@ -11,19 +12,20 @@ from typing_extensions import TypeForm, Unpack
 from thinkwell._edits import Edit, Snapshots
 from thinkwell._errors import SkillError, UnsupportedError, shorten
 from thinkwell._runs.run import Run
-from thinkwell._schema import Schema, SchemaProvider, checker_for
-from thinkwell._skills import SkillSource, load_skill
-from thinkwell._tools.tool import make_tool, with_tool
+from thinkwell._schema import Schema, SchemaProvider, checker_for, to_data
+from thinkwell._skills import SkillSource, find_skills, load_skill
+from thinkwell._tools.tool import ToolSource, make_tool, tools_from, with_tool
 from thinkwell._turns.checks import Check
 from thinkwell._turns.scopes import ConversationScope
 from thinkwell._util.checks import check_text
+from thinkwell._util.json import to_text
 from thinkwell._util.text import Part, code_block, paragraphs, quote_block
-from thinkwell._values.items import load_image
+from thinkwell._values.attachments import FileSource, PilImage, load_file, load_image
 from thinkwell._values.options import PlanOptions
 
 from .display import plan_html
 from .editing import EditRequest, check_can_edit
-from .parts import PlanParts
+from .parts import Attachment, PlanParts
 from .run import PlanRun, briefing_for, render
 from .stream import ThoughtStream
 
@@ -66,9 +68,23 @@ class Plan(Generic[T]):
         """Add content, unchanged, in a code fence that it cannot close."""
         return self._add(code_block(check_text("code()", content), language))
 
-    def image(self, source: str | os.PathLike[str] | bytes) -> "Plan[T]":
-        """Add a PNG, JPEG, GIF or WebP image, from a file's path or its bytes."""
-        return self._with(images=(*self._parts.images, load_image(source)))
+    def data(self, value: object, label: str = "data") -> "Plan[T]":
+        """Add a value as quoted JSON. It can be whatever a tool may return."""
+        try:
+            text = to_text(to_data(value))
+        except TypeError as error:
+            raise TypeError(f"data() cannot send this: {error}.") from None
+        return self._add(quote_block(check_text("data()", text), label))
+
+    def image(self, source: FileSource | PilImage) -> "Plan[T]":
+        """Add a PNG, JPEG, GIF or WebP image: a path, bytes, an open file or a PIL image."""
+        return self._attach(Attachment(load_image(source), self._parts.chain))
+
+    def file(self, source: FileSource) -> "Plan[T]":
+        """Add a PDF, an image or a file of UTF-8 text: a path, bytes or an open file."""
+        if isinstance(content := load_file(source), Part):
+            return self._add(content)
+        return self._attach(Attachment(content, self._parts.chain, is_file=True))
 
     @overload
     def tool(self, function: Handler, /) -> "Plan[T]": ...
@@ -117,6 +133,10 @@ class Plan(Generic[T]):
         """
         return self._with(tools=with_tool(self._parts.tools, make_tool(form)))
 
+    def tools(self, tools: Iterable[ToolSource], /) -> "Plan[T]":
+        """Lend several: functions, or those of an `mcp_server()`."""
+        return self._with(tools=reduce(with_tool, tools_from(tools), self._parts.tools))
+
     def define_tool(self, *form: Any) -> "Plan[T]":
         """Like `tool`, in the same forms, but left out of the prompt's list of tools."""
         tool = make_tool(form)._replace(advertised=False)
@@ -128,6 +148,10 @@ class Plan(Generic[T]):
         if any(loaded.name == other.name for other in self._parts.skills):
             raise SkillError(f"This plan already has a skill named {loaded.name!r}. Rename one.")
         return self._with(skills=(*self._parts.skills, loaded))
+
+    def skills(self, folder: str | os.PathLike[str], /) -> "Plan[T]":
+        """Offer every skill under a folder, at any depth."""
+        return reduce(Plan.skill, find_skills(folder), self)
 
     def check(self, test: Callable[[T], object], message: str | None = None) -> "Plan[T]":
         """Add a test of the typed answer, which runs on the thread that waits for the result.
@@ -208,6 +232,9 @@ class Plan(Generic[T]):
 
     def _with(self, **changes: Any) -> "Plan[T]":
         return Plan(self._scope, self._cache, self._parts._replace(**changes))
+
+    def _attach(self, attachment: Attachment) -> "Plan[T]":
+        return self._with(attachments=(*self._parts.attachments, attachment))
 
     def _add(self, part: Part) -> "Plan[T]":
         return self._with(chain=(*part, self._parts.chain))

@@ -18,7 +18,6 @@ from thinkwell._turns.wording import IN_A_COPY
 from thinkwell._util.forking import in_this_process
 from thinkwell._util.text import paragraphs
 from thinkwell._util.waiting import Promise
-from thinkwell._values.items import user_says
 from thinkwell._values.options import PlanOptions, check_plan_options, chosen_by
 from thinkwell._values.permissions import READING
 
@@ -173,7 +172,7 @@ def _task(
     assert briefing.answer
     chosen = engine.options | chosen_by(options)
     chosen.pop("response_format", None)  # The plan's type takes its place.
-    message, record = user_says(render(parts, briefing), *parts.images), engine.new_record()
+    message, record = parts.message(render(parts, briefing)), engine.new_record()
     return Task(
         Prompt([message], briefing.listed, chosen, briefing.answer, streams),
         briefing.tools,

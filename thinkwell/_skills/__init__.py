@@ -2,6 +2,14 @@
 
 from .files import file_digests
 from .shelf import SkillShelf
-from .skill import LoadedSkill, Skill, SkillSource, load_skill
+from .skill import LoadedSkill, Skill, SkillSource, find_skills, load_skill
 
-__all__ = ["LoadedSkill", "Skill", "SkillShelf", "SkillSource", "file_digests", "load_skill"]
+__all__ = [
+    "LoadedSkill",
+    "Skill",
+    "SkillShelf",
+    "SkillSource",
+    "file_digests",
+    "find_skills",
+    "load_skill",
+]

@@ -74,6 +74,27 @@ def load_skill(source: SkillSource) -> LoadedSkill:
     return LoadedSkill(source.name, source.description, source.body, tools)
 
 
+def find_skills(folder: str | os.PathLike[str]) -> list[str]:
+    """The folders that have a `SKILL.md`. What is inside one of those belongs to its skill."""
+
+    def refuse(error: OSError) -> None:
+        raise SkillError(f"Cannot look for skills in {error.filename}: {error.strerror}.")
+
+    found, seen = [], set()
+    for place, inner, names in os.walk(Path(folder).expanduser(), onerror=refuse, followlinks=True):
+        is_new = os.path.realpath(place) not in seen
+        seen.add(os.path.realpath(place))
+        is_skill = "SKILL.md" in names
+        if is_new and is_skill:
+            found.append(place)
+        elif is_new and "skill.md" in map(str.lower, names):
+            raise SkillError(f"The skill in {place} needs its file to be spelled SKILL.md.")
+        inner[:] = sorted(set(inner) - {".git", "node_modules"}) if is_new and not is_skill else []
+    if not found:
+        raise SkillError(f"There is no SKILL.md under {folder}. Check the path.")
+    return found
+
+
 def _load_stored(path: Path) -> LoadedSkill:
     file = path if os.path.isfile(path) or path.name == "SKILL.md" else path / "SKILL.md"
     try:

@@ -3,6 +3,7 @@
 from contextvars import ContextVar
 from typing import NamedTuple
 
+from thinkwell._util.waiting import Deadline
 from thinkwell._values.budget import Budget
 
 
@@ -10,6 +11,7 @@ class Caller(NamedTuple):
     """What a tool or a check hands down to the work that it starts."""
 
     budgets: tuple[Budget, ...] = ()
+    deadline: Deadline | None = None
 
 
 caller: ContextVar[Caller] = ContextVar("thinkwell_caller", default=Caller())  # noqa: B039

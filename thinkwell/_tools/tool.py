@@ -4,6 +4,7 @@ import functools
 import inspect
 import logging
 import re
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
@@ -21,7 +22,7 @@ RETURN_RESULT = "return_result"
 GIVE_UP = "give_up"
 CALL_TOOL = "call_tool"
 SKILL_TOOLS = ("activate_skill", "read_skill_file", "call_skill_tool")
-_RESERVED = (RETURN_RESULT, CALL_TOOL, *SKILL_TOOLS)
+RESERVED = (RETURN_RESULT, CALL_TOOL, *SKILL_TOOLS)
 _INPUT_KEY = "input"
 
 ToolSource: TypeAlias = Callable[..., object] | Mapping[str, Any]
@@ -72,6 +73,13 @@ class Tool(NamedTuple):
         return as_text(data)
 
 
+class ReadyTool(ABC):
+    """A callable that brings its own name and schema, so that its signature is not read."""
+
+    @abstractmethod
+    def _as_tool(self) -> Tool: ...
+
+
 def run_tool(tools: Mapping[str, Tool], name: str, arguments: Any, errors: ToolErrors) -> ToolReply:
     """Serve a call. What goes wrong is told to the agent, unless `errors` says to raise it."""
     try:
@@ -91,6 +99,11 @@ def run_tool(tools: Mapping[str, Tool], name: str, arguments: Any, errors: ToolE
 def make_tool(form: Sequence[Any]) -> Tool:
     """Read any of the argument lists that `Plan.tool` takes."""
     match form:
+        case [ReadyTool() as ready]:
+            return ready._as_tool()
+        case [str(name), str(description), ReadyTool() as ready]:
+            tool = ready._as_tool()
+            return tool._replace(spec=ToolSpec(_checked_name(name), description, tool.spec.schema))
         case [function] if callable(function):
             inner = function.func if isinstance(function, functools.partial) else function
             name = getattr(inner, "__name__", "")
@@ -100,7 +113,7 @@ def make_tool(form: Sequence[Any]) -> Tool:
         case [str(name), str(description), source, *output, function] if (
             callable(function) and len(output) < 2
         ):
-            tool = _tool_from_type(name, description, checker_for(source), function)
+            tool = tool_from_type(name, description, checker_for(source), function)
             return tool._replace(output=checker_for(output[0])) if output else tool
     raise TypeError(
         "A tool is given as (function), (name, description, function), (name, description, Input, "
@@ -110,13 +123,15 @@ def make_tool(form: Sequence[Any]) -> Tool:
 
 def tools_from(sources: Iterable[ToolSource]) -> tuple[Tool, ...]:
     """Read a list of functions, and of dicts of `name`, `description` and `handler`."""
+    if isinstance(sources, str | Mapping) or not isinstance(sources, Iterable):
+        raise TypeError(f"Give a list of tools. Got {shorten(repr(sources))}.")
     tools: tuple[Tool, ...] = ()
     for source in sources:
         match source:
             case {"name": str(name), "description": str(about), "handler": handler, **rest} if (
                 callable(handler) and not rest
             ):
-                tools = with_tool(tools, tool_from_signature(name, about, handler))
+                tools = with_tool(tools, make_tool([name, about, handler]))
             case _ if callable(source) and getattr(source, "__name__", "") != "<lambda>":
                 tools = with_tool(tools, make_tool([source]))
             case _:
@@ -148,7 +163,7 @@ def tool_from_signature(name: str, description: str, function: Callable[..., Any
     return Tool(spec, checker, parameters.call)
 
 
-def _tool_from_type(
+def tool_from_type(
     name: str, description: str, checker: Checker, function: Callable[[Any], Any]
 ) -> Tool:
     key = None if checker.is_plain_object else _INPUT_KEY
@@ -158,7 +173,7 @@ def _tool_from_type(
 
 def with_tool(tools: Sequence[Tool], new: Tool) -> tuple[Tool, ...]:
     name = new.spec.name
-    if name in _RESERVED or any(tool.spec.name == name for tool in tools):
+    if name in RESERVED or any(tool.spec.name == name for tool in tools):
         raise ValueError(f"The tool name {name!r} is taken. Pass another: tool(name, ...).")
     return (*tools, new)
 

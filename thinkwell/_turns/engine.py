@@ -49,6 +49,9 @@ class Engine:
         workshop: Workshop,
     ) -> None:
         self.name = name
+        #: Whose saved conversations it can go on with.
+        self.identity = backend.reported_name() or name
+        self.redact = backend.redact
         self.capabilities = backend.capabilities
         self.options = options
         self.tools = tools
@@ -71,7 +74,7 @@ class Engine:
         forking.watch(self)
 
     def new_record(self) -> Record:
-        return Record(self.name, self.meter, self._backend.redact)
+        return Record(self.name, self.meter, self.redact)
 
     def new_turn(self, task: Task, *, one_off: bool) -> Turn:
         self._check_open()

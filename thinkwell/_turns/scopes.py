@@ -8,6 +8,7 @@ from typing import Any
 from thinkwell._backends.seam import Conversation, Setup
 from thinkwell._errors import START_AFRESH, AgentError, ThinkwellError
 from thinkwell._util.forking import in_this_process
+from thinkwell._util.json import Json
 from thinkwell._util.waiting import Deadline, Promise, new_lock
 
 from .engine import Engine
@@ -89,6 +90,17 @@ class Persistent(ConversationScope):
             close = in_this_process(self.conversation.close)
             self._closed.then(lambda _: close())
         return self.conversation
+
+    def state(self) -> Json | None:
+        with self._lock:
+            if self._turn and not self._turn.outcome.done:
+                raise ThinkwellError(
+                    "This conversation is in the middle of a turn. Call result() or cancel() on "
+                    "that turn's stream, and then save it."
+                )
+            if self._turn:
+                self._end(self._turn)
+            return self.conversation.state() if self.conversation else None
 
     def close(self) -> None:
         if turn := self._turn:

@@ -287,7 +287,7 @@ class Turn:
             return False
         try:
             self._serving_thread = threading.get_ident()
-            caller.set(Caller(self.task.budgets))
+            caller.set(Caller(self.task.budgets, self.deadline))
             if self._mailbox.demands and not self.outcome.done:
                 with self.failing():  # The turn fails before another reader can go on.
                     self._serve(self._mailbox.demands.popleft())

@@ -12,8 +12,8 @@ RESULT_KEY = "result"
 RETURN_DESCRIPTION = "Give your final answer. Call this once, when the work is done."
 GIVE_UP_DESCRIPTION = "End the task without an answer, if you cannot give a true one."
 IN_A_COPY = (
-    "Your working directory is a private copy of the project. Make your changes to the files there, "
-    "and nowhere else."
+    "Your working directory is a private copy of the project. Make your changes to the files "
+    "there, and nowhere else."
 )
 _REPLY_AS_JSON = "Reply with only a valid answer, as JSON."
 _NO_GUESS = "Nobody can answer questions. If the task cannot be done, do not make an answer up:"

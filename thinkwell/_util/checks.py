@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -77,3 +78,19 @@ def check_keys(name: str, value: object, shape: Any) -> None:
         raise TypeError(f"{name} does not take {unknown[0]!r}. It takes: {', '.join(known)}.")
     if missing := shape.__required_keys__ - value.keys():
         raise TypeError(f"{name} needs the key {min(missing)!r}.")
+
+
+def check_headers(headers: object) -> dict[str, str] | None:
+    """No message shows a value, which may be a key."""
+    if not isinstance(headers, Mapping | None):
+        raise TypeError("headers takes a dict of names and values.")
+    for name, value in (headers or {}).items():
+        if not (isinstance(name, str) and re.fullmatch(r"[-!#$%&'*+.^_`|~0-9A-Za-z]+", name)):
+            raise ValueError(
+                "A header's name takes only letters, digits and marks such as - and _."
+            )
+        if name.lower() in ("content-length", "transfer-encoding"):
+            raise ValueError(f"Thinkwell sets the header {name} itself. Leave it out.")
+        if not (isinstance(value, str) and re.fullmatch(r"[ -~\t]*", value.strip())):
+            raise ValueError(f"The header {name} needs one line of ASCII text as its value.")
+    return {name: value.strip() for name, value in headers.items()} if headers else None

@@ -64,6 +64,13 @@ def as_text(value: Any) -> str:
     return value if isinstance(value, str) else to_text(value)
 
 
+def digest(value: Any) -> str:
+    """A hash that neither the order of keys nor spacing affects."""
+    import hashlib
+
+    return hashlib.sha256(json.dumps(value, sort_keys=True, default=dict).encode()).hexdigest()
+
+
 def dig(value: Any, *keys: str) -> Any:
     """`value[key][key]...`, or None where a peer's message has another shape."""
     for key in keys:

@@ -27,6 +27,12 @@ def without_authorizations(json_text: str) -> str:
     return re.sub(r'("[Aa]uthorization(?:_token)?": ?")[^"]*', r"\1[redacted]", json_text)
 
 
+def header_secrets(headers: Mapping[str, str]) -> list[str]:
+    """Each value, and the token in one such as "Bearer TOKEN", which may be quoted alone."""
+    tokens = [value.partition(" ")[2] for value in headers.values() if value.count(" ") == 1]
+    return [*headers.values(), *tokens]
+
+
 class Redactor:
     """Blanks out the given secrets, and tokens from `new_token`."""
 

@@ -44,13 +44,18 @@ class Deadline:
             return self
         return Deadline(seconds, self.cancelled)
 
-    def wait_for(self, promise: "Promise[Any]") -> bool:
-        """Wait for a promise, and say whether it was done in time."""
+    def wait_for(self, promise: "Promise[Any]", unless: "Promise[Any] | None" = None) -> bool:
+        """Wait for a promise, and say whether it was done in time, and before `unless`."""
         if not promise.done:
             either: Promise[object] = Promise()
             promise.then(either.resolve)
             self.cancelled.then(either.resolve)
-            if either.wait(self.remaining()) and not promise.done:
+            if unless:
+                unless.then(either.resolve)
+            either.wait(self.remaining())
+            if unless:  # It may outlive many waits.
+                unless._due.pop(either.resolve, None)
+            if self.cancelled.done and not promise.done:
                 raise CancelledError("The turn was cancelled.")
         return promise.done
 

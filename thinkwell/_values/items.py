@@ -1,22 +1,13 @@
 """The items that a conversation is made of, in a form that no vendor owns."""
 
-import base64
-import os
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from thinkwell._util.json import parse_leniently
 
-IMAGE_LIMIT = 32 * 2**20
-_IMAGE_SIGNATURES = {
-    (0, b"\x89PNG\r\n\x1a\n"): "image/png",
-    (0, b"\xff\xd8\xff"): "image/jpeg",
-    (0, b"GIF8"): "image/gif",
-    (8, b"WEBP"): "image/webp",
-}
+PDF = "application/pdf"
 
 
 class Original(NamedTuple):
@@ -51,11 +42,27 @@ class Image:
 
 
 @dataclass(frozen=True, slots=True)
+class Pdf:
+    """A PDF in a message. `data` is in base64."""
+
+    name: str
+    data: str = field(repr=False)
+    type: Literal["input_file"] = "input_file"
+
+    @property
+    def url(self) -> str:
+        return f"data:{PDF};base64,{self.data}"
+
+
+ContentPart: TypeAlias = Text | Image | Pdf
+
+
+@dataclass(frozen=True, slots=True)
 class MessageItem:
     """Something that the user or the model said."""
 
     role: Literal["user", "assistant"]
-    content: tuple[Text | Image, ...]
+    content: tuple[ContentPart, ...]
     original: Original | None = field(default=None, repr=False, compare=False)
     type: Literal["message"] = "message"
 
@@ -107,8 +114,8 @@ class NativeToolCall:
 Item: TypeAlias = MessageItem | Reasoning | FunctionCall | FunctionCallOutput | NativeToolCall
 
 
-def user_says(text: str, *images: Image) -> MessageItem:
-    return MessageItem("user", (Text(text), *images))
+def user_says(text: str) -> MessageItem:
+    return MessageItem("user", (Text(text),))
 
 
 def model_says(text: str, original: Original | None = None) -> MessageItem:
@@ -138,17 +145,3 @@ def with_text(items: Sequence[Item], text: str) -> list[Item]:
         case [*earlier, MessageItem("user", content)]:
             return [*earlier, MessageItem("user", (*content, Text(f"\n\n{text}")))]
     return [*items, user_says(text)]
-
-
-def load_image(source: str | os.PathLike[str] | bytes) -> Image:
-    if isinstance(source, bytes | bytearray):
-        name, data = "The image", bytes(source)
-    else:
-        with Path(source).expanduser().open("rb") as file:
-            name, data = os.fspath(source), file.read(IMAGE_LIMIT + 1)
-    if len(data) > IMAGE_LIMIT:
-        raise ValueError(f"{name} is larger than {IMAGE_LIMIT >> 20} MiB. Scale it down.")
-    for (offset, signature), media_type in _IMAGE_SIGNATURES.items():
-        if data.startswith(signature, offset):
-            return Image(f"data:{media_type};base64,{base64.b64encode(data).decode()}")
-    raise ValueError(f"{name} is not a PNG, JPEG, GIF or WebP image. Convert it to one of those.")

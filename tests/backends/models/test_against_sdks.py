@@ -1,6 +1,7 @@
 """The vendors' SDKs as the oracle: our requests mean what theirs do, and our mocks parse."""
 
 import base64
+import importlib
 import json
 import re
 from types import UnionType
@@ -12,7 +13,7 @@ import pydantic
 import pytest
 from google import genai
 from support.dialects import Call, Say, Stop, Think
-from support.host import PNG
+from support.host import PDF, PNG
 from support.model_server import APIS, KEY
 from typing_extensions import get_type_hints, is_typeddict
 
@@ -463,6 +464,21 @@ def test_our_request_means_the_same(create, server, sdk, api, case):
     assert meaning(ours) == meaning(theirs)
     if api in REQUEST_TYPES and "extra_body" not in THEIRS[api][case]:
         assert_fits(REQUEST_TYPES[api], ours.body)
+
+
+@pytest.mark.parametrize("api", THEIRS)
+def test_a_pdf_fits_the_sdks_types(create, server, api):
+    server.otherwise = "1"
+    create(api).think(int).file(PDF).run()
+    [seen] = server.requests
+    if api in REQUEST_TYPES:
+        assert_fits(REQUEST_TYPES[api], seen.body)
+    elif api == "google-budget":
+        assert Part.model_validate(seen.body["contents"][0]["parts"][0]).inline_data.data == PDF
+    elif int(genai.__version__.split(".")[0]) >= 3:
+        sent = seen.body["input"][0]["content"][0]
+        document = importlib.import_module("google.genai.interactions").DocumentContent(**sent)
+        assert document.model_dump(exclude_none=True) == sent
 
 
 # These SDKs send whatever they are given, so their declared types are checked as well.

@@ -65,6 +65,13 @@ class AcpBackend(Backend):
             self._first.process.stop("was restarted")
             self._restart_as(profile)
 
+    def reported_name(self) -> str:
+        if (profile := self._pool.launch.profile).is_known:
+            return profile.name
+        return str(
+            dig(self._first.wait_until_ready(Deadline(None)), "agentInfo", "name") or "custom"
+        )
+
     def redact(self, text: str) -> str:
         return self._first.process.redact(text)
 
@@ -119,7 +126,8 @@ class AcpBackend(Backend):
         while True:
             route = OTHER_ROUTE[failed] if failed else self._habits.route
             conversation = self._pool.assign(
-                partial(AcpConversation, server=server, setup=setup, route=route)
+                partial(AcpConversation, server=server, setup=setup, route=route),
+                setup,
             )
             try:
                 if conversation.is_first:

@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Callable, Sequence
+from urllib.parse import quote
 
 from thinkwell._backends.support import refuse_detail
 from thinkwell._errors import UnsupportedError, per_item
 from thinkwell._util.json import Json
-from thinkwell._values.items import Image, Item, MessageItem, Text
+from thinkwell._values.items import PDF, ContentPart, Image, Item, MessageItem, Pdf, Text
 
 #: Agents would run a text that starts so as a command, of their own or of the shell.
 _COMMAND = re.compile(r"[\s\ufeff]*[/$!]")
@@ -17,8 +18,9 @@ def content_blocks(
     instructions: str | None,
     takes_images: bool,
     plain_pieces: Callable[[str], list[str]],
+    pdf_block: Callable[[Pdf], Json],
 ) -> list[Json]:
-    parts: list[Text | Image] = []
+    parts: list[ContentPart] = []
     for item in items:
         if not isinstance(item, MessageItem) or item.role != "user":
             raise UnsupportedError(
@@ -37,6 +39,8 @@ def content_blocks(
         if isinstance(part, Text):
             text = f"The request:\n{part.text}" if _COMMAND.match(part.text) else part.text
             blocks += map(text_block, plain_pieces(text))
+        elif isinstance(part, Pdf):
+            blocks.append(pdf_block(part))
         else:
             blocks.append(_image_block(part, takes_images))
     return blocks
@@ -44,6 +48,11 @@ def content_blocks(
 
 def text_block(text: str) -> Json:
     return {"type": "text", "text": text}
+
+
+def embedded_pdf(pdf: Pdf) -> Json:
+    resource = {"uri": f"attachment:///{quote(pdf.name)}", "mimeType": PDF, "blob": pdf.data}
+    return {"type": "resource", "resource": resource}
 
 
 def _image_block(part: Image, takes_images: bool) -> Json:

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from typing import Any, Protocol
 
+from thinkwell._backends.support import takes_no_pdf
 from thinkwell._errors import (
     AgentError,
     AgentTimeoutError,
@@ -48,6 +49,8 @@ class Client:
         self.sessions_served = 0
         self.session_limit = launch.profile.session_limit
         self.last_session_id: str | None = None
+        #: The ids of the sessions of several turns that it has had.
+        self.lasting_sessions: set[str] = set()
         self.last_used = time.monotonic()
         # Requests that nobody waits for any more, and when each is overdue.
         self._owed: dict[Promise[Reply], Deadline] = {}
@@ -148,6 +151,8 @@ class Client:
         if data and str(data) not in detail:
             detail += f" ({as_text(data)})"
         detail = shorten(process.redact(detail), 2000)
+        if "The model takes no PDF." in detail:  # From `programs/opencode_pdf.js`.
+            return takes_no_pdf("This agent's model")
         if dig(reply.error, "code") in _NOT_SIGNED_IN:
             problem = f"The agent is not signed in: {detail}\n{profile.sign_in}"
             return AuthenticationError(problem, status=status_in(detail, reply.error))

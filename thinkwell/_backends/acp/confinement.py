@@ -34,5 +34,6 @@ def confine(start: Start, writable: Sequence[str], profile: Profile) -> None:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     start.env["TMPDIR"] = temporary = str(start.scratch.folder("tmp"))
     devices = filter(os.path.exists, (f"/dev/{name}" for name in _DEVICES))
-    paths = [*writable, *map(str, state), temporary, *devices]
+    copies = [start.copies()] if start.copies else []
+    paths = [*writable, *map(str, [*state, *copies]), temporary, *devices]
     start.launcher = [*(command_for("landlock") or ()), *paths, "--"]

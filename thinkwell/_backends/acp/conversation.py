@@ -2,6 +2,7 @@
 
 import logging
 import os
+import time
 from collections.abc import Callable, Collection
 from functools import partial
 
@@ -14,7 +15,13 @@ from thinkwell._backends.seam import (
     ToolCall,
     ToolReply,
 )
-from thinkwell._errors import START_AFRESH, AgentError, AgentTimeoutError, CancelledError, is_fatal
+from thinkwell._errors import (
+    START_AFRESH,
+    AgentError,
+    AgentTimeoutError,
+    CancelledError,
+    is_fatal,
+)
 from thinkwell._util.json import Json, dig, without_none
 from thinkwell._util.waiting import Deadline, Promise, new_lock, start_thread
 
@@ -23,6 +30,7 @@ from .client import Client
 from .exchange import Exchange
 from .habits import Route
 from .mcp import ToolServer
+from .resuming import resume, resuming_method
 from .rpc import Reply
 from .settings import Settings
 from .tally import Tally
@@ -54,11 +62,14 @@ class AcpConversation(Conversation):
         self._profile = profile = client.launch.profile
         self._server = server
         self._setup = setup
-        self._cwd = setup.cwd or os.getcwd()
+        self._cwd: str = dig(setup.state, "cwd") or setup.cwd or os.getcwd()
+        self._has_history = setup.state is not None
+        self._replayed: Promise[None] = Promise()
         self._tools = {profile.listed_name(tool.name, client.start): tool for tool in setup.tools}
         self._instructions = setup.instructions
         self._exchange: Exchange | None = None
-        self._tally = Tally(profile)
+        self._tally = Tally(profile, dig(setup.state, "cost") or 0.0)
+        self._saved = Deadline(0)
         # Reentrant, since the garbage collector may cancel a dropped stream at any point.
         self._lock = new_lock()
 
@@ -79,7 +90,13 @@ class AcpConversation(Conversation):
         if self._instructions and client.can("sessionCapabilities", "systemPrompt"):
             params["systemPrompt"] = {"mode": "append", "content": [text_block(self._instructions)]}
             self._instructions = None
-        created = self._create(params, deadline, profile.creation_attempts)
+        if self._setup.state:
+            params["sessionId"] = self._setup.state["id"]
+            self._on_created(params)
+            created = resume(client, params, self._replayed, deadline)
+            self._instructions = None  # They are in its history, or have been sent again.
+        else:
+            created = self._create(params, deadline, profile.creation_attempts)
         if not isinstance(created.get("sessionId"), str):
             raise AgentError("The agent gave its session no id. Check that it speaks ACP.")
         self.id = created["sessionId"]
@@ -103,7 +120,9 @@ class AcpConversation(Conversation):
         takes_images = self.client.can("promptCapabilities", "image")
         commands = partial(self._wait_for_commands, deadline)
         plain_pieces = partial(self._profile.plain_pieces, commands=commands)
-        blocks = content_blocks(prompt.input, self._instructions, takes_images, plain_pieces)
+        blocks = content_blocks(
+            prompt.input, self._instructions, takes_images, plain_pieces, self._profile.pdf_block
+        )
         self._finish_last_exchange(deadline)
         self._settings.apply(prompt.options, deadline)
         exchange = Exchange(self.client, post, self._tools, self._cwd, self._tally, prompt)
@@ -138,6 +157,12 @@ class AcpConversation(Conversation):
             self.cancel()
             self.closed.resolve(None)
         self.released.resolve(None)
+
+    def state(self) -> Json | None:
+        resuming_method(self.client)  # Better to raise now than when it is to be resumed.
+        time.sleep(self._saved.remaining() or 0)
+        state = {"id": self.id, "cwd": self._cwd, "cost": self._tally.cost}
+        return state if self._has_history else None
 
     def default_model(self) -> str | None:
         return self._settings.default_model
@@ -174,6 +199,8 @@ class AcpConversation(Conversation):
             exchange.on_usage(update)
         elif exchange and exchange.is_open:
             exchange.on_update(update)
+        elif kind.endswith("message_chunk"):
+            self._replayed.resolve(None)
 
     def on_permission(self, params: Json, answer: Callable[[bool | None], None]) -> None:
         exchange = self._exchange
@@ -192,12 +219,15 @@ class AcpConversation(Conversation):
         # Also when the caller has given up, since the session must still be closed.
         if isinstance(id := dig(reply, "sessionId"), str):
             self.client.listeners[id] = self
+            if self._setup.persistent:
+                self.client.lasting_sessions.add(id)
             self.closed.then(lambda _: self._end_session(id))
 
     def _on_response(self, exchange: Exchange, reply: Reply) -> None:
         # An agent may drop a cancelled turn from its history, and the instructions with it.
         if dig(reply, "stopReason") not in (None, "cancelled"):
-            self._instructions = None
+            self._instructions, self._has_history = None, True
+        self._saved = Deadline(self._profile.seconds_to_save)
         exchange.on_response(reply, tools_seen=self.connected.done)
 
     # What the agent asks of the tool server, on its threads.

@@ -2,7 +2,8 @@
 
 import os
 import shutil
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from thinkwell._errors import AgentError, UnsupportedError, fatal
@@ -27,6 +28,7 @@ class Launch(NamedTuple):
     writable: Sequence[str] | None
     #: The user's choice, if any.
     share_process: bool | None
+    copies: Callable[[], Path] | None
     #: False for a wrapper that fails on the arguments which the profile adds.
     takes_arguments: bool = True
 
@@ -41,12 +43,15 @@ class Launch(NamedTuple):
         policy: Policy,
         writable: Sequence[str] | None,
         share_process: bool | None,
+        copies: Callable[[], Path] | None,
     ) -> "Launch":
         path = env.get("PATH", os.defpath)
         words = [] if cmd is None else split_command(cmd)
         profile = AGENTS[name] if name else profile_for_command(words)
         command = _locate(words, path) if words else usual_command(profile, path)
-        launch = cls(profile, command, env, os.getcwd(), timeout, policy, writable, share_process)
+        launch = cls(
+            profile, command, env, os.getcwd(), timeout, policy, writable, share_process, copies
+        )
         return launch.with_profile(profile)
 
     def with_profile(self, profile: Profile) -> "Launch":
@@ -68,7 +73,7 @@ class Launch(NamedTuple):
         return self.profile.isolates_sessions is None and not self.shares_process
 
     def start(self) -> tuple[Process, Start]:
-        start = Start(list(self.command), self._environment(), self.cwd, self.policy)
+        start = Start(list(self.command), self._environment(), self.cwd, self.policy, self.copies)
         try:
             if self.writable is not None:
                 from .confinement import confine  # ctypes is slow to import.

@@ -6,8 +6,10 @@ from collections.abc import Callable
 from contextlib import suppress
 from queue import Empty, SimpleQueue
 
+from thinkwell._backends.seam import Setup
 from thinkwell._errors import agent_closed
 from thinkwell._util import forking
+from thinkwell._util.json import dig
 from thinkwell._util.waiting import Promise, join_threads, new_lock, start_thread
 
 from .client import Client
@@ -49,18 +51,27 @@ class Pool:
             raise started.value
         return started.value
 
-    def assign(self, converse: Callable[[Client], AcpConversation]) -> AcpConversation:
+    def assign(
+        self, converse: Callable[[Client], AcpConversation], setup: Setup
+    ) -> AcpConversation:
+        resumed = dig(setup.state, "id")
+        # Only the end of its process lets another resume such a session.
+        is_lone = setup.persistent and bool(self.launch.profile.locked_session_mark)
         with self._lock:
             if self._closed:
                 raise agent_closed()
             self._retire_spent()
-            shared = self.launch.shares_process
+            shared = self.launch.shares_process and not is_lone
             usable = [c for c in self._clients if not c.is_spent and (shared or not c.holders)]
+            # A process that has had this session may remember it as it was then.
+            usable = [client for client in usable if resumed not in client.lasting_sessions]
             # The one used last comes first, so that the others grow idle enough to end.
             client = min(usable or [self.start_client()], key=lambda c: (c.is_busy, -c.last_used))
             conversation = converse(client)
             client.holders.add(conversation)
             client.sessions_served += 1
+            if is_lone:
+                client.retire()
             conversation.released.then(lambda _: self._release(client, conversation))
             if len(self._clients) > 1 and not self._sweeper:
                 self._sweeper = start_thread("sweeper", self._sweep)

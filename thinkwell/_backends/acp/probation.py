@@ -12,6 +12,7 @@ from thinkwell._backends.seam import (
     Prompt,
 )
 from thinkwell._errors import AgentError, is_fatal
+from thinkwell._util.json import Json
 from thinkwell._util.waiting import Deadline, new_lock, start_thread
 from thinkwell._values.events import ToolStart
 
@@ -65,6 +66,9 @@ class Probation(Conversation):
         with self._lock:
             self._is_closed = True
             self._current.close()
+
+    def state(self) -> Json | None:
+        return self._current.state()
 
     def default_model(self) -> str | None:
         return self._current.default_model()

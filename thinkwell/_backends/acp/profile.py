@@ -5,7 +5,9 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import ClassVar, NamedTuple, TypeAlias
 
 from thinkwell._backends.seam import Setup
+from thinkwell._backends.support import takes_no_pdf
 from thinkwell._util.json import Json
+from thinkwell._values.items import Pdf
 from thinkwell._values.usage import Usage, tokens, total
 
 from .recognition import Listed, guess_our_tool
@@ -47,6 +49,10 @@ class Profile:
     session_limit: int | None = None
     #: How often to ask for a session, if it sometimes fails to create one.
     creation_attempts = 1
+    #: What it says of a session that another process has had and not yet ended, if that bars it.
+    locked_session_mark: str | None = None
+    #: How long after a turn it may take to have the turn on disk.
+    seconds_to_save = 0.0
 
     # Its usage. None is "not known".
     reports_tokens: bool | None = None
@@ -125,6 +131,10 @@ class Profile:
         `commands` waits for the names of the session's commands, and gives None if none come.
         """
         return [text]
+
+    def pdf_block(self, pdf: Pdf) -> Json:
+        """Most agents that say they take embedded files drop a PDF, in silence."""
+        raise takes_no_pdf(self.name if self.is_known else "An agent with no profile")
 
     def listed_name(self, name: str, start: Start) -> str:
         """The name under which it is to see one of our tools."""

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -19,6 +20,8 @@ class Start:
     cwd: str
     #: Only to set the agent up. Its requests are decided above the seam.
     policy: Policy
+    #: If the policy allows edits: gives the folder in which their private copies will be.
+    copies: Callable[[], Path] | None
     #: The words that go before a command to confine it. There are none without `writable=`.
     launcher: list[str] = field(default_factory=list)
     scratch: Scratch = field(default_factory=Scratch)

@@ -18,14 +18,15 @@ class Tally:
     taken at its word for the rest of the session.
     """
 
-    def __init__(self, profile: Profile) -> None:
+    def __init__(self, profile: Profile, cost_so_far: float) -> None:
         #: Whether the agent reports each request by itself, so that any total would count it twice.
         self.is_itemised = False
         self._profile = profile
         self._is_running_total = profile.reports_running_total if profile.is_known else None
         self._last: Usage | None = None
         self._input_per_request = 0.0
-        self._cost = 0.0
+        self.cost = cost_so_far
+        self._is_resumed = cost_so_far > 0
         #: For each request of this turn, the sizes that the context was said to have.
         self._sizes: list[list[int]] = []
         #: The estimates of earlier turns that no report corrected.
@@ -52,7 +53,9 @@ class Tally:
 
     def cost_added(self, so_far: float) -> Usage:
         """ACP's cost is always the session's."""
-        added, self._cost = max(0.0, so_far - self._cost), so_far
+        if so_far < self.cost and self._is_resumed:  # It has begun its count again.
+            self.cost = 0.0
+        added, self.cost, self._is_resumed = max(0.0, so_far - self.cost), so_far, False
         return Usage(cost=added)
 
     def _tokens_used(self, report: Usage, requests: int) -> Usage:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from thinkwell._backends.seam import Backend, Capabilities, Conversation, Inbox, Prompt, Setup
 from thinkwell._errors import AgentError, ThinkwellError, UnsupportedError, agent_closed
 from thinkwell._util import forking
+from thinkwell._util.json import Json
 from thinkwell._util.waiting import Deadline
 from thinkwell._util.workers import Workers
 from thinkwell._values.items import Item
@@ -69,7 +70,7 @@ class ModelConversation(Conversation):
         self.id = f"conversation-{next(_numbers)}"
         self._backend = backend
         self._setup = setup
-        self._history = History()
+        self._history = History.from_json(setup.state) if setup.state else History()
         self._loop: Loop | None = None
 
     def prompt(self, prompt: Prompt, post: Inbox, deadline: Deadline) -> None:
@@ -109,6 +110,9 @@ class ModelConversation(Conversation):
     def keep(self) -> None:
         if (loop := self._loop) and loop.to_keep:
             self._history = loop.to_keep
+
+    def state(self) -> Json | None:
+        return self._history.to_json() if self._history.turns else None
 
     def history(self) -> Sequence[Item]:
         return self._history.items()

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from thinkwell._errors import UnsupportedError, per_item
-from thinkwell._util.json import to_text
+from thinkwell._util.json import Json, digest, to_text
 from thinkwell._values.items import (
     FunctionCall,
     FunctionCallOutput,
@@ -16,6 +16,7 @@ from thinkwell._values.items import (
     Text,
 )
 from thinkwell._values.options import Options
+from thinkwell._values.stored_items import item_from_json, item_to_json
 
 from .memory import Memory
 from .provider import ModelRequest
@@ -36,7 +37,7 @@ class History:
     #: The last request, if its reply came with a `continuation_token`.
     unfinished: ModelRequest | None = None
     is_edited: bool = False
-    #: The instructions and the tools of the last request.
+    #: The instructions and the tools of the last request or, in a saved history, their digest.
     _preamble: object = None
     #: By how many characters the last request was larger than it seemed.
     _uncounted: float = 0
@@ -44,6 +45,26 @@ class History:
     def copy(self) -> "History":
         turns = [turn.copy() for turn in self.turns]
         return dataclasses.replace(self, turns=turns, memory=self.memory.copy())
+
+    def to_json(self) -> Json:
+        preamble = self._preamble
+        return {
+            "turns": [list(map(item_to_json, turn)) for turn in self.turns],
+            "memory": dataclasses.asdict(self.memory),
+            "is_edited": self.is_edited,
+            "preamble": preamble if isinstance(preamble, str) else digest(preamble),
+            "uncounted": round(self._uncounted),
+        }
+
+    @classmethod
+    def from_json(cls, stored: Json) -> "History":
+        return cls(
+            [list(map(item_from_json, turn)) for turn in stored["turns"]],
+            Memory(**stored["memory"]),
+            is_edited=stored["is_edited"],
+            _preamble=stored["preamble"],
+            _uncounted=stored["uncounted"],
+        )
 
     def items(self) -> list[Item]:
         return [item for turn in self.turns for item in turn]
@@ -60,7 +81,8 @@ class History:
         """The request, with the conversation so far."""
         instructions = "\n\n".join(filter(None, [request.instructions, self.memory.index])) or None
         preamble = instructions, list(request.tools), request.options.get("native_tools")
-        self.is_edited |= self._preamble not in (None, preamble)
+        comparable = digest(preamble) if isinstance(self._preamble, str) else preamble
+        self.is_edited |= self._preamble not in (None, comparable)
         self._preamble = preamble
         return request._replace(
             instructions=instructions, items=self.items(), is_edited=self.is_edited

@@ -7,6 +7,7 @@ leaves the model only two things to write: a call, or its reply.
 import itertools
 from typing import Any
 
+from thinkwell._backends.support import takes_no_pdf
 from thinkwell._errors import UnsupportedError, per_item
 from thinkwell._schema.references import as_definition, object_schema
 from thinkwell._util.json import Json, parse, to_text
@@ -16,6 +17,7 @@ from thinkwell._values.items import (
     Image,
     Item,
     MessageItem,
+    Pdf,
     model_says,
 )
 from thinkwell._values.options import chosen_tool
@@ -85,6 +87,8 @@ class PlainChat:
             return "user", f"The tool {'failed' if item.is_error else 'returned'}: {item.output}"
         if not isinstance(item, MessageItem):
             return "assistant", ""
+        if any(isinstance(part, Pdf) for part in item.content):
+            raise takes_no_pdf(self._who)
         if any(isinstance(part, Image) for part in item.content):
             raise per_item(UnsupportedError(f"{self._who} takes no images. Use another connector."))
         return item.role, item.text

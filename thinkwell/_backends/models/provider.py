@@ -1,6 +1,6 @@
 """A provider answers one request at a time, and remembers nothing."""
 
-import itertools
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeAlias
@@ -57,12 +57,9 @@ class Abandoned(Exception):
 Job: TypeAlias = Callable[[Control], Reply]
 
 
-_call_numbers = itertools.count(1)
-
-
 def new_call_id() -> str:
-    """An id for a tool call that came without one."""
-    return f"call_{next(_call_numbers)}"
+    """An id for a tool call that came without one. A saved history may have others."""
+    return f"call_{os.urandom(6).hex()}"
 
 
 class Provider(ABC):

@@ -17,7 +17,7 @@ from thinkwell._errors import (
 )
 from thinkwell._util.json import Json, as_text, dig, parse, to_bytes
 from thinkwell._util.lines import LINE_LIMIT, LineTooLong
-from thinkwell._util.secrets import Redactor, without_authorizations
+from thinkwell._util.secrets import Redactor, header_secrets, without_authorizations
 from thinkwell._version import __version__
 
 from .apis.api import Api, Failed, Unfinished
@@ -51,9 +51,7 @@ class WebProvider(Provider):
         self._who = f"{name} at {self._pool.origin}"
         self._pace = Pace()
         self._key_advice = key_advice
-        # The token in a value such as "Bearer TOKEN" may also be quoted alone.
-        tokens = [value.partition(" ")[2] for value in headers.values() if value.count(" ") == 1]
-        self._redact = Redactor([key, *headers.values(), *tokens])
+        self._redact = Redactor([key, *header_secrets(headers)])
         self._headers = {
             "Content-Type": "application/json",
             "User-Agent": f"thinkwell/{__version__}",

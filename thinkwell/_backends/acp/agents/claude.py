@@ -6,8 +6,10 @@ from typing import ClassVar
 
 from thinkwell._backends.seam import Setup
 from thinkwell._util.json import Json, dig
+from thinkwell._values.items import Pdf
 
 from .. import checkout
+from ..blocks import embedded_pdf
 from ..profile import UNASKING, Modes, Profile
 from ..recognition import SERVER, Listed
 from ..start import Start
@@ -81,6 +83,9 @@ class Claude(Profile):
 
     def tool_name(self, call: Json) -> object:
         return dig(call, "_meta", "claudeCode", "toolName") or call.get("name")
+
+    def pdf_block(self, pdf: Pdf) -> Json:
+        return embedded_pdf(pdf)
 
     def our_tool(self, call: Json, listed: Listed) -> str | None:
         server, name = dig(call, "_meta", "claudeCode", "mcpServer", "name"), self.tool_name(call)

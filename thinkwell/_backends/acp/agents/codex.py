@@ -37,6 +37,7 @@ class Codex(Profile):
     sign_in = "Run `codex login`. OPENAI_API_KEY alone does not sign it in."
     state = ("${CODEX_HOME:-~/.codex}",)
     isolates_sessions = True
+    locked_session_mark = "thread_active_writer"
     reports_tokens, reports_cost = True, False
     sizes_per_request = 1
     tool_result_limit = 40_000

@@ -5,6 +5,7 @@ from typing import ClassVar
 
 from thinkwell._backends.seam import Setup
 from thinkwell._util.json import Json, dig, parse, to_text
+from thinkwell._values.items import PDF, Pdf
 from thinkwell._values.usage import Usage, tokens, total
 
 from .. import checkout
@@ -59,9 +60,11 @@ class Gemini(Profile):
 
     def prepare(self, start: Start) -> None:
         start.env.setdefault("GEMINI_CLI_NO_RELAUNCH", "1")
+        home = start.path(self.state[0])
+        if start.copies and start.env.get("GEMINI_CLI_TRUST_WORKSPACE") != "true":
+            _trust_too(start.copies(), start, home)
         if start.policy.allows_all:
             return
-        home = start.path(self.state[0])
         own = checkout.settings_in(home / "settings.json")
         rules = f'[[rule]]\ntoolName = {to_text(self.withheld(start))}\ndecision = "deny"\n'
         ours = start.scratch.write("rules.toml", f"{rules}priority = 999\n{_ASK_ABOUT_COMMANDS}")
@@ -84,6 +87,10 @@ class Gemini(Profile):
 
     def mode(self, start: Start, modes: Modes) -> str:
         return "default"
+
+    def pdf_block(self, pdf: Pdf) -> Json:
+        # It passes any such block on in its place, and would move a resource to the end.
+        return {"type": "image", "mimeType": PDF, "data": pdf.data}
 
     def our_tool(self, call: Json, listed: Listed) -> str | None:
         mcp = dig(call, "_meta", "gemini-cli", "mcp")
@@ -115,6 +122,14 @@ class Gemini(Profile):
         # Its input already includes what was cached, and its total leaves out thoughts.
         written = total(reported.get("outputTokens"), reported.get("thoughtTokens"))
         return tokens(reported.get("inputTokens"), reported.get("cachedReadTokens"), written)
+
+
+def _trust_too(folder: Path, start: Start, home: Path) -> None:
+    """It would ignore our tools in an edit's copy, which no user can have trusted."""
+    variable = "GEMINI_CLI_TRUSTED_FOLDERS_PATH"
+    own = checkout.settings_in(Path(start.env.get(variable) or home / "trustedFolders.json"))
+    rules = to_text({**own, str(folder): "TRUST_FOLDER"})
+    start.env[variable] = start.scratch.write("trusted.json", rules)
 
 
 def _may_allow_servers(home: Path, own: Json) -> bool:

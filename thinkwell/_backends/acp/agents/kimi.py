@@ -21,6 +21,7 @@ class Kimi(Profile):
     sign_in = "Run `kimi login`."
     state = ("${KIMI_CODE_HOME:-~/.kimi-code}",)
     isolates_sessions = True
+    seconds_to_save = 0.5
     reports_tokens = reports_cost = False
     sizes_per_request = 0
     creation_attempts = 5  # It can lose a new session while it closes another.

@@ -6,8 +6,10 @@ from typing import ClassVar
 from thinkwell._backends.seam import Setup
 from thinkwell._errors import UnsupportedError
 from thinkwell._util.json import Json, dig, to_text
+from thinkwell._values.items import Pdf
 
 from .. import checkout
+from ..blocks import embedded_pdf
 from ..profile import UNASKING, Modes, Profile, section
 from ..programs import path_of
 from ..recognition import Listed, with_our_prefix
@@ -67,7 +69,8 @@ class OpenCode(Profile):
             config["tools"] = {"**": True, "todowrite": True} | section(config, "tools")
         else:
             self._add_plugin(config, start)
-        config["plugin"] = [*config.get("plugin", ()), Path(path_of("opencode_usage.js")).as_uri()]
+        plugins = [Path(path_of(f"opencode_{job}.js")).as_uri() for job in ("usage", "pdf")]
+        config["plugin"] = [*config.get("plugin", ()), *plugins]
         # With any plugin it asks npm for a package, and offline would retry for two minutes.
         start.env.setdefault("npm_config_fetch_retries", "0")
         # Snapshots serve only its undo. When one is slow, kilo waits for a reply that cannot come.
@@ -87,6 +90,9 @@ class OpenCode(Profile):
 
     def mode(self, start: Start, modes: Modes) -> None:
         """Its modes are personas, and have no bearing on whether it asks."""
+
+    def pdf_block(self, pdf: Pdf) -> Json:
+        return embedded_pdf(pdf)
 
     def our_tool(self, call: Json, listed: Listed) -> str | None:
         is_mcp = call.get("kind") in (None, "other")

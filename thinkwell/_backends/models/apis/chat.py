@@ -3,15 +3,17 @@
 import itertools
 from collections.abc import Iterator, Sequence
 
-from thinkwell._backends.support import cache_hint, refuse_others
+from thinkwell._backends.support import cache_hint, refuse_others, takes_no_pdf
 from thinkwell._util.json import Json, as_text, dig
 from thinkwell._values.events import Message, Thought
 from thinkwell._values.items import (
+    ContentPart,
     FunctionCall,
     FunctionCallOutput,
     Image,
     Item,
     MessageItem,
+    Pdf,
     Reasoning,
     Text,
     function_call,
@@ -157,7 +159,9 @@ class Ollama(ChatCompletions):
 
     def build(self, request: ModelRequest) -> Post:
         refuse_others(self.name, request.options, request.options.keys() - {"tool_choice"})
-        parts = (p for item in request.items if isinstance(item, MessageItem) for p in item.content)
+        parts = [p for item in request.items if isinstance(item, MessageItem) for p in item.content]
+        if any(isinstance(part, Pdf) for part in parts):
+            raise takes_no_pdf(self.name)
         if any(isinstance(part, Image) and not part.inline() for part in parts):
             raise self.unsupported("an image's web address", "Send it as a data: URL.")
         return super().build(request)
@@ -169,9 +173,11 @@ def _role(item: Item) -> str:
     return item.role if isinstance(item, MessageItem) else "assistant"
 
 
-def _part(part: Text | Image) -> Json:
+def _part(part: ContentPart) -> Json:
     if isinstance(part, Text):
         return {"type": "text", "text": part.text}
+    if isinstance(part, Pdf):
+        return {"type": "file", "file": {"filename": part.name, "file_data": part.url}}
     return {"type": "image_url", "image_url": present(url=part.image_url, detail=part.detail)}
 
 

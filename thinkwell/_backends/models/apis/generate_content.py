@@ -8,13 +8,15 @@ from thinkwell._backends.support import refuse_others
 from thinkwell._util.json import Json, dig, to_text
 from thinkwell._values.events import Message, Thought
 from thinkwell._values.items import (
+    PDF,
+    ContentPart,
     FunctionCall,
     FunctionCallOutput,
-    Image,
     Item,
     MessageItem,
     NativeToolCall,
     Original,
+    Pdf,
     Reasoning,
     Text,
     function_call,
@@ -151,9 +153,11 @@ class GenerateContent(GoogleStyle):
                 reply = {"id": item.call_id, "name": calls[item.call_id].name, "response": result}
                 yield "user", {"functionResponse": reply}
 
-    def _part(self, part: Text | Image) -> Json:
+    def _part(self, part: ContentPart) -> Json:
         if isinstance(part, Text):
             return {"text": part.text}
+        if isinstance(part, Pdf):
+            return {"inlineData": {"mimeType": PDF, "data": part.data}}
         if inline := part.inline():
             return {"inlineData": {"mimeType": self.media_type(part), "data": inline[1]}}
         return {"fileData": present(mimeType=self.media_type(part), fileUri=part.image_url)}

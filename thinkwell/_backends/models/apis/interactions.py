@@ -5,12 +5,14 @@ from collections.abc import Iterator, Sequence
 from thinkwell._util.json import Json, dig
 from thinkwell._values.events import Message, Thought
 from thinkwell._values.items import (
+    PDF,
+    ContentPart,
     FunctionCall,
     FunctionCallOutput,
-    Image,
     Item,
     MessageItem,
     NativeToolCall,
+    Pdf,
     Reasoning,
     Text,
     function_call,
@@ -150,9 +152,11 @@ class Interactions(GoogleStyle):
                 result = present(name=name, result=item.output, is_error=item.is_error)
                 yield {"type": "function_result", "call_id": item.call_id, **result}
 
-    def _part(self, part: Text | Image) -> Json:
+    def _part(self, part: ContentPart) -> Json:
         if isinstance(part, Text):
             return {"type": "text", "text": part.text}
+        if isinstance(part, Pdf):
+            return {"type": "document", "mime_type": PDF, "data": part.data}
         source = {"data": inline[1]} if (inline := part.inline()) else {"uri": part.image_url}
         return present(type="image", mime_type=self.media_type(part), **source)
 

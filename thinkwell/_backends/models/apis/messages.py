@@ -8,12 +8,14 @@ from thinkwell._backends.support import cache_hint, refuse_detail, refuse_others
 from thinkwell._util.json import Json, dig
 from thinkwell._values.events import Message, Thought
 from thinkwell._values.items import (
+    PDF,
+    ContentPart,
     FunctionCall,
     FunctionCallOutput,
-    Image,
     Item,
     MessageItem,
     NativeToolCall,
+    Pdf,
     Reasoning,
     Text,
     function_call,
@@ -175,9 +177,12 @@ class Messages(Api):
         elif kept := self.kept(item):
             yield "assistant", kept
 
-    def _part(self, part: Text | Image) -> Json:
+    def _part(self, part: ContentPart) -> Json:
         if isinstance(part, Text):
             return {"type": "text", "text": part.text}
+        if isinstance(part, Pdf):
+            source = {"type": "base64", "media_type": PDF, "data": part.data}
+            return {"type": "document", "source": source, "title": part.name}
         refuse_detail(self.name, part)
         source = {"type": "url", "url": part.image_url}
         if inline := part.inline():

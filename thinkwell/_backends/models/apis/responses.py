@@ -7,12 +7,13 @@ from thinkwell._backends.support import cache_hint, refuse_others
 from thinkwell._util.json import Json, as_text, dig
 from thinkwell._values.events import Message, Thought
 from thinkwell._values.items import (
+    ContentPart,
     FunctionCall,
     FunctionCallOutput,
-    Image,
     Item,
     MessageItem,
     NativeToolCall,
+    Pdf,
     Reasoning,
     Text,
     function_call,
@@ -178,7 +179,9 @@ class Responses(OpenAIStyle):
         return fields
 
 
-def _part(part: Text | Image) -> Json:
+def _part(part: ContentPart) -> Json:
     if isinstance(part, Text):
         return {"type": "input_text", "text": part.text}
+    if isinstance(part, Pdf):
+        return {"type": "input_file", "filename": part.name, "file_data": part.url}
     return {"type": "input_image", "image_url": part.image_url, "detail": part.detail or "auto"}

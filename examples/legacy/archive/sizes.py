@@ -1,0 +1,5 @@
+import os.path
+
+
+def is_empty(path):
+    return os.path.getsize(path) == 0

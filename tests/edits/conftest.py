@@ -1,0 +1,29 @@
+import tempfile
+from pathlib import Path
+
+import pytest
+from support.folders import git, write_files
+
+
+@pytest.fixture(autouse=True)
+def temporary(isolated, tmp_path, monkeypatch):
+    """The folder in which copies are made."""
+    (folder := tmp_path / "temporary").mkdir()
+    monkeypatch.setenv("TMPDIR", str(folder))
+    monkeypatch.setattr(tempfile, "tempdir", None)  # It remembers the last one.
+    return folder
+
+
+@pytest.fixture
+def shop(isolated):
+    """A repository with one commit."""
+    folder = Path("shop").absolute()
+    lines = "".join(f"line {number}\n" for number in range(30))
+    write_files(folder, {"a.txt": lines, "src/b.txt": "b\n", ".gitignore": "*.log\n"})
+    git(folder, "init"), git(folder, "add", "."), git(folder, "commit", "-m", "First")
+    return folder
+
+
+@pytest.fixture
+def editor(open_scripted):
+    return open_scripted(permissions="all", share_process=True)

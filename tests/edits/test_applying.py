@@ -1,0 +1,96 @@
+"""`Edit.apply()`, and how an edit shows itself."""
+
+import pickle
+import resource
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+from support.folders import contents, doing, write_files
+
+import thinkwell
+
+
+def edits(editor, folder, *commands, **options):
+    plan = editor.think(str).edit(folder)
+    return editor.map(lambda command: plan.text(doing(command)), commands, **options)
+
+
+def test_edits_of_one_file_merge_also_from_several_threads(editor, shop):
+    commands = [f"sed -i 's/^line {n}$/changed/' a.txt; touch py.typed" for n in range(0, 30, 2)]
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(thinkwell.Edit.apply, edits(editor, shop, *commands)))
+    assert (shop / "a.txt").read_text() == "".join(f"changed\nline {n}\n" for n in range(1, 30, 2))
+
+
+def test_a_change_lands_in_its_own_place_among_lines_that_look_alike(editor, shop):
+    block = "".join(f"same {n}\n" for n in range(9))
+    write_files(shop, {"a.txt": f"first\n{block}second\n{block}"})
+    [edit] = edits(editor, shop, "sed -i '16s/same/CHANGED/' a.txt")
+    write_files(shop, {"a.txt": "new\n" * 10 + f"first\n{block}second\n{block}"})
+    edit.apply()
+    assert "CHANGED" in (shop / "a.txt").read_text().partition("second")[2]
+
+
+@pytest.mark.parametrize(
+    ("theirs", "ours", "conflict"),
+    [
+        ("echo theirs > src/b.txt", "echo ours > src/b.txt", "src/b.txt"),
+        ("rm src/b.txt", "echo ours >> src/b.txt", "src/b.txt"),
+        ("echo theirs >> src/b.txt", "rm src/b.txt", "src/b.txt"),
+        ("echo theirs > new", "echo ours > new", "new"),
+        ("echo theirs > new", "mkdir new; touch new/inner", "new/inner"),
+        ("mkdir new; touch new/inner", "touch new", "new"),
+        ("ln -s ../home out", "mkdir out; touch out/escaped", "out/escaped"),
+    ],
+)
+def test_a_conflict_names_the_files_and_changes_nothing(editor, shop, theirs, ours, conflict):
+    first, second = edits(editor, shop, theirs, f"{ours}; echo more >> a.txt")
+    first.apply()
+    before = contents(shop)
+    with pytest.raises(thinkwell.EditError, match=conflict) as raised:
+        second.apply()
+    assert pickle.loads(pickle.dumps(raised.value)).files == [conflict]
+    assert contents(shop) == before and not contents("home")
+
+
+def test_a_write_that_fails_half_way_is_undone(editor, shop):
+    [edit] = edits(editor, shop, "rm -r src; echo x >> a.txt; mkdir b; touch b/c; seq 99999 > z")
+    before, limits = contents(shop), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, limits[1]))
+    try:
+        with pytest.raises(thinkwell.EditError, match="nothing changed"):
+            edit.apply()
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert contents(shop) == before and not (shop / "b").exists()
+
+
+def test_a_private_file_stays_private(editor, shop):
+    (shop / "a.txt").chmod(0o600), (shop / "src/b.txt").chmod(0o640)
+    edits(editor, shop, "echo more >> a.txt; chmod +x src/b.txt")[0].apply()
+    assert [(shop / n).stat().st_mode & 0o777 for n in ("a.txt", "src/b.txt")] == [0o600, 0o750]
+
+
+def test_a_batch_sees_the_folder_as_it_was_at_first(editor, shop):
+    def spoil(progress):
+        write_files(shop, {"src/b.txt": "spoiled"})
+
+    results = edits(editor, shop, *["cat src/b.txt"] * 3, workers=1, progress=spoil)
+    assert results.to_rows() == [{"value": "b\n", "error": None}] * 3
+
+
+def test_an_edit_can_be_pickled_and_applied_from_another_folder(editor, shop, monkeypatch):
+    stored = pickle.dumps(edits(editor, "shop", "echo new > c.txt")[0])
+    editor.close()
+    monkeypatch.chdir("home")
+    pickle.loads(stored).apply()
+    assert Path(shop, "c.txt").read_text() == "new\n"
+
+
+def test_an_edit_shows_as_a_diff_in_which_text_stays_text(editor, shop):
+    command = "printf '<img>\\033[2J\\n' | tee src/b.txt; printf '\\0' > binary"
+    [edit] = edits(editor, shop, command)
+    assert "Binary file\n" in str(edit) and str(edit).endswith("\n-b\n+<img>")
+    assert '<span class="added">+&lt;img&gt;</span>' in edit._repr_html_()
+    assert "<img>" not in edit._repr_html_() and "src/b.txt" in repr(edit)

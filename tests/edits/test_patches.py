@@ -1,0 +1,180 @@
+"""What goes into a copy, and what comes back from it."""
+
+import os
+import random
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+from support.folders import contents, doing, git, write_files
+
+import thinkwell
+
+AWKWARD = {
+    "dos.txt": "one\r\ntwo\r\n",
+    "latin.txt": b"caf\xe9\nolive\n",
+    "image.bin": bytes(range(256)),
+    "no newline.txt": "end",
+    "résumé é.txt": "x\n",
+    "empty": "",
+    'quo"te\nline': "y\n",
+}
+CHANGES = {
+    "add": "mkdir -p new/deep && echo new > new/deep/c.txt && touch nothing",
+    "delete": "rm -r src empty",
+    "rename": "mv a.txt 'src/à b.txt'",
+    "binary": "printf '\\0\\1\\2' >> image.bin && printf '\\0\\377' > other.bin",
+    "mode": "chmod +x a.txt",
+    "crlf": "printf 'three  \\r\\n' >> dos.txt",
+    "not utf-8": "printf 'th\\351\\n' >> latin.txt && echo z > \"$(printf 'n\\351')\"",
+    "names": 'for name in no* ré* quo*; do echo more >> "$name"; done',
+    "links": "ln -s src to-folder && ln -s /nowhere dangling && ln -sf a.txt empty",
+    "file to folder": "rm a.txt && mkdir a.txt && echo in > a.txt/inner",
+    "folder to file": "rm -r src && echo flat > src",
+    "folder to link": "mv src lib && ln -s lib src",
+    "the agent commits": "echo c >> a.txt && git commit -qam Mine && git checkout -qb other",
+    "the agent drops git": "rm -rf .git && echo d >> a.txt",
+    "nothing": "true",
+}
+
+
+def run(editor, folder, *commands):
+    return editor.think(str).text(doing(*commands)).edit(folder).run()
+
+
+@pytest.mark.parametrize("kind", ["repository", "subfolder", "plain"])
+@pytest.mark.parametrize("change", CHANGES)
+def test_the_edit_does_what_the_command_would_have(editor, shop, kind, change):
+    folder = shop / "inner part" if kind == "subfolder" else shop
+    if kind == "subfolder":
+        shutil.copytree(shop, folder, ignore=shutil.ignore_patterns(".git", folder.name))
+    if kind == "plain":
+        shutil.rmtree(shop / ".git")
+    write_files(folder, AWKWARD)
+    for twin in ("direct", "patched"):
+        shutil.copytree(folder, twin, ignore=shutil.ignore_patterns(".git"))
+    subprocess.run(CHANGES[change].partition(" && git ")[0], shell=True, cwd="direct", check=True)
+    everything, before, after = contents(shop, with_git=True), contents(folder), contents("direct")
+
+    edit = run(editor, folder, CHANGES[change])
+    assert contents(shop, with_git=True) == everything
+    assert edit.files == sorted({name for name, _ in before.items() ^ after.items()})
+    git("patched", "apply", "--allow-empty", input=edit.patch.encode())
+    assert contents("patched") == after
+    for _ in range(2):
+        edit.apply()
+        assert contents(folder) == after
+
+
+def test_the_copy_is_the_folder_as_it_is_now(editor, shop):
+    write_files(shop, {"untracked.txt": "", "a.txt": "unsaved", "ignored.log": "", "kept.log": ""})
+    git(shop, "add", "--force", "kept.log")
+    (shop / "src/b.txt").unlink()
+    edit = run(editor, shop, "ls -A; cat a.txt; git status --short")
+    assert edit.value.split() == [
+        *(".git", ".gitignore", "a.txt", "kept.log", "untracked.txt"),
+        "unsaved",
+    ]
+    assert (edit.patch, edit.files, str(edit)) == ("", [], "No changes.")
+
+
+def test_every_kind_of_ignore_rule_holds_in_a_subfolder(editor, shop):
+    write_files(shop, {".git/info/exclude": "*.local\n", ".gitignore": "/src/build\n*.log\n"})
+    write_files(Path.home(), {".config/git/ignore": ".env\n"})
+    names = "a.log a.local .env build"
+    write_files(shop / "src", dict.fromkeys(names.split(), "secret"))
+    edit = run(editor, shop / "src", f"ls -A; touch {names} wanted")
+    assert (edit.value, edit.files) == ("b.txt\n", ["wanted"])
+
+
+def test_a_folder_that_its_repository_ignores_is_a_plain_one(editor, shop):
+    write_files(shop, {"scratch.log/note.txt": "a\n"})
+    assert run(editor, shop / "scratch.log", "echo b >> note.txt").files == ["note.txt"]
+
+
+def test_the_users_settings_hooks_and_attributes_have_no_effect(editor, shop, monkeypatch):
+    trap = Path("trap").absolute()
+    write_files(".", {trap: f"#!/bin/sh\ntouch {trap}.sprung\n"})
+    trap.chmod(0o755)
+    settings = f"""
+        [core]\nautocrlf = true\nfsmonitor = {trap}\nhooksPath = {trap.parent}/hooks
+        [diff]\nnoprefix = true\nexternal = {trap}\n[color]\nui = always
+        [apply]\nwhitespace = fix\n[filter "trap"]\nclean = {trap}\nsmudge = {trap}\n
+    """
+    attributes = "* text eol=crlf filter=trap ident -diff merge=ours\n"
+    write_files(Path.home(), {".gitconfig": settings})
+    write_files(shop, {".git/config": settings, ".gitattributes": attributes, "id": "$Id$\n"})
+    shutil.copy(trap, Path("hooks").mkdir() or "hooks/post-index-change")
+    monkeypatch.setenv("GIT_INDEX_FILE", str(shop / ".git/index"))
+    monkeypatch.setenv("GIT_DIFF_OPTS", "-u0")
+    repository = contents(shop / ".git")
+    edit = run(editor, shop, "cat id; printf 'c \\n' >> src/b.txt")
+    edit.apply()
+    assert edit.value == "$Id$\n" and edit.patch.endswith("b/src/b.txt\n@@ -1 +1,2 @@\n b\n+c \n")
+    assert (shop / "src/b.txt").read_bytes() == b"b\nc \n"
+    assert contents(shop / ".git") == repository and not Path("trap.sprung").exists()
+
+
+def test_the_agents_repository_cannot_make_us_run_a_command(editor, shop, tmp_path):
+    sprung = tmp_path / "sprung"
+    command = f"git config filter.x.clean 'touch {sprung}'; echo '* filter=x' > .gitattributes"
+    assert run(editor, shop, command).files == [".gitattributes"] and not sprung.exists()
+
+
+def test_a_submodules_files_are_edited_like_any_others(editor, shop, tmp_path):
+    git(tmp_path, "clone", shop, "library")
+    for name in ("vendor", "absent"):
+        git(shop, "submodule", "add", tmp_path / "library", name)
+    git(shop, "submodule", "deinit", "--force", "absent")
+    edit = run(editor, shop, "echo more >> vendor/src/b.txt")
+    edit.apply()
+    assert edit.files == ["vendor/src/b.txt"]
+    assert git(shop / "vendor", "status", "--short") == " M src/b.txt\n"
+
+
+def test_a_linked_worktree(editor, shop, tmp_path):
+    git(shop, "worktree", "add", tmp_path / "linked")
+    assert run(editor, "linked", "echo more >> a.txt").files == ["a.txt"]
+
+
+def test_an_empty_folder(editor):
+    os.mkdir("new")
+    run(editor, "new", "echo hello > first").apply()
+    assert contents("new") == {"first": (b"hello\n", False)}
+
+
+def test_a_tracked_folder_that_is_now_a_link(editor, shop):
+    (shop / "src").rename("elsewhere")
+    (shop / "src").symlink_to("../elsewhere")
+    assert run(editor, shop, "readlink src").value == "../elsewhere\n"
+
+
+def test_the_agent_is_asked_to_remove_a_repository_that_it_made(editor, shop, journal):
+    edit = run(editor, shop, "git init -q tool && touch tool/x", "rm -rf tool/.git")
+    assert edit.files == ["tool/x"] and "cannot hold a repository" in journal.tool_results()[0]
+
+
+def test_a_copy_that_is_replaced_with_a_link_is_not_followed(editor, shop):
+    with pytest.raises(thinkwell.EditError, match="replaced"):
+        run(editor, shop, f'here=$PWD; cd ..; rm -rf "$here"; ln -s {shop} "$here"')
+    assert (shop / "a.txt").exists()
+
+
+def test_random_changes(editor):
+    chance = random.Random(1)
+    names = ["a", "a/b", "a/b/c", "d", "d/e"]
+
+    def commands():
+        makers = ["echo {n} > {0}", "ln -s {n} {0}", "echo {n} > {0}; chmod +x {0}", "true"]
+        for name in chance.choices(names, k=3):
+            parents = " ".join(map(str, reversed(Path(name).parents[:-1])))
+            yield f"for p in {parents}; do [ -d $p ] || {{ rm -f $p; mkdir $p; }}; done"
+            yield f"rm -rf {name}; " + chance.choice(makers).format(name, n=chance.randrange(3))
+
+    os.mkdir("edited"), os.mkdir("direct")
+    for _ in range(25):
+        command = "; ".join(commands())
+        subprocess.run(command, shell=True, cwd="direct", check=True)
+        run(editor, "edited", command).apply()
+        assert contents("edited") == contents("direct"), command

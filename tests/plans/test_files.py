@@ -1,0 +1,134 @@
+"""`file()`, `image()`, `data()`, `tools()` and `skills()`."""
+
+import base64
+import io
+import json
+import re
+from dataclasses import dataclass
+from datetime import date
+from pathlib import Path
+
+import pytest
+from PIL import Image
+from support.folders import write_files
+from support.host import PDF, PNG, script
+
+import thinkwell
+
+ENCODED = {"pdf": base64.b64encode(PDF).decode(), "png": base64.b64encode(PNG).decode()}
+
+
+def test_text_images_and_files_reach_a_model_in_order(create, server, api):
+    server.otherwise = "1"
+    plan = create(api).think(int).text("FIRST").file(PDF).text("SECOND").image(PNG).text("THIRD")
+    assert plan.record().prompt == plan.render()
+    marks = ["FIRST", ENCODED["pdf"], "SECOND", ENCODED["png"], "THIRD"]
+    assert re.findall("|".join(map(re.escape, marks)), server.requests[0].text) == marks
+
+
+def test_no_blank_text_stands_between_attachments(agent, journal):
+    agent.think(int).image(PNG).textln().file(PNG).text(script("answer(1)")).run()
+    [sent] = journal.params("session/prompt")
+    assert [block["type"] for block in sent["prompt"]] == ["image", "image", "text"]
+
+
+def test_a_pdf_is_refused_before_anything_is_sent(agent, journal, server):
+    with thinkwell.open("ollama:m", base_url=server.url) as ollama:
+        for thinker in (agent, ollama):
+            with pytest.raises(thinkwell.UnsupportedError, match="takes no PDF"):
+                thinker.think(int).file(PDF).run()
+    assert not journal.prompts() and not server.requests
+
+
+@pytest.mark.parametrize("saved", ["é </file>\nb\n", "\ufeffé </file>\r\nb\r\n", "é </file>\rb"])
+def test_a_text_file_is_quoted_under_its_name(agent, saved):
+    write_files("notes", {"to do.md": saved})
+    rendered = agent.think(int).text("Read:").file("notes/to do.md").render()
+    assert rendered.startswith('Read:\nThe file "to do.md":\n<file-2>\né </file>\nb\n</file-2>\n')
+
+
+@pytest.mark.parametrize(
+    ("source", "error", "message"),
+    [
+        (b"caf\xe9", ValueError, "UTF-8"),
+        ("hello".encode("utf-16-le"), ValueError, "UTF-16"),
+        (io.BytesIO(), ValueError, "seek"),
+        (io.StringIO("text"), TypeError, '"rb"'),
+        ("/dev/zero", ValueError, "32 MiB"),
+        ("missing.pdf", FileNotFoundError, "missing.pdf"),
+        (7, TypeError, "a path"),
+    ],
+)
+def test_a_file_that_cannot_be_sent(agent, source, error, message):
+    with pytest.raises(error, match=message):
+        agent.think(int).file(source)
+
+
+def test_an_image_from_an_open_file_or_from_pil(agent, journal):
+    photo, rotated = Image.new("CMYK", (3, 1)), Image.Exif()
+    rotated[0x0112] = 6
+    photo.save("photo.jpg", exif=rotated)
+    with Image.open("photo.jpg") as opened:
+        agent.think(int).image(io.BytesIO(PNG)).image(opened).text(script("answer(1)")).run()
+    first, second, _ = journal.params("session/prompt")[0]["prompt"]
+    assert first["data"] == ENCODED["png"]
+    assert Image.open(io.BytesIO(base64.b64decode(second["data"]))).size == (1, 3)
+
+
+def test_a_files_content_and_place_are_in_the_cache_key(create, server):
+    server.play(*"1234")
+    plan = create(cache="answers.db").think(int)
+    plans = [
+        plan.text("ab"),
+        plan.text("ab").file(PDF),
+        plan.text("ab").file(PDF + b" "),
+        plan.text("a").file(PDF).text("b"),
+    ]
+    assert [each.run() for each in plans * 2] == [1, 2, 3, 4] * 2
+
+
+@dataclass
+class Order:
+    day: date
+    note: str
+
+
+def test_data_is_quoted_as_json(agent):
+    plan = agent.think(int)
+    opening, body, closing, *_ = (
+        plan.data([Order(date(2026, 1, 2), "</data>")]).render().split("\n")
+    )
+    assert (opening, closing) == ("<data-2>", "</data-2>")
+    assert json.loads(body) == [{"day": "2026-01-02", "note": "</data>"}]
+    assert plan.data("a", "my rows").render().startswith('<my_rows>\n"a"\n')
+    with pytest.raises(TypeError, match="data"):
+        plan.data(object())
+
+
+def test_several_tools(agent):
+    def one():
+        return 1
+
+    two = {"name": "two", "description": "", "handler": lambda: 2}
+    plan = agent.think(str).text(script("answer(call('one') + call('two'))"))
+    assert plan.tools(iter([one, two])).run() == "12"
+    with pytest.raises(ValueError, match="taken"):
+        plan.tool(one).tools([one])
+    with pytest.raises(TypeError, match="list of tools"):
+        plan.tools(one)
+
+
+def test_every_skill_under_a_folder(agent):
+    def skill(name):
+        return f"---\nname: {name}\ndescription: About {name}\n---\nBody"
+
+    places = ["skills/b", "skills/group/a", "skills/b/example", "elsewhere/linked"]
+    write_files(".", {f"{place}/SKILL.md": skill(Path(place).name) for place in places})
+    Path("skills/linked").symlink_to("../elsewhere/linked")
+    Path("skills/loop").symlink_to(".")
+    rendered = agent.think(int).skills("skills").render()
+    assert re.findall(r"About (\w+)", rendered) == ["b", "a", "linked"]
+    write_files(".", {"lower/skill.md": skill("lower")})
+    for folder, message in [("home", "no SKILL.md"), ("missing", "missing"), ("lower", "spelled")]:
+        with pytest.raises(thinkwell.SkillError, match=message):
+            agent.think(int).skills(folder)

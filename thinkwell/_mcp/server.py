@@ -1,0 +1,151 @@
+"""An MCP server and its tools, as users hold them."""
+
+import logging
+import re
+import weakref
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any
+
+from typing_extensions import Self
+
+from thinkwell._errors import SchemaError, ThinkwellError, UnsupportedError
+from thinkwell._schema import Checker, checker_for, schema_of
+from thinkwell._tools.caller import caller
+from thinkwell._tools.tool import RESERVED, ReadyTool, Tool, tool_from_type
+from thinkwell._util.checks import check_headers, check_seconds, check_text
+from thinkwell._util.command import Command, split_command
+from thinkwell._util.json import Json, dig, to_text
+from thinkwell._util.waiting import Deadline
+
+if TYPE_CHECKING:
+    from .connection import Connection
+
+log = logging.getLogger("thinkwell")
+
+
+def mcp_server(
+    cmd: Command | None = None,
+    *,
+    url: str | None = None,
+    env: Mapping[str, str] | None = None,
+    headers: Mapping[str, str] | None = None,
+    timeout: float | None = 120,
+) -> "McpServer":
+    """Start an MCP server or connect to one, and block until it has listed its tools.
+
+    Args:
+        cmd: A program that speaks MCP on stdio, as a list or a string. No shell runs it.
+        url: Or the address of one that speaks streamable HTTP.
+        env: Variables for `cmd`. Of yours it gets only a few, such as PATH and HOME.
+        headers: HTTP headers for `url`. Their values are treated as secrets.
+        timeout: The seconds allowed for start-up.
+    """
+    if (cmd is None) == (url is None):
+        raise TypeError("mcp_server() takes either cmd= or url=.")
+    if (headers and url is None) or (env and cmd is None):
+        raise TypeError("headers= goes with url=, and env= with cmd=.")
+    if url is not None and not check_text("url", url).startswith(("http://", "https://")):
+        raise ValueError("An MCP server's url begins with http:// or https://.")
+    if isinstance(cmd, str) and re.match("https?://", cmd):
+        raise ValueError("That is an address. Pass it as url=.")
+    variables = {name: check_text(f"env[{name!r}]", text) for name, text in (env or {}).items()}
+    check_seconds("timeout", timeout)
+    try:
+        from .connection import Address, Connection
+    except ImportError:
+        raise UnsupportedError(
+            'mcp_server() needs mcp 2. In a clone of Thinkwell, run: pip install ".[mcp]"'
+        ) from None
+    command = [] if cmd is None else split_command(cmd)
+    address = Address(command, variables, url, check_headers(headers) or {})
+    return McpServer(Connection(address, timeout))
+
+
+class McpServer:
+    """An iterable of a server's tools. Threads can share it. Close it, or use it in `with`."""
+
+    def __init__(self, connection: "Connection") -> None:
+        self._connection = connection
+        self._close = weakref.finalize(self, connection.close)  # Also at interpreter exit.
+        self._listed: dict[str, Json] = {}
+        try:
+            for listing in connection.open():
+                if _is_usable(listing):
+                    self._listed[self._name_for(listing["name"])] = listing
+        except BaseException:
+            self.close()
+            raise
+
+    def __iter__(self) -> Iterator["McpTool"]:
+        return (McpTool(self, name, listing) for name, listing in self._listed.items())
+
+    def close(self) -> None:
+        """End the server's process, or the connection. It is safe to call twice."""
+        self._close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exc_info: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"<McpServer with {', '.join(self._listed) or 'no tools'}>"
+
+    def _name_for(self, own_name: str) -> str:
+        """MCP allows names that vendors do not."""
+        name = stem = re.sub(r"[^A-Za-z0-9_-]", "_", own_name)[:64] or "tool"
+        number = 1
+        while name in self._listed or name in RESERVED:
+            number += 1
+            name = f"{stem[:58]}_{number}"
+        return name
+
+
+class McpTool(ReadyTool):
+    """One tool of a server. It has a `name` and a `description`, and you can call it too."""
+
+    def __init__(self, server: McpServer, name: str, listing: Json) -> None:
+        self.name = name
+        self.description: str = listing.get("description") or ""
+        self._server = server  # Which stays open as long as a plan has this tool.
+        self._listing = listing
+
+    def __call__(self, /, **arguments: Any) -> str:
+        deadline = caller.get().deadline or Deadline(None)
+        result = self._server._connection.call(self._listing["name"], arguments, deadline)
+        text = "\n".join(map(self._text_of, result.get("content", ())))
+        if not text and "structuredContent" in result:
+            text = to_text(result["structuredContent"])
+        if result.get("isError"):
+            raise ThinkwellError(f"The MCP tool {self.name} failed: {text}")
+        return text
+
+    def __repr__(self) -> str:
+        return f"<McpTool {self.name}>"
+
+    def _as_tool(self) -> Tool:
+        checker = _input_checker(self._listing)
+        return tool_from_type(self.name, self.description, checker, lambda given: self(**given))
+
+    def _text_of(self, block: Json) -> str:
+        for text in (block.get("text"), dig(block, "resource", "text")):
+            if isinstance(text, str):
+                return text
+        if block["type"] == "resource_link":
+            return to_text(block)
+        log.warning("The MCP tool %s returned %s, which was left out.", self.name, block["type"])
+        return f"[The tool returned {block['type']} content, which cannot be shown here.]"
+
+
+def _input_checker(listing: Json) -> Checker:
+    return checker_for(schema_of({"properties": {}, **listing["inputSchema"]}))
+
+
+def _is_usable(listing: Json) -> bool:
+    try:
+        _input_checker(listing)
+    except SchemaError as error:
+        log.warning("The MCP tool %r is left out. %s", listing["name"], error)
+        return False
+    return True
