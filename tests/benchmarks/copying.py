@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+from functools import partial
 
 from support.folders import git, write_files
 
@@ -20,7 +21,10 @@ def rows():
         subprocess.run("cp -r project copy && rm -r copy", shell=True, check=True)
 
     with testing.fake(otherwise=lambda prompt: 1):
-        plan = thinkwell.open("claude", permissions="all").think(int).edit("project")
-        ours, plain = medians(5, plan.run, copy_and_remove)
+        agent = thinkwell.open("claude", permissions="all")
+        plan = agent.think(int).edit("project")
+        batch = partial(agent.map, lambda _: plan, range(8), workers=1, progress=False)
+        alone, eight, plain = medians(3, plan.run, batch, copy_and_remove)
     beside = f"`cp -r` and `rm -r` {ms(plain)}"
-    yield Row("An edit of 10,000 files", ms(ours), beside, ours / plain, at_most=1.5)
+    for work, ours in [("One edit", alone), ("Each further edit in a batch,", (eight - alone) / 7)]:
+        yield Row(f"{work} of 10,000 files", ms(ours), beside, ours / plain, at_most=1.5)

@@ -37,6 +37,8 @@ def run_git(
     if not with_users_settings:
         env = {k: v for k, v in env.items() if k[:4] != "GIT_"} | _WITHOUT_SETTINGS
     env |= {"LC_ALL": "C", "GIT_OPTIONAL_LOCKS": "0"}
+    # Or glibc gives memory back to the system after each file, which doubles the time.
+    env.setdefault("MALLOC_TRIM_THRESHOLD_", str(2**24))
     command = ["git", "-C", folder, "-c", "core.fsmonitor=", *words]
     try:
         return subprocess.run(command, input=input, env=env, capture_output=True, check=False)
