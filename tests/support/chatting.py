@@ -6,6 +6,7 @@ import signal
 import socket
 import subprocess
 import sys
+import time
 from contextlib import contextmanager
 from urllib.parse import urlencode
 from urllib.request import urlopen
@@ -28,6 +29,7 @@ def chat_on_two_workers():
 
     def ask(question):
         workers.reverse()
+        time.sleep(1)  # A worker ends its agent's session after it has replied.
         os.kill(workers[0], signal.SIGSTOP)
         try:
             with urlopen(address, urlencode({"question": question}).encode(), 100) as page:
