@@ -109,6 +109,8 @@ def write(path: str | os.PathLike[str], content: str | bytes | None) -> object:
     """A step in which the agent asks to write a file in its working directory. None deletes it."""
     if Path(path).is_absolute() or ".." in Path(path).parts:
         raise ValueError(f"write() takes a path inside the working directory. Got {path!r}.")
+    if not isinstance(content, str | bytes | None):
+        raise TypeError(f"write() takes text, bytes or None as the content. Got {content!r}.")
     return _Write(os.fspath(path), content)
 
 

@@ -1,5 +1,6 @@
 """`Edit.apply()`, and how an edit shows itself."""
 
+import os
 import pickle
 import resource
 from concurrent.futures import ThreadPoolExecutor
@@ -94,3 +95,51 @@ def test_an_edit_shows_as_a_diff_in_which_text_stays_text(editor, shop):
     assert "Binary file\n" in str(edit) and str(edit).endswith("\n-b\n+<img>")
     assert '<span class="added">+&lt;img&gt;</span>' in edit._repr_html_()
     assert "<img>" not in edit._repr_html_() and "src/b.txt" in repr(edit)
+
+
+def test_a_rename_that_cannot_be_written_loses_nothing(editor, shop):
+    write_files(shop, {"big": "x" * 200_000})
+    [edit] = edits(editor, shop, "mv big moved")
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, limits[1]))
+    try:
+        with pytest.raises(thinkwell.EditError):
+            edit.apply()
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert (shop / "big").stat().st_size == 200_000
+
+
+def test_a_step_that_fails_late_is_undone(editor, shop):
+    [edit] = edits(editor, shop, "rm a.txt; mkdir -p b/c z; touch b/c/d z/new; echo x > src/b.txt")
+    os.mkfifo(shop / "z")
+    before = contents(shop)
+    with pytest.raises(thinkwell.EditError, match="nothing changed"):
+        edit.apply()
+    assert contents(shop) == before and not [*shop.glob("b"), *shop.glob(".thinkwell-*")]
+
+
+def test_a_rename_keeps_the_permissions_of_the_file_and_its_folder(editor, shop):
+    (shop / "src").chmod(0o700), (shop / "src/b.txt").chmod(0o600)
+    edits(editor, shop, "mv src/b.txt src/c.txt")[0].apply()
+    assert [(shop / n).stat().st_mode & 0o777 for n in ("src", "src/c.txt")] == [0o700, 0o600]
+
+
+def test_a_merged_change_is_not_made_twice(editor, shop):
+    write_files(shop, {"a.txt": "x\n" * 10})
+    [edit] = edits(editor, shop, "echo x >> a.txt")
+    write_files(shop, {"a.txt": "top\n" + "x\n" * 10})
+    edit.apply(), edit.apply()
+    assert (shop / "a.txt").read_text() == "top\n" + "x\n" * 11
+
+
+def test_edits_of_a_folder_and_of_one_within_it_take_turns(editor, shop):
+    (shop / "a.txt").rename(shop / "src/a.txt")
+    both = [
+        *edits(editor, shop, "sed -i 's/^line 1$/changed/' src/a.txt"),
+        *edits(editor, shop / "src", "sed -i 's/^line 20$/changed/' a.txt"),
+    ]
+    write_files(shop, {"src/a.txt": (shop / "src/a.txt").read_text() + "more\n"})
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(thinkwell.Edit.apply, both))
+    assert (shop / "src/a.txt").read_text().count("changed") == 2

@@ -18,7 +18,7 @@ from thinkwell import testing
 
 def test_a_check_sees_the_copy_and_leaves_nothing_in_the_patch(editor, shop, journal):
     def tests_pass(edit):
-        write_files(edit.folder, {"report/junk.xml": "", "a.txt": "formatted"})
+        write_files(edit.folder, {"report/junk.xml": "", "junk.log": "", "a.txt": "formatted"})
         assert (edit.folder / "src/b.txt").read_text() == "right\n", "The tests fail."
 
     seen = []
@@ -136,10 +136,11 @@ def test_a_request_to_edit_the_original_is_denied(editor, shop, caplog):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="Landlock is Linux's")
 def test_a_confined_agent_can_write_in_its_copy_alone(open_scripted, shop, journal):
-    (shop / "link").symlink_to(shop / "a.txt")
     agent = open_scripted(permissions="all", writable=[], env={"AGENT_JOURNAL": None})
     before = contents(shop, with_git=True)
-    command = f"rm -rf {shop} ../../../private/*; echo x > link; echo more >> a.txt; rm -r src"
+    command = (
+        f"rm -rf {shop} ../../../private/*; echo x > {shop}/a.txt; echo more >> a.txt; rm -r src"
+    )
     edit = agent.think(str).text(doing(command)).edit(shop).run()
     assert edit.files == ["a.txt", "src/b.txt"] and contents(shop, with_git=True) == before
 

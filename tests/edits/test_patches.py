@@ -178,3 +178,20 @@ def test_random_changes(editor):
         subprocess.run(command, shell=True, cwd="direct", check=True)
         run(editor, "edited", command).apply()
         assert contents("edited") == contents("direct"), command
+
+
+def test_a_tracked_file_in_an_ignored_folder_can_be_renamed(editor, shop, caplog):
+    write_files(shop, {".gitignore": "src/\n*.log\ncache/\n"})
+    edit = run(editor, shop, "mv src/b.txt src/c.txt; mkdir src/cache; touch src/cache/x new.log")
+    assert edit.files == ["src/b.txt", "src/c.txt"] and "['new.log']" in caplog.text
+
+
+def test_an_absolute_link_into_the_folder_leads_into_the_copy(editor, shop):
+    (shop / "current").symlink_to(shop / "src")
+    edit = run(editor, shop, "echo new > current/b.txt")
+    assert (edit.files, (shop / "src/b.txt").read_text()) == (["src/b.txt"], "b\n")
+    assert run(editor, shop, "rm current").files == ["current"]
+
+
+def test_the_agent_is_asked_to_bring_back_a_file_that_it_moved_out(editor, shop):
+    assert run(editor, shop / "src", "mv b.txt ..", "mv ../b.txt c.txt").files == ["b.txt", "c.txt"]

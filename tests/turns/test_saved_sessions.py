@@ -100,6 +100,16 @@ def test_a_coding_agents_context(open_lasting):
     assert second.run(script("say(str(len(self.history)))")).output_text == "2"
 
 
+def test_new_instructions_are_given_and_no_secret_is_saved(open_scripted, journal, caplog):
+    behaviour = {**RESUMING, "keeps_sessions_in": "."}
+    first = open_scripted(behaviour, instructions="Old rule.", env={"DB_PASSWORD": "pässword123"})
+    saved = saved_after_a_turn(first, system_prompt="Use pässword123.")
+    assert "word123" not in saved and "blanked out" in caplog.text
+    session = open_scripted(behaviour, instructions="New rule.").resume_session(saved)
+    session.think(int).text(COUNT_PROMPTS).run()
+    assert "New rule." in journal.prompts()[-1]
+
+
 def test_a_conversation_that_the_agent_has_lost(open_lasting, tmp_path):
     saved = saved_after_a_turn(agent := open_lasting())
     next((tmp_path / "kept").iterdir()).unlink()

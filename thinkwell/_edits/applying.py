@@ -1,166 +1,110 @@
-"""Makes a set of changes in the user's folder: all of them, or none."""
+"""Makes a set of changes in the user's folder: all of them, or none.
+
+New files are first written to a staging folder, and the old ones are then moved aside into it. So
+whatever can fail for want of space fails before anything has changed, and undoing is only renaming.
+"""
 
 import os
+import shutil
 import stat
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple
 
 from thinkwell._errors import EditError
 from thinkwell._util.locking import try_lock, unlock
-from thinkwell._util.text import bullets
 from thinkwell._util.waiting import Deadline
 
-from .git import run_git
+from .merging import LINK, PROGRAM, Change, Content, steps_for
 
 _LOCKED_SECONDS = 30
-_LINK, _PROGRAM, _PLAIN = 0o120000, 0o100755, 0o100644
 
 
-class Content(NamedTuple):
-    #: One of git's three modes.
-    mode: int
-    #: For a link, its target.
-    data: bytes
-
-
-class Change(NamedTuple):
-    """None is for a file that does not exist."""
-
-    path: str
-    before: Content | None
-    after: Content | None
-
-
-class _Conflict(Exception):
-    pass
-
-
-def apply(folder: Path, changes: Sequence[Change]) -> None:
+def apply(folder: Path, changes: Sequence[Change], made: dict[str, Change]) -> None:
+    """`made` has the steps of earlier calls for this edit, and gets those of this one."""
     try:
         with _locked(folder):
-            _make(folder, _steps(folder, changes))
+            if steps := steps_for(folder, changes, made):
+                _make(folder, steps)
+                made.update({step.path: step for step in steps})
     except OSError as error:
         raise EditError(f"The edit could not be applied, so nothing changed: {error}") from error
 
 
-def _steps(folder: Path, changes: Sequence[Change]) -> list[Change]:
-    """The changes, merged with those that the folder has had since. Deletions come first."""
-    deleted = {folder / change.path for change in changes if not change.after}
-    steps, conflicts = [], []
-    for path, before, after in changes:
-        try:
-            now = _read(folder, path, deleted)
-            if (merged := _merge(before, now, after)) != now:
-                steps.append(Change(path, now, merged))
-        except _Conflict:
-            conflicts.append(path)
-    if conflicts:
-        problem = f"Nothing was applied, since these have changed in {folder} and conflict:"
-        advice = "Run the plan again, to edit them as they are now."
-        raise EditError(f"{bullets(problem, conflicts)}\n{advice}", files=conflicts)
-    return sorted(steps, key=lambda step: step.after is not None)
-
-
-def _read(folder: Path, name: str, deleted: set[Path]) -> Content | None:
-    path = folder / name
-    for parent in (folder / each for each in reversed(Path(name).parents)):
-        if parent.is_symlink() or parent.is_file():
-            if parent in deleted or path in deleted:
-                return None
-            raise _Conflict  # Writing through a link could leave the folder.
-    if path.is_symlink():
-        return Content(_LINK, os.readlink(bytes(path)))
-    if path.is_file():
-        return Content(
-            _PROGRAM if path.stat().st_mode & stat.S_IXUSR else _PLAIN, path.read_bytes()
-        )
-    if path.is_dir() and path not in deleted and not deleted.issuperset(_files_in(path)):
-        raise _Conflict
-    return None
-
-
-def _files_in(folder: Path) -> Iterator[Path]:
-    return (path for path in folder.rglob("*") if path.is_symlink() or not path.is_dir())
-
-
-def _merge(before: Content | None, now: Content | None, after: Content | None) -> Content | None:
-    if now in (before, after):
-        return after
-    if not (before and now and after) or _LINK in (before.mode, now.mode, after.mode):
-        raise _Conflict
-    mode = now.mode if after.mode == before.mode else after.mode
-    if before.data in (now.data, after.data) or now.data == after.data:
-        return Content(mode, now.data if after.data == before.data else after.data)
-    with tempfile.TemporaryDirectory() as scratch:
-        sides = {"now": now, "before": before, "after": after}
-        for name, content in sides.items():
-            Path(scratch, name).write_bytes(content.data)
-        ran = run_git(Path(scratch), "merge-file", "--stdout", *sides)
-    if ran.returncode:
-        raise _Conflict
-    return Content(mode, ran.stdout)
-
-
 def _make(folder: Path, steps: Sequence[Change]) -> None:
-    begun: list[tuple[Change, int | None]] = []
+    staging = Path(tempfile.mkdtemp(prefix=".thinkwell-", dir=folder))
+    undo: list[Callable[[], None]] = []
+
+    def move(source: Path, target: Path) -> None:
+        # Noted first, since Ctrl-C could come between the two.
+        undo.append(lambda: None if os.path.lexists(source) else os.rename(target, source))
+        os.rename(source, target)
+
     try:
-        for step in steps:
+        drafts = _write_drafts(folder, steps, staging)
+        for number, step in enumerate(sorted(steps, key=lambda step: step.after is not None)):
             path = folder / step.path
-            rights = path.stat().st_mode if step.before and step.before.mode != _LINK else None
-            begun.append((step, rights))
-            _write(folder, step.path, step.after, rights)
+            if os.path.lexists(path):
+                move(path, staging / f"old-{number}-{path.name[:50]}")
+            if step.after:
+                for missing in [each for each in reversed(path.parents) if not each.exists()]:
+                    missing.mkdir()
+                    undo.append(partial(os.rmdir, missing))
+                move(drafts[step.path], path)
     except BaseException:
-        for step, rights in reversed(begun):
-            if _read(folder, step.path, {folder / step.path}) != step.before:
-                _write(folder, step.path, step.before, rights)
+        try:
+            for action in reversed(undo):
+                action()
+        except OSError as error:
+            problem = f"The edit was applied only in part, and could not be undone: {error}."
+            raise EditError(f"{problem} The files that it replaced are in {staging}.") from error
+        shutil.rmtree(staging, ignore_errors=True)
         raise
-
-
-def _write(folder: Path, name: str, content: Content | None, rights: int | None) -> None:
-    """Put a file in place at one stroke. It keeps the `rights` that it had, but for running it."""
-    path = folder / name
-    if content is None:
-        path.unlink()
-        with suppress(OSError):  # As git does, remove the folders that this leaves empty.
-            for parent in Path(name).parents[:-1]:
+    shutil.rmtree(staging, ignore_errors=True)
+    for step in steps:
+        with suppress(OSError):  # As git does, remove the folders that are left empty.
+            for parent in Path(step.path).parents[:-1]:
                 (folder / parent).rmdir()
+
+
+def _write_drafts(folder: Path, steps: Sequence[Change], staging: Path) -> dict[str, Path]:
+    renamed = {step.before: step.path for step in steps if not step.after}
+    drafts = {}
+    for number, (path, before, after) in enumerate(steps):
+        if after:
+            source = path if before and before.mode != LINK else renamed.get(after)
+            drafts[path] = staging / f"new-{number}"
+            _write(drafts[path], after, folder / source if source else None)
+    return drafts
+
+
+def _write(path: Path, content: Content, predecessor: Path | None) -> None:
+    """It gets the permissions of the file that it replaces, but for whether it can be run."""
+    if content.mode == LINK:
+        os.symlink(content.data, path)
         return
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".thinkwell-{os.urandom(6).hex()}")
-    try:
-        if content.mode == _LINK:
-            os.symlink(content.data, draft)
-        else:
-            draft.touch(0o666 if rights is None else 0o600, exist_ok=False)
-            draft.write_bytes(content.data)
-            draft.chmod(_as_program(rights or draft.stat().st_mode, content.mode == _PROGRAM))
-        if path.is_dir() and not path.is_symlink():
-            path.rmdir()
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
-
-
-def _as_program(rights: int, is_program: bool) -> int:
-    if bool(rights & stat.S_IXUSR) != is_program:
-        rights = rights | (rights & 0o444) >> 2 if is_program else rights & ~0o111
-    return stat.S_IMODE(rights)
+    path.write_bytes(content.data)
+    rights = stat.S_IMODE((predecessor or path).stat().st_mode)
+    if content.mode != PROGRAM and rights & stat.S_IXUSR:
+        rights &= ~0o111
+    elif content.mode == PROGRAM and not rights & stat.S_IXUSR:
+        rights |= (rights & 0o444) >> 2  # Whoever may read it may run it.
+    path.chmod(rights)
 
 
 @contextmanager
 def _locked(folder: Path) -> Iterator[None]:
-    """Edits that are applied at once, by threads or processes, take turns."""
-    descriptor, patience = os.open(folder, os.O_RDONLY), Deadline(_LOCKED_SECONDS)
-    try:
-        while not try_lock(descriptor):
-            if patience.passed():
-                raise TimeoutError(f"{folder} stayed locked for {_LOCKED_SECONDS} s")
-            time.sleep(0.005)
+    """Edits of one folder, or of one and another within it, take turns, also across processes."""
+    patience = Deadline(_LOCKED_SECONDS)
+    with ExitStack() as held:
+        for each in [*(p for p in reversed(folder.parents) if os.access(p, os.R_OK)), folder]:
+            held.callback(os.close, descriptor := os.open(each, os.O_RDONLY))
+            held.callback(unlock, descriptor)
+            while not try_lock(descriptor, shared=each != folder):
+                if patience.passed():
+                    raise TimeoutError(f"{each} stayed locked for {_LOCKED_SECONDS} s")
+                time.sleep(0.005)
         yield
-    finally:
-        unlock(descriptor)
-        os.close(descriptor)

@@ -9,9 +9,9 @@ from typing import TypeVar
 
 from thinkwell._errors import EditError, shorten
 
-from .applying import Change, Content
 from .edit import Edit
-from .git import Repository, split_names
+from .git import Repository, join_names, split_names
+from .merging import Change, Content
 from .snapshot import Snapshot
 from .workshop import remove_folder
 
@@ -20,10 +20,10 @@ log = logging.getLogger("thinkwell")
 T = TypeVar("T")
 
 _SIZE_LIMIT = 256 * 2**20
-_ABSENT = "000000"
+_IGNORED = "--others", "--ignored", "--directory"
 
 
-class Unfit(Exception):
+class NotPatchable(Exception):
     """The copy holds something that no patch can. The agent can be asked to mend that."""
 
 
@@ -38,6 +38,7 @@ class Copy:
         self._private = snapshot.workshop.new_place("private")
         self._top = self._home / (snapshot.repository.top.name or "copy")
         self.folder = self._top / snapshot.prefix
+        self._ignored: list[str] = []
 
     def begin(self, patch: str = "") -> str:
         """Return the tree of the snapshot with this patch. No file is there until `check_out`."""
@@ -57,27 +58,37 @@ class Copy:
         (theirs.path / "refs/heads").mkdir()
         (theirs.path / "refs/heads/main").write_text(self._snapshot.commit)
         shutil.copy2(self._private / "index", theirs.path)
+        self._redirect_links()
 
-    def take_stock(self) -> str:
-        """Return the tree of the files as they are now."""
+    def current_tree(self) -> str:
         if self.folder.resolve() != self.folder or not self.folder.is_dir():
             raise EditError("The agent removed or replaced its copy of the folder. Try again.")
-        names = split_names(self._ours.git("ls-files", "-z", "--others", "--exclude-standard"))
+        names = self._list("--others")
         if nested := [name for name in names if name.endswith("/")]:
-            raise Unfit(f"A patch cannot hold a repository. Remove {self._top / nested[0]}/.git.")
-        if sum(os.lstat(self._top / name).st_size for name in names) > _SIZE_LIMIT:
-            raise Unfit(
-                f"The new files are over {_SIZE_LIMIT >> 20} MiB. Remove what is not needed."
+            where = self._top / nested[0] / ".git"
+            raise NotPatchable(f"A patch cannot hold a repository. Remove {where}.")
+        if strays := [name for name in names if not name.startswith(self._snapshot.prefix)]:
+            raise NotPatchable(
+                f"{self._top / strays[0]} is outside the working directory. Move it."
             )
+        if sum(os.lstat(self._top / name).st_size for name in names) > _SIZE_LIMIT:
+            raise NotPatchable(f"The new files are over {_SIZE_LIMIT >> 20} MiB. Remove some.")
+        self._add_ignored_files()
+        self._redirect_links(back=True)
         self._ours.git("add", "--all")
+        self._redirect_links()
         return self._ours.write_tree()
 
     def go_back_to(self, tree: str) -> None:
-        """Undo whatever was changed since, but for ignored files."""
+        """Undo what has been done since that was the current tree."""
         if self.folder.resolve() == self.folder:
             self._ours.git("read-tree", "--reset", "-u", tree)
             self._ours.git("clean", "-d", "--force", "--force")
+            for name in set(self._list(*_IGNORED)) - set(self._ignored):
+                path = self._top / name
+                remove_folder(path) if name.endswith("/") else path.unlink(missing_ok=True)
             self.folder.mkdir(parents=True, exist_ok=True)
+            self._redirect_links()
 
     def edit(self, value: T, tree: str) -> Edit[T]:
         changes = tuple(self._changes(tree))
@@ -89,18 +100,39 @@ class Copy:
         remove_folder(self._home)
         remove_folder(self._private)
 
+    def _list(self, *kind: str) -> list[str]:
+        return split_names(self._ours.git("ls-files", "-z", "--exclude-standard", *kind))
+
+    def _add_ignored_files(self) -> None:
+        """Add those that stand beside one which the user tracks although it is ignored."""
+        self._ignored = self._list(*_IGNORED)
+        # An ignored folder is most likely a tool's cache.
+        if files := [name for name in self._ignored if not name.endswith("/")]:
+            places = set(map(os.path.dirname, self._list("--cached", "--ignored")))
+            wanted = [name for name in files if os.path.dirname(name) in places]
+            self._ours.git("update-index", "--add", "-z", "--stdin", input=join_names(wanted))
+            if rest := sorted({*files} - {*wanted}):
+                log.warning("New files are ignored, and so not in the edit: %s", shorten(str(rest)))
+
+    def _redirect_links(self, *, back: bool = False) -> None:
+        """A link into the original leads into the copy instead, but is no change in the patch."""
+        for name, (target, inner) in self._snapshot.links_into_folder.items():
+            link, redirected = self._top / name, str(self.folder / inner)
+            old, new = (redirected, target) if back else (target, redirected)
+            is_in_place = link.parent.resolve() == link.parent and link.is_symlink()
+            if is_in_place and os.readlink(link) == old:
+                link.unlink()
+                link.symlink_to(new)
+
     def _changes(self, tree: str) -> Iterator[Change]:
-        prefix = self._snapshot.prefix
-        fields = split_names(self._ours.git("diff-tree", "-r", "-z", self._snapshot.tree, tree))
-        rows = dict(zip(fields[1::2], (each[1:].split() for each in fields[::2]), strict=True))
-        if strays := [path for path in rows if not path.startswith(prefix)]:
-            log.warning("Changes outside the folder are left out: %s", shorten(repr(strays)))
-        blobs = self._blobs([id for row in rows.values() for id in row[2:4] if id.strip("0")])
-        for path, (old_mode, new_mode, old, new, _) in rows.items():
-            if path.startswith(prefix):
-                before = None if old_mode == _ABSENT else Content(int(old_mode, 8), blobs[old])
-                after = None if new_mode == _ABSENT else Content(int(new_mode, 8), blobs[new])
-                yield Change(path.removeprefix(prefix), before, after)
+        within = f"--relative={self._snapshot.prefix}"
+        listing = self._ours.git("diff-tree", "-r", "-z", within, self._snapshot.tree, tree)
+        rows = re.findall(r":(\d+) (\d+) (\w+) (\w+) \w\0([^\0]+)\0", os.fsdecode(listing))
+        blobs = self._blobs([id for _, _, *ids, _ in rows for id in ids if id.strip("0")])
+        for old_mode, new_mode, old, new, path in rows:
+            before = Content(int(old_mode, 8), blobs[old]) if old in blobs else None
+            after = Content(int(new_mode, 8), blobs[new]) if new in blobs else None
+            yield Change(path, before, after)
 
     def _blobs(self, ids: list[str]) -> dict[str, bytes]:
         output = self._ours.git("cat-file", "--batch=%(objectsize)", input="\n".join(ids).encode())

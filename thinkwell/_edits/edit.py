@@ -8,7 +8,8 @@ from typing import Any, Generic, TypeVar
 from thinkwell._util.diffs import DIFF_STYLE, diff_html, diff_text
 from thinkwell._util.terminal import takes_colour
 
-from .applying import Change, apply
+from .applying import apply
+from .merging import Change
 
 T = TypeVar("T", covariant=True)
 
@@ -27,13 +28,14 @@ class Edit(Generic[T]):
     folder: Path = field(compare=False)
     _original: Path = field(compare=False)
     _changes: tuple[Change, ...] = field(compare=False)
+    _made: dict[str, Change] = field(compare=False, default_factory=dict)
 
     def apply(self) -> None:
         """Make the changes in the original folder: all of them or, with `EditError`, none.
 
         They are merged with what has changed there since, such as other edits of the same batch.
         """
-        apply(self._original, self._changes)
+        apply(self._original, self._changes, self._made)
 
     def __repr__(self) -> str:
         return f"<Edit of {self.files}: {self.value!r}>"

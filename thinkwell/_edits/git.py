@@ -7,6 +7,7 @@ from pathlib import Path
 
 from thinkwell._errors import EditError, UnsupportedError, shorten
 
+_SECONDS = 300
 #: With these, a file is stored and checked out byte for byte, whatever `.gitattributes` says.
 _ATTRIBUTES = "* -text -eol -filter -ident -working-tree-encoding diff=thinkwell\n"
 _CONFIG = """\
@@ -41,7 +42,9 @@ def run_git(
     env.setdefault("MALLOC_TRIM_THRESHOLD_", str(2**24))
     command = ["git", "-C", folder, "-c", "core.fsmonitor=", *words]
     try:
-        return subprocess.run(command, input=input, env=env, capture_output=True, check=False)
+        return subprocess.run(command, input=input, env=env, capture_output=True, timeout=_SECONDS)
+    except subprocess.TimeoutExpired:
+        raise EditError(f"git took over {_SECONDS} s in {folder}. Edit a smaller folder.") from None
     except FileNotFoundError:
         raise UnsupportedError("edit() needs the git program. Install it, on PATH.") from None
 

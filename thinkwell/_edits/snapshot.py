@@ -1,8 +1,9 @@
 """A folder's files as they were at one moment."""
 
+import os
 from pathlib import Path
 
-from .git import Repository, join_names
+from .git import Repository, join_names, split_names
 from .listing import ignore_files_above, list_files, locate, other_ignore_rules
 from .workshop import Workshop, remove_folder
 
@@ -24,7 +25,18 @@ class Snapshot:
         adding = "-c", "core.bigFileThreshold=1", "update-index", "--add", "--remove", "-z"
         store.git(*adding, "--stdin", input=join_names(names))
         self.tree = store.write_tree()
+        #: For each absolute link that leads into the folder: its target, and that from the folder.
+        self.links_into_folder: dict[str, tuple[str, Path]] = {}
+        for row in split_names(store.git("ls-files", "-z", "--stage")):
+            if row.startswith("120000"):
+                self._note_link(row.partition("\t")[2])
         self.commit = store.git("commit-tree", "-m", "Before the edit", self.tree).decode().strip()
+
+    def _note_link(self, name: str) -> None:
+        target = os.readlink(self.repository.top / name)
+        real = Path(os.path.realpath(target))
+        if os.path.isabs(target) and real.is_relative_to(self.folder):
+            self.links_into_folder[name] = target, real.relative_to(self.folder)
 
 
 class Snapshots:

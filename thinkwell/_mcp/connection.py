@@ -76,6 +76,10 @@ class Connection:
 class Link:
     """One process's session with the server."""
 
+    # Set on the loop's thread, before the tools are listed.
+    _loop: asyncio.AbstractEventLoop
+    _client: Client
+
     def __init__(self, address: Address) -> None:
         self._address = address
         if address.url:

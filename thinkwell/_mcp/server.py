@@ -114,8 +114,10 @@ class McpTool(ReadyTool):
     def __call__(self, /, **arguments: Any) -> str:
         deadline = caller.get().deadline or Deadline(None)
         result = self._server._connection.call(self._listing["name"], arguments, deadline)
-        text = "\n".join(map(self._text_of, result.get("content", ())))
-        if not text and "structuredContent" in result:
+        blocks = result.get("content", ())
+        text = "\n".join(map(self._text_of, blocks))
+        # A list comes as a block for each item, which joining would blur.
+        if len(blocks) != 1 and "structuredContent" in result:
             text = to_text(result["structuredContent"])
         if result.get("isError"):
             raise ThinkwellError(f"The MCP tool {self.name} failed: {text}")

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from thinkwell._edits import Copy, Snapshot
-from thinkwell._edits.copy import Unfit
+from thinkwell._edits.copy import NotPatchable
 from thinkwell._errors import EditError, UnsupportedError
 from thinkwell._schema import Checked, Invalid
 from thinkwell._turns.checks import Check, run_checks
@@ -36,7 +36,7 @@ def check_can_edit(scope: ConversationScope) -> None:
     raise UnsupportedError(f"edit() cannot work here. {problem}")
 
 
-def unpacked(stored: Any) -> tuple[Any, str]:
+def answer_and_patch(stored: Any) -> tuple[Any, str]:
     """The answer and the patch in what the cache holds for an edit."""
     if not isinstance(patch := dig(stored, "patch"), str):
         raise Invalid(stored, ["it has no patch"])
@@ -62,8 +62,8 @@ class Editing:
     def finish(self, answer: Checked) -> Checked:
         """Read the changes from the agent's copy."""
         try:
-            tree = self._copy.take_stock()
-        except Unfit as problem:
+            tree = self._copy.current_tree()
+        except NotPatchable as problem:
             raise Invalid(answer.data, [str(problem)]) from None
         try:
             return self._checked(answer, self._copy, tree)

@@ -21,7 +21,7 @@ from thinkwell._util.waiting import Promise
 from thinkwell._values.options import PlanOptions, check_plan_options, chosen_by
 from thinkwell._values.permissions import READING
 
-from .editing import Editing, EditRequest, unpacked
+from .editing import Editing, EditRequest, answer_and_patch
 from .fingerprint import fingerprint, former_fingerprint
 from .parts import PlanParts
 
@@ -136,15 +136,14 @@ class Finishing:
         return self.editing.finish(answer) if self.editing else answer
 
     def of_stored(self, stored: Any) -> Checked:
-        data, patch = unpacked(stored) if self.editing else (stored, "")
+        data, patch = answer_and_patch(stored) if self.editing else (stored, "")
         answer = run_checks(self._parts.checks, self._parts.checker.check(data))
         return self.editing.restore(answer, patch) if self.editing else answer
 
 
 def _when_over(outcome: Promise[Any], clean_up: Callable[[], None]) -> None:
     action = in_this_process(clean_up)
-    # Queued again once there is an outcome, so that it comes after the agent has been stopped.
-    outcome.then(lambda _: outcome.then(lambda _: action()))
+    outcome.last(lambda _: action())  # After the agent has been stopped.
 
 
 def briefing_for(scope: ConversationScope, parts: PlanParts) -> Briefing:

@@ -133,8 +133,7 @@ def log_when_over(turn: Turn, write: Callable[[Run[Any]], object]) -> None:
         except Exception as error:
             log.warning("A run was not logged: %r", error)
 
-    # Queued again once there is an outcome, so that it comes after the agent has been stopped.
-    outcome.then(lambda _: outcome.then(log_it))
+    outcome.last(log_it)  # After the agent has been stopped.
 
 
 def prompt_text(prompt: Prompt) -> str:

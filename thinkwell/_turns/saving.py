@@ -1,26 +1,30 @@
 """A conversation as a string, from which any process can go on with it."""
 
 import json
-from typing import Literal, TypeAlias
+import logging
+from collections.abc import Callable
+from typing import Any, Literal, TypeAlias
 
 from thinkwell._errors import SessionError
 from thinkwell._util.json import Json, digest, parse
 
 from .engine import Engine
 
+log = logging.getLogger("thinkwell")
+
 FORMAT_VERSION = 1
 Kind: TypeAlias = Literal["session", "context"]
 _RESUMED_BY = {"session": "agent.resume_session()", "context": "agent.context.load()"}
-#: A coding agent finds its conversation by these, and a variable such as KEY_FOLDER may hold one.
-_NEVER_KEYS = ("id", "cwd")
+#: Fields that hold nobody's words, and without which it could not be resumed.
+_STRUCTURE = ("kind", "agent", "id", "cwd", "role", "type", "api")
 
 
 def save(engine: Engine, kind: Kind, state: Json | None, **facts: object) -> str:
     """`state` is the backend's, and None if nothing has been said."""
-    saved = {"format": FORMAT_VERSION, "kind": kind, "agent": engine.identity, **facts}
-    saved = parse(engine.redact(json.dumps({**saved, "state": state})))
-    for key in (state or {}).keys() & _NEVER_KEYS:
-        saved["state"][key] = (state or {})[key]
+    whole = {"format": FORMAT_VERSION, "kind": kind, "agent": engine.identity, **facts}
+    saved = _redacted(whole := {**whole, "state": state}, engine.redact)
+    if saved != whole:
+        log.warning("The saved conversation held one of the agent's keys, which was blanked out.")
     return json.dumps({**saved, "checksum": digest(saved)})
 
 
@@ -48,6 +52,18 @@ def load(engine: Engine, kind: Kind, text: str) -> Json:
             "Open that one to go on with it."
         )
     return saved
+
+
+def _redacted(value: Any, redact: Callable[[str], str]) -> Any:
+    if isinstance(value, dict):
+        return {k: v if _is_structure(k, v) else _redacted(v, redact) for k, v in value.items()}
+    if isinstance(value, list):
+        return [_redacted(each, redact) for each in value]
+    return redact(value) if isinstance(value, str) else value
+
+
+def _is_structure(key: str, value: object) -> bool:
+    return key in _STRUCTURE and isinstance(value, str)
 
 
 def _damaged(problem: str) -> SessionError:

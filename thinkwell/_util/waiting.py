@@ -83,6 +83,10 @@ class Promise(Generic[T]):
         if self.done:
             self.notify()
 
+    def last(self, callback: Callable[[T], object]) -> None:
+        """Like `then`, but behind the callbacks that are added before there is a value."""
+        self.then(lambda _: self.then(callback))
+
     def wait(self, seconds: float | None) -> bool:
         if not self.done:
             woken: SimpleQueue[T] = SimpleQueue()

@@ -151,7 +151,7 @@ class Client:
         if data and str(data) not in detail:
             detail += f" ({as_text(data)})"
         detail = shorten(process.redact(detail), 2000)
-        if "The model takes no PDF." in detail:  # From `programs/opencode_pdf.js`.
+        if profile.no_pdf_mark and profile.no_pdf_mark in detail:
             return takes_no_pdf("This agent's model")
         if dig(reply.error, "code") in _NOT_SIGNED_IN:
             problem = f"The agent is not signed in: {detail}\n{profile.sign_in}"

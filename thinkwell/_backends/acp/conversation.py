@@ -22,7 +22,7 @@ from thinkwell._errors import (
     CancelledError,
     is_fatal,
 )
-from thinkwell._util.json import Json, dig, without_none
+from thinkwell._util.json import Json, dig, digest, without_none
 from thinkwell._util.waiting import Deadline, Promise, new_lock, start_thread
 
 from .blocks import content_blocks, text_block
@@ -94,7 +94,8 @@ class AcpConversation(Conversation):
             params["sessionId"] = self._setup.state["id"]
             self._on_created(params)
             created = resume(client, params, self._replayed, deadline)
-            self._instructions = None  # They are in its history, or have been sent again.
+            is_told = self._setup.state.get("instructions") == digest(self._setup.instructions)
+            self._instructions = None if is_told else self._setup.instructions
         else:
             created = self._create(params, deadline, profile.creation_attempts)
         if not isinstance(created.get("sessionId"), str):
@@ -162,6 +163,8 @@ class AcpConversation(Conversation):
         resuming_method(self.client)  # Better to raise now than when it is to be resumed.
         time.sleep(self._saved.remaining() or 0)
         state = {"id": self.id, "cwd": self._cwd, "cost": self._tally.cost}
+        if not self._instructions:  # It has been given them.
+            state["instructions"] = digest(self._setup.instructions)
         return state if self._has_history else None
 
     def default_model(self) -> str | None:

@@ -56,12 +56,12 @@ class Pool:
     ) -> AcpConversation:
         resumed = dig(setup.state, "id")
         # Only the end of its process lets another resume such a session.
-        is_lone = setup.persistent and bool(self.launch.profile.locked_session_mark)
+        needs_own_process = setup.persistent and bool(self.launch.profile.locked_session_mark)
         with self._lock:
             if self._closed:
                 raise agent_closed()
             self._retire_spent()
-            shared = self.launch.shares_process and not is_lone
+            shared = self.launch.shares_process and not needs_own_process
             usable = [c for c in self._clients if not c.is_spent and (shared or not c.holders)]
             # A process that has had this session may remember it as it was then.
             usable = [client for client in usable if resumed not in client.lasting_sessions]
@@ -70,7 +70,7 @@ class Pool:
             conversation = converse(client)
             client.holders.add(conversation)
             client.sessions_served += 1
-            if is_lone:
+            if needs_own_process:
                 client.retire()
             conversation.released.then(lambda _: self._release(client, conversation))
             if len(self._clients) > 1 and not self._sweeper:

@@ -51,6 +51,8 @@ class Profile:
     creation_attempts = 1
     #: What it says of a session that another process has had and not yet ended, if that bars it.
     locked_session_mark: str | None = None
+    #: What its error says if its model cannot read a PDF.
+    no_pdf_mark: str | None = None
     #: How long after a turn it may take to have the turn on disk.
     seconds_to_save = 0.0
 

@@ -46,6 +46,7 @@ class OpenCode(Profile):
     }
     tool_result_limit = 51_200
     sends_input_late = True
+    no_pdf_mark = "The model takes no PDF."  # From `programs/opencode_pdf.js`.
     end_watched_turn_meta: ClassVar = {"thinkwell/endTurn": True}
     cancels_during_tool = True
     is_slow_to_cancel = True
