@@ -78,7 +78,7 @@ def test_the_triage_example_retries_only_what_failed(any_agent, journal, tmp_pat
     assert written == "id,text,kind,urgent,error\n1,Good é,bug,True,\n2,Bad,bug,True,\n"
 
 
-def test_the_migrate_example_applies_what_passes_the_tests(any_agent, journal):
+def test_the_migrate_example_applies_what_passes_the_tests(any_agent):
     agent_script = r"""
 module = re.search(r"archive/\w+.py", self.text)[0]
 for line in ("1 / 0", "# Done"):
@@ -86,8 +86,9 @@ for line in ("1 / 0", "# Done"):
     answer({"summary": "Changed"})
 """
     folder = shutil.copytree(EXAMPLES / "legacy", Path("legacy"))
-    ran = run_python(EXAMPLES / "migrate.py", folder, env={"AGENT_SCRIPT": agent_script})
-    assert ran.stdout.count("\n+# Done\n") == "".join(journal.tool_results()).count("fail:") == 3
+    env = {"AGENT_SCRIPT": agent_script, "AGENT_JOURNAL": ""}  # It may not write there.
+    ran = run_python(EXAMPLES / "migrate.py", folder, env=env)
+    assert ran.stdout.count("\n+# Done\n") == 3 and "1 / 0" not in ran.stdout, ran.stderr
     assert [path.read_text()[-7:] for path in folder.glob("archive/*.py")] == ["# Done\n"] * 3
 
 

@@ -182,8 +182,12 @@ def test_random_changes(editor):
 
 def test_a_tracked_file_in_an_ignored_folder_can_be_renamed(editor, shop, caplog):
     write_files(shop, {".gitignore": "src/\n*.log\ncache/\n"})
-    edit = run(editor, shop, "mv src/b.txt src/c.txt; mkdir src/cache; touch src/cache/x new.log")
-    assert edit.files == ["src/b.txt", "src/c.txt"] and "['new.log']" in caplog.text
+    edit = run(
+        editor,
+        shop,
+        "mv src/b.txt src/c.txt; mkdir cache .tox.log; touch cache/x .tox.log/y new.log",
+    )
+    assert edit.files == ["src/b.txt", "src/c.txt"] and "['cache/', 'new.log']" in caplog.text
 
 
 def test_an_absolute_link_into_the_folder_leads_into_the_copy(editor, shop):

@@ -66,7 +66,7 @@ def test_images(agent, journal, tmp_path):
     (tmp_path / "dot.png").write_bytes(PNG)
     agent.think(int).text(script("answer(1)")).image("dot.png").image(PNG).run()
     image = {"type": "image", "mimeType": "image/png", "data": base64.b64encode(PNG).decode()}
-    assert journal.params("session/prompt")[0]["prompt"][1:] == [image, image]
+    assert journal.params("session/prompt")[0]["prompt"][1:-1] == [image, image]
 
 
 def test_an_agent_that_takes_no_images_is_sent_nothing(open_scripted, journal):

@@ -2,11 +2,11 @@
 
 A `Snapshot` stores the folder's files in a git repository of our own. Each run checks a `Copy` out
 of that, and reads its changes back as an `Edit`. Only `Edit.apply` ever writes to the folder.
+
+What runs git is slow to import, so it is imported at the first edit.
 """
 
-from .copy import Copy
 from .edit import Edit
-from .snapshot import Snapshot, Snapshots
-from .workshop import Workshop
+from .workshop import Snapshots, Workshop
 
-__all__ = ["Copy", "Edit", "Snapshot", "Snapshots", "Workshop"]
+__all__ = ["Edit", "Snapshots", "Workshop"]

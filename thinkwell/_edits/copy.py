@@ -21,6 +21,7 @@ T = TypeVar("T")
 
 _SIZE_LIMIT = 256 * 2**20
 _IGNORED = "--others", "--ignored", "--directory"
+_TOOLS_FOLDER = re.compile(r"(^|/)(\.[^/]+|__pycache__|node_modules)/")
 
 
 class NotPatchable(Exception):
@@ -106,13 +107,13 @@ class Copy:
     def _add_ignored_files(self) -> None:
         """Add those that stand beside one which the user tracks although it is ignored."""
         self._ignored = self._list(*_IGNORED)
-        # An ignored folder is most likely a tool's cache.
-        if files := [name for name in self._ignored if not name.endswith("/")]:
-            places = set(map(os.path.dirname, self._list("--cached", "--ignored")))
-            wanted = [name for name in files if os.path.dirname(name) in places]
-            self._ours.git("update-index", "--add", "-z", "--stdin", input=join_names(wanted))
-            if rest := sorted({*files} - {*wanted}):
-                log.warning("New files are ignored, and so not in the edit: %s", shorten(str(rest)))
+        if not (new := [name for name in self._ignored if not _TOOLS_FOLDER.search(name)]):
+            return
+        places = set(map(os.path.dirname, self._list("--cached", "--ignored")))
+        wanted = [name for name in new if name[-1] != "/" and os.path.dirname(name) in places]
+        self._ours.git("update-index", "--add", "-z", "--stdin", input=join_names(wanted))
+        if rest := sorted({*new} - {*wanted}):
+            log.warning("New files are ignored, and so not in the edit: %s", shorten(str(rest)))
 
     def _redirect_links(self, *, back: bool = False) -> None:
         """A link into the original leads into the copy instead, but is no change in the patch."""

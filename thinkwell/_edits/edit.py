@@ -3,13 +3,13 @@
 import sys
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from thinkwell._util.diffs import DIFF_STYLE, diff_html, diff_text
 from thinkwell._util.terminal import takes_colour
 
-from .applying import apply
-from .merging import Change
+if TYPE_CHECKING:
+    from .merging import Change
 
 T = TypeVar("T", covariant=True)
 
@@ -27,14 +27,16 @@ class Edit(Generic[T]):
     files: list[str]
     folder: Path = field(compare=False)
     _original: Path = field(compare=False)
-    _changes: tuple[Change, ...] = field(compare=False)
-    _made: dict[str, Change] = field(compare=False, default_factory=dict)
+    _changes: "tuple[Change, ...]" = field(compare=False)
+    _made: "dict[str, Change]" = field(compare=False, default_factory=dict)
 
     def apply(self) -> None:
         """Make the changes in the original folder: all of them or, with `EditError`, none.
 
         They are merged with what has changed there since, such as other edits of the same batch.
         """
+        from .applying import apply
+
         apply(self._original, self._changes, self._made)
 
     def __repr__(self) -> str:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from .git import Repository, join_names, split_names
 from .listing import ignore_files_above, list_files, locate, other_ignore_rules
-from .workshop import Workshop, remove_folder
+from .workshop import Workshop
 
 
 class Snapshot:
@@ -18,8 +18,9 @@ class Snapshot:
         self.repository = store = Repository(home, folder)
         where = locate(folder, home)
         self.prefix, store.top = where.prefix, where.top
+        top = str(where.top)
         names = [*ignore_files_above(where), *list_files(where)]
-        names = [name for name in names if not workshop.is_ours(f"{where.top}/{name}")]
+        names = [name for name in names if not workshop.is_ours(f"{top}/{name}", top)]
         (home / "info/exclude").write_bytes(other_ignore_rules(where))
         # Taking every file for big sends them all into one pack, which is far quicker.
         adding = "-c", "core.bigFileThreshold=1", "update-index", "--add", "--remove", "-z"
@@ -37,21 +38,3 @@ class Snapshot:
         real = Path(os.path.realpath(target))
         if os.path.isabs(target) and real.is_relative_to(self.folder):
             self.links_into_folder[name] = target, real.relative_to(self.folder)
-
-
-class Snapshots:
-    """Those of one run or one batch, which sees each folder as it was at first."""
-
-    def __init__(self) -> None:
-        self._taken: dict[tuple[Path, Workshop], Snapshot] = {}
-        self._homes: list[Path] = []
-
-    def of(self, folder: Path, workshop: Workshop) -> Snapshot:
-        if (folder, workshop) not in self._taken:
-            self._homes.append(home := workshop.new_place("private"))
-            self._taken[folder, workshop] = Snapshot(folder, workshop, home)
-        return self._taken[folder, workshop]
-
-    def remove(self) -> None:
-        for home in self._homes:
-            remove_folder(home)

@@ -5,18 +5,21 @@ end, so any such folder that is not locked can be removed.
 """
 
 import os
-import shutil
-import tempfile
+import re
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from thinkwell._util import forking
 from thinkwell._util.locking import try_lock
 from thinkwell._util.waiting import new_lock
 
+if TYPE_CHECKING:
+    from .snapshot import Snapshot
+
 _PREFIX = "thinkwell-edits-"
+_ROOT = re.compile(rf"/{_PREFIX}\w{{8}}/(copies|private)/")
 
 
 class Workshop:
@@ -26,7 +29,6 @@ class Workshop:
         """`own_files` are the agent's cache and log, which change with every run."""
         real = [os.path.realpath(os.path.expanduser(path)) for path in own_files]
         self._own_files = {*real, *(f"{path}-journal" for path in real)}
-        self._start_of_roots = os.path.join(os.path.realpath(tempfile.gettempdir()), _PREFIX)
         self._root: Path | None = None
         self._held: list[int] = []
         self._lock = new_lock()
@@ -44,8 +46,9 @@ class Workshop:
         """A path that nothing has yet, so that its removal can be arranged before it exists."""
         return self.folder(part) / os.urandom(6).hex()
 
-    def is_ours(self, path: str) -> bool:
-        return path in self._own_files or path.startswith(self._start_of_roots)
+    def is_ours(self, path: str, top: str) -> bool:
+        """Whether it is the cache or the log, or is in this or another workshop."""
+        return path in self._own_files or _ROOT.search(path, len(top)) is not None
 
     def close(self) -> None:
         while self._held:
@@ -57,7 +60,9 @@ class Workshop:
         self._lock = new_lock()
 
     def _make_root(self) -> Path | None:
-        for abandoned in Path(self._start_of_roots).parent.glob(f"{_PREFIX}*"):
+        import tempfile
+
+        for abandoned in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*"):
             _remove_if_unlocked(abandoned)
         root = Path(tempfile.mkdtemp(prefix=_PREFIX)).resolve()
         with suppress(FileNotFoundError):
@@ -66,7 +71,29 @@ class Workshop:
         return None
 
 
+class Snapshots:
+    """Those of one run or one batch, which sees each folder as it was at first."""
+
+    def __init__(self) -> None:
+        self._taken: dict[tuple[Path, Workshop], Snapshot] = {}
+        self._homes: list[Path] = []
+
+    def of(self, folder: Path, workshop: Workshop) -> "Snapshot":
+        from .snapshot import Snapshot
+
+        if (folder, workshop) not in self._taken:
+            self._homes.append(home := workshop.new_place("private"))
+            self._taken[folder, workshop] = Snapshot(folder, workshop, home)
+        return self._taken[folder, workshop]
+
+    def remove(self) -> None:
+        for home in self._homes:
+            remove_folder(home)
+
+
 def remove_folder(path: Path) -> None:
+    import shutil
+
     shutil.rmtree(path, ignore_errors=True)
     if path.is_dir() and not path.is_symlink():  # Tools leave folders that are read-only.
         with suppress(OSError):

@@ -1,46 +1,12 @@
 """The part of a plan's run that is about its private copy."""
 
-import os
 from collections.abc import Sequence
-from pathlib import Path
-from typing import Any, NamedTuple
 
-from thinkwell._edits import Copy, Snapshot
-from thinkwell._edits.copy import NotPatchable
-from thinkwell._errors import EditError, UnsupportedError
+from thinkwell._edits.copy import Copy, NotPatchable
+from thinkwell._edits.snapshot import Snapshot
+from thinkwell._errors import EditError
 from thinkwell._schema import Checked, Invalid
 from thinkwell._turns.checks import Check, run_checks
-from thinkwell._turns.scopes import ConversationScope
-from thinkwell._util.json import dig
-
-
-class EditRequest(NamedTuple):
-    folder: Path
-    #: Those that were added after `edit()`, and so are given the `Edit`.
-    checks: tuple[Check, ...] = ()
-
-
-def check_can_edit(scope: ConversationScope) -> None:
-    if scope.persistent:
-        problem = "A session keeps one working directory. Make the plan with agent.think()."
-    elif not scope.engine.capabilities.has_files:
-        problem = "A model has no tools for files. Open a coding agent."
-    elif "edit" not in scope.engine.policy.kinds:
-        problem = (
-            f'{scope.engine.policy!r} allows no edit. Pass open() "all", or a set with "edit".'
-        )
-    elif os.name != "posix":
-        problem = "It needs Linux or macOS. Use WSL."
-    else:
-        return
-    raise UnsupportedError(f"edit() cannot work here. {problem}")
-
-
-def answer_and_patch(stored: Any) -> tuple[Any, str]:
-    """The answer and the patch in what the cache holds for an edit."""
-    if not isinstance(patch := dig(stored, "patch"), str):
-        raise Invalid(stored, ["it has no patch"])
-    return stored.get("value"), patch
 
 
 class Editing:

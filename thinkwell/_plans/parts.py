@@ -1,6 +1,7 @@
 """The parts of a plan, as plain data."""
 
 from collections.abc import Iterator
+from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
 from thinkwell._schema import Checker
@@ -9,8 +10,6 @@ from thinkwell._tools.tool import Tool
 from thinkwell._turns.checks import Check
 from thinkwell._util.text import join_parts
 from thinkwell._values.items import ContentPart, Image, MessageItem, Pdf, Text
-
-from .editing import EditRequest
 
 #: A linked list of the prompt's pieces, last first: (text, is_block, the rest). Adding a piece
 #: copies nothing, and plain tuples of text cost the garbage collector little.
@@ -26,6 +25,12 @@ class Attachment(NamedTuple):
 
     def offset(self) -> int:
         return len(_text_of(self.after))
+
+
+class EditRequest(NamedTuple):
+    folder: Path
+    #: Those that were added after `edit()`, and so are given the `Edit`.
+    checks: tuple[Check, ...] = ()
 
 
 class PlanParts(NamedTuple):

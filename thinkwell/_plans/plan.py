@@ -24,8 +24,7 @@ from thinkwell._values.attachments import FileSource, PilImage, load_file, load_
 from thinkwell._values.options import PlanOptions
 
 from .display import plan_html
-from .editing import EditRequest, check_can_edit
-from .parts import Attachment, PlanParts
+from .parts import Attachment, EditRequest, PlanParts
 from .run import PlanRun, briefing_for, render
 from .stream import ThoughtStream
 
@@ -175,7 +174,7 @@ class Plan(Generic[T]):
         """
         if self._parts.edit or self._parts.cwd:
             raise ValueError(_ONE_FOLDER)
-        check_can_edit(self._scope)
+        _check_can_edit(self._scope)
         request = EditRequest(Path(existing_folder(folder)).resolve())
         return cast("Plan[Edit[T]]", self._with(edit=request))
 
@@ -194,7 +193,7 @@ class Plan(Generic[T]):
         if not isinstance(agent, Thinker):
             raise TypeError(f"on() takes an open agent or a session. Got {shorten(repr(agent))}.")
         if self._parts.edit:
-            check_can_edit(agent._scope)
+            _check_can_edit(agent._scope)
         moved: Plan[T] = Plan(agent._scope, agent._cache, self._parts)
         return moved.cwd(self._parts.cwd) if self._parts.cwd else moved
 
@@ -283,6 +282,22 @@ def answer_fields(plan: Plan[Any]) -> tuple[str, ...]:
 
 def is_in_session(plan: Plan[Any]) -> bool:
     return plan._scope.persistent
+
+
+def _check_can_edit(scope: ConversationScope) -> None:
+    if scope.persistent:
+        problem = "A session keeps one working directory. Make the plan with agent.think()."
+    elif not scope.engine.capabilities.has_files:
+        problem = "A model has no tools for files. Open a coding agent."
+    elif "edit" not in scope.engine.policy.kinds:
+        problem = (
+            f'{scope.engine.policy!r} allows no edit. Pass open() "all", or a set with "edit".'
+        )
+    elif os.name != "posix":
+        problem = "It needs Linux or macOS. Use WSL."
+    else:
+        return
+    raise UnsupportedError(f"edit() cannot work here. {problem}")
 
 
 def existing_folder(path: str | os.PathLike[str]) -> str:

@@ -4,10 +4,10 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from thinkwell._backends.seam import Prompt
-from thinkwell._edits import Snapshot, Snapshots
+from thinkwell._edits import Snapshots
 from thinkwell._runs.recorder import Recorder
 from thinkwell._runs.run import Run
-from thinkwell._schema import Checked
+from thinkwell._schema import Checked, Invalid
 from thinkwell._tools.caller import budgets_with
 from thinkwell._turns.briefing import Briefing, brief
 from thinkwell._turns.checks import run_checks
@@ -16,17 +16,19 @@ from thinkwell._turns.scopes import ConversationScope
 from thinkwell._turns.task import Task
 from thinkwell._turns.wording import IN_A_COPY
 from thinkwell._util.forking import in_this_process
+from thinkwell._util.json import dig
 from thinkwell._util.text import paragraphs
 from thinkwell._util.waiting import Promise
 from thinkwell._values.options import PlanOptions, check_plan_options, chosen_by
 from thinkwell._values.permissions import READING
 
-from .editing import Editing, EditRequest, answer_and_patch
 from .fingerprint import fingerprint, former_fingerprint
-from .parts import PlanParts
+from .parts import EditRequest, PlanParts
 
 if TYPE_CHECKING:
     from thinkwell._cache import Cache, Entry
+
+    from .editing import Editing
 
 
 class PlanRun:
@@ -65,7 +67,7 @@ class PlanRun:
         facts = {}
         if parts.edit:
             with self.turn.failing():
-                facts["edit"] = self._take_snapshot(parts.edit, snapshots).tree
+                facts["edit"] = self._take_snapshot(parts.edit, snapshots)
         if cache and not self.turn.outcome.done:
             with self.turn.failing():
                 self._entry = cache.look_up(
@@ -114,14 +116,17 @@ class PlanRun:
             with self.turn.failing():
                 self._entry.serve(self._finishing.of_stored, self._parts.text)
 
-    def _take_snapshot(self, request: EditRequest, shared: Snapshots | None) -> Snapshot:
+    def _take_snapshot(self, request: EditRequest, shared: Snapshots | None) -> str:
+        """Return the hash of its files."""
+        from .editing import Editing
+
         snapshots, outcome = shared or Snapshots(), self.turn.outcome
         if not shared:
             _when_over(outcome, snapshots.remove)
         snapshot = snapshots.of(request.folder, self._scope.engine.workshop)
         self._finishing.editing = editing = Editing(snapshot, request.checks)
         _when_over(outcome, editing.remove_copy)
-        return snapshot
+        return snapshot.tree
 
 
 class Finishing:
@@ -136,9 +141,12 @@ class Finishing:
         return self.editing.finish(answer) if self.editing else answer
 
     def of_stored(self, stored: Any) -> Checked:
-        data, patch = answer_and_patch(stored) if self.editing else (stored, "")
-        answer = run_checks(self._parts.checks, self._parts.checker.check(data))
-        return self.editing.restore(answer, patch) if self.editing else answer
+        if not self.editing:
+            return run_checks(self._parts.checks, self._parts.checker.check(stored))
+        if not isinstance(patch := dig(stored, "patch"), str):
+            raise Invalid(stored, ["it has no patch"])
+        answer = run_checks(self._parts.checks, self._parts.checker.check(stored.get("value")))
+        return self.editing.restore(answer, patch)
 
 
 def _when_over(outcome: Promise[Any], clean_up: Callable[[], None]) -> None:

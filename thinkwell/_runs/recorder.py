@@ -68,7 +68,7 @@ class Recorder:
                 "call record() before reading, or pass log=.",
                 self._forgotten,
             )
-        moments = [round(moment - self._zero, 3) for moment in self._moments.copy()]
+        moments = [round(moment - self._zero, 6) for moment in self._moments.copy()]
         timed = list(zip(moments, self._happenings.copy(), strict=False))
         events = list(_events(timed))
         value, data = _answer(
@@ -167,7 +167,7 @@ def _events(timed: list[tuple[float, Happening]]) -> Iterator[tuple[float, Thoug
             reported[each.name] -= 1
             if reported[each.name] < 0:
                 id, failed = f"unreported-{index}", each.reply.is_error
-                yield round(at - each.seconds, 3), ToolStart(id, each.name, "other", each.arguments)
+                yield round(at - each.seconds, 6), ToolStart(id, each.name, "other", each.arguments)
                 yield at, ToolUpdate(id, "failed" if failed else "completed", each.reply.text)
                 yield at, ToolDone(id, "failed" if failed else "completed")
 
