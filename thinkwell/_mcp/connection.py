@@ -34,7 +34,7 @@ class Address(NamedTuple):
 
 
 class Connection:
-    """In a forked child it connects again, at the first call."""
+    """It connects again in a forked child, and after a network error, at the next call."""
 
     def __init__(self, address: Address, timeout: float | None) -> None:
         self._address, self._timeout = address, timeout
@@ -67,7 +67,7 @@ class Connection:
         with self._lock:
             if self._is_closed:
                 raise ThinkwellError("The MCP server is closed. Run the plan inside its `with`.")
-            if not self._link:
+            if not self._link or (self._address.url and self._link.ended.done):
                 self._link = Link(self._address)
                 self._link.start()
             return self._link
@@ -91,7 +91,7 @@ class Link:
         self._tools: Promise[list[Json]] = Promise()
         self._unwanted: Promise[None] = Promise()
         #: Why the session is over.
-        self._ended: Promise[str] = Promise()
+        self.ended: Promise[str] = Promise()
         self._calls: set[asyncio.Task[None]] = set()
         self._stderr: IO[bytes] | None = None
         self._last_words = ""
@@ -127,7 +127,7 @@ class Link:
         finally:
             is_left.resolve(None)
         if isinstance(error := result.value, MCPError) and error.code == CONNECTION_CLOSED:
-            raise self._error(f"went away in a call of {tool}, and is not started again")
+            raise self._error(f"went away in a call of {tool}")
         if isinstance(error, Exception):
             raise self._error(f"failed in a call of {tool}: {_innermost(error)}")
         return _as_json(result.value)
@@ -137,9 +137,9 @@ class Link:
         join_threads([self._thread] if self._thread else [], _CLOSING_SECONDS)
 
     def _wait(self, promise: Promise[Any], deadline: Deadline, doing: str) -> None:
-        if not deadline.wait_for(promise, unless=self._ended):
-            if self._ended.done:
-                raise self._error(f"could not {doing}: {self._ended.value}")
+        if not deadline.wait_for(promise, unless=self.ended):
+            if self.ended.done:
+                raise self._error(f"could not {doing}: {self.ended.value}")
             problem = f"The MCP server {self._name} did not {doing} in time. Raise timeout=."
             raise AgentTimeoutError(problem + self._stderr_tail())
 
@@ -168,7 +168,7 @@ class Link:
                     self._stderr_tail()
         except BaseException as error:
             reason = _innermost(error)
-        self._ended.resolve(reason)
+        self.ended.resolve(reason)
 
     async def _serve(self) -> None:
         self._loop = asyncio.get_running_loop()
@@ -188,7 +188,7 @@ class Link:
             return stdio_client(program, cast(Any, self._stderr))
         http = httpx2.AsyncClient(headers=dict(headers), timeout=httpx2.Timeout(30, read=None))
         await stack.enter_async_context(http)
-        return streamable_http_client(url, http_client=http, keep_open_on_network_error=True)
+        return streamable_http_client(url, http_client=http)
 
     async def _list_tools(self) -> list[Json]:
         tools: list[Json] = []
