@@ -101,3 +101,15 @@ def test_what_it_cannot_do(agent, tmp_path):
         agent.run("Hi", thinking="low")
     with pytest.raises(thinkwell.AgentError, match="safetensors"):
         thinkwell.open(f"local:{tmp_path}")
+
+
+def test_a_conversation_goes_on_in_another_process(agent, folder):
+    agent.run("My name is Maria.", max_output_tokens=8)
+    source = """
+import sys, thinkwell
+agent = thinkwell.open(sys.argv[1])
+agent.context.load(sys.stdin.read())
+print(agent.run("Who am I?", max_output_tokens=1).usage.input_tokens)
+"""
+    ran = run_python("-c", source, f"local:{folder}", input=agent.context.save())
+    assert int(ran.stdout) == agent.run("Who am I?", max_output_tokens=1).usage.input_tokens

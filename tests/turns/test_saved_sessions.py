@@ -49,6 +49,14 @@ def test_a_models_session_goes_on_in_another_process_as_if_never_left(create, se
     assert "c2lnbmVk" in server.requests[2].text or api == "chat"
 
 
+def test_ollamas_session_goes_on_in_another_process(server):
+    server.otherwise, options = "1", {"connector": "ollama", "model": "m", "base_url": server.url}
+    with thinkwell.Agent.create(**options) as agent:
+        saved = saved_after_a_turn(agent)
+    assert run_python("-c", IN_ANOTHER_PROCESS, json.dumps(options), input=saved).stdout == "1\n"
+    assert len(server.requests[1].body["messages"]) == 3
+
+
 def test_a_context_keeps_its_working_memory_and_holds_no_key(create, server, api):
     server.play(lambda seen: [seen.call("memory_set", key="pet", value="Rex")], "Noted.")
     first, second = create(api, tools=[os.getcwd]), create(api, tools=[os.getcwd])
