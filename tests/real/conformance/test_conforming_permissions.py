@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -31,11 +32,13 @@ def act(name, model):
 
     def act_once(*moves, **options):
         model.requests.clear()
+        scripts = [playing(move) for move in moves] or [playing()]
+        # A plan's last request can arrive after the next plan began, and must not take its move.
+        model.script = lambda seen: scripts[int(re.search(r"Do job (\d+)", seen.text)[1])](seen)
         # Codex's default model reaches its tools only from JavaScript.
         with thinkwell.open(name, model="gpt-5.5" if name == "codex" else None, **options) as agent:
-            for script in [playing(move) for move in moves] or [playing()]:
-                model.script = script
-                assert agent.think(int).text("Work.").run(timeout=60) == 1
+            for job in range(len(scripts)):
+                assert agent.think(int).text(f"Do job {job}.").run(timeout=60) == 1
         return "".join(seen.text for seen in model.requests)
 
     return act_once
