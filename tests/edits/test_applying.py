@@ -4,6 +4,7 @@ import os
 import pickle
 import resource
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -15,6 +16,16 @@ import thinkwell
 def edits(editor, folder, *commands, **options):
     plan = editor.think(str).edit(folder)
     return editor.map(lambda command: plan.text(doing(command)), commands, **options)
+
+
+@contextmanager
+def files_limited_to(size):
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, limits[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
 
 
 def test_edits_of_one_file_merge_also_from_several_threads(editor, shop):
@@ -57,13 +68,9 @@ def test_a_conflict_names_the_files_and_changes_nothing(editor, shop, theirs, ou
 
 def test_a_write_that_fails_half_way_is_undone(editor, shop):
     [edit] = edits(editor, shop, "rm -r src; echo x >> a.txt; mkdir b; touch b/c; seq 99999 > z")
-    before, limits = contents(shop), resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, limits[1]))
-    try:
-        with pytest.raises(thinkwell.EditError, match="nothing changed"):
-            edit.apply()
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    before = contents(shop)
+    with files_limited_to(100_000), pytest.raises(thinkwell.EditError, match="nothing changed"):
+        edit.apply()
     assert contents(shop) == before and not (shop / "b").exists()
 
 
@@ -100,13 +107,8 @@ def test_an_edit_shows_as_a_diff_in_which_text_stays_text(editor, shop):
 def test_a_rename_that_cannot_be_written_loses_nothing(editor, shop):
     write_files(shop, {"big": "x" * 200_000})
     [edit] = edits(editor, shop, "mv big moved")
-    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, limits[1]))
-    try:
-        with pytest.raises(thinkwell.EditError):
-            edit.apply()
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    with files_limited_to(100_000), pytest.raises(thinkwell.EditError):
+        edit.apply()
     assert (shop / "big").stat().st_size == 200_000
 
 

@@ -3,18 +3,16 @@
 Any change to what is hashed loses every stored answer.
 """
 
-import hashlib
-import json
 import os
 import re
 from collections.abc import Mapping, Set
 from itertools import pairwise
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from thinkwell._turns.task import Task
 from thinkwell._util.command import Command, split_command
-from thinkwell._util.json import Json
+from thinkwell._util.json import Json, canonical, digest
 from thinkwell._util.secrets import looks_secret, without_authorizations
 
 _SECRET_FLAG = re.compile(r"(^--?|[-_])(api[-_]?key|token|secret|password)$", re.IGNORECASE)
@@ -51,11 +49,11 @@ class Keys:
         options = {k: v for k, v in task.prompt.options.items() if k not in _WITHOUT_EFFECT}
         facts = {
             "agent": self._agent,
-            "options": without_authorizations(_canonical(options)),
+            "options": without_authorizations(canonical(options)),
             "cwd": task.cwd and self._relative(task.cwd),
             **fingerprint,
         }
-        return hashlib.sha256(_canonical(facts).encode()).hexdigest()
+        return digest(facts)
 
     def _command(self, words: list[str]) -> list[str]:
         portable = [os.path.basename(words[0])]
@@ -70,7 +68,3 @@ class Keys:
 
     def _relative(self, path: str) -> str:
         return Path(os.path.relpath(os.path.realpath(path), self._folder)).as_posix()
-
-
-def _canonical(value: Any) -> str:
-    return json.dumps(value, sort_keys=True, default=dict)

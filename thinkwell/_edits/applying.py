@@ -8,14 +8,13 @@ import os
 import shutil
 import stat
 import tempfile
-import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
 from thinkwell._errors import EditError
-from thinkwell._util.locking import try_lock, unlock
+from thinkwell._util.locking import unlock, wait_for_lock
 from thinkwell._util.waiting import Deadline
 
 from .merging import LINK, PROGRAM, Change, Content, steps_for
@@ -103,8 +102,6 @@ def _locked(folder: Path) -> Iterator[None]:
         for each in [*(p for p in reversed(folder.parents) if os.access(p, os.R_OK)), folder]:
             held.callback(os.close, descriptor := os.open(each, os.O_RDONLY))
             held.callback(unlock, descriptor)
-            while not try_lock(descriptor, shared=each != folder):
-                if patience.passed():
-                    raise TimeoutError(f"{each} stayed locked for {_LOCKED_SECONDS} s")
-                time.sleep(0.005)
+            if not wait_for_lock(descriptor, patience, shared=each != folder):
+                raise TimeoutError(f"{each} stayed locked for {_LOCKED_SECONDS} s")
         yield

@@ -2,13 +2,12 @@
 
 import json
 import os
-import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 from thinkwell._util.json import Json, dig
-from thinkwell._util.locking import try_lock, unlock
+from thinkwell._util.locking import unlock, wait_for_lock
 from thinkwell._util.waiting import Deadline
 
 from .run import FORMAT_VERSION, Run
@@ -29,9 +28,7 @@ class LogFile:
         data = line.encode(errors="backslashreplace") + b"\n"
         with open(self._path, "a+b", 0, opener=open_privately) as file:
             # Appending is atomic, so the lock only keeps a line in progress from seeming cut off.
-            patience = Deadline(_LOCKED_SECONDS)
-            while not (try_lock(file.fileno()) or patience.passed()):
-                time.sleep(0.001)
+            wait_for_lock(file.fileno(), Deadline(_LOCKED_SECONDS))
             try:
                 if file.seekable() and (size := file.seek(0, os.SEEK_END)):
                     file.seek(size - 1)

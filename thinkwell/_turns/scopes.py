@@ -93,13 +93,11 @@ class Persistent(ConversationScope):
 
     def state(self) -> Json | None:
         with self._lock:
-            if self._turn and not self._turn.outcome.done:
+            if self._is_in_mid_turn():
                 raise ThinkwellError(
                     "This conversation is in the middle of a turn. Call result() or cancel() on "
                     "that turn's stream, and then save it."
                 )
-            if self._turn:
-                self._end(self._turn)
             return self.conversation.state() if self.conversation else None
 
     def close(self) -> None:
@@ -113,9 +111,7 @@ class Persistent(ConversationScope):
         with self._lock:
             if self._closed.done:
                 raise AgentError("This session is closed. Start one with agent.create_session().")
-            if self._turn and self._turn.outcome.done:
-                self._end(self._turn)
-            if self._turn:
+            if self._is_in_mid_turn():
                 raise ThinkwellError(
                     "This conversation is in the middle of a turn, and takes one at a time. Call "
                     "result() or cancel() on that turn's stream first, or use agent.think()."
@@ -123,6 +119,13 @@ class Persistent(ConversationScope):
             self._turn = turn
         turn.outcome.then(lambda _: self._end(turn))
         return self.open(turn.deadline)
+
+    def _is_in_mid_turn(self) -> bool:
+        """A turn that is over is ended here, if its own callback has not yet done so."""
+        if (turn := self._turn) and turn.outcome.done:
+            self._end(turn)
+            return False
+        return turn is not None
 
     def _end(self, turn: Turn) -> None:
         if self._pid not in (None, os.getpid()):

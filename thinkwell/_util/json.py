@@ -64,11 +64,15 @@ def as_text(value: Any) -> str:
     return value if isinstance(value, str) else to_text(value)
 
 
+def canonical(value: Any) -> str:
+    return json.dumps(value, sort_keys=True, default=dict)
+
+
 def digest(value: Any) -> str:
-    """A hash that neither the order of keys nor spacing affects."""
+    """A hash that the order of keys does not affect. Caches and saved sessions have stored it."""
     import hashlib
 
-    return hashlib.sha256(json.dumps(value, sort_keys=True, default=dict).encode()).hexdigest()
+    return hashlib.sha256(canonical(value).encode()).hexdigest()
 
 
 def dig(value: Any, *keys: str) -> Any:

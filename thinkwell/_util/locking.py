@@ -1,6 +1,9 @@
 """Locks on files, which the system lets go of when their process ends."""
 
 import os
+import time
+
+from .waiting import Deadline
 
 
 def try_lock(descriptor: int, *, shared: bool = False) -> bool:
@@ -12,6 +15,15 @@ def try_lock(descriptor: int, *, shared: bool = False) -> bool:
             fcntl.flock(descriptor, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
         except BlockingIOError:
             return False
+    return True
+
+
+def wait_for_lock(descriptor: int, deadline: Deadline, *, shared: bool = False) -> bool:
+    """Say whether the lock came free in time."""
+    while not try_lock(descriptor, shared=shared):
+        if deadline.passed():
+            return False
+        time.sleep(0.001)
     return True
 
 

@@ -91,9 +91,9 @@ class Promise(Generic[T]):
         if not self.done:
             woken: SimpleQueue[T] = SimpleQueue()
             self.then(woken.put)
-            end = None if seconds is None else time.monotonic() + seconds
-            while not sleep_on(woken, None if end is None else end - time.monotonic()):
-                if self.done or (end is not None and time.monotonic() >= end):
+            deadline = Deadline(seconds)
+            while not sleep_on(woken, deadline.remaining()):
+                if self.done or deadline.passed():
                     break
         return self.done
 
@@ -117,9 +117,7 @@ def sleep_on(queue: "SimpleQueue[Any]", seconds: float | None) -> bool:
     A signal that comes just as a wait begins, or goes to another thread, does not end the wait.
     """
     with suppress(Empty):
-        queue.get(
-            timeout=_LONGEST_SLEEP if seconds is None else max(0, min(seconds, _LONGEST_SLEEP))
-        )
+        queue.get(timeout=_LONGEST_SLEEP if seconds is None else min(seconds, _LONGEST_SLEEP))
         return True
     return False
 
