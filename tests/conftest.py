@@ -1,6 +1,7 @@
 import os
 import shlex
 import signal
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -45,6 +46,15 @@ def isolated(monkeypatch, tmp_path):
     earlier = set(library_threads())
     yield
     eventually(lambda: earlier.issuperset(library_threads()))
+
+
+@pytest.fixture
+def temporary(isolated, tmp_path, monkeypatch):
+    """The folder in which edits' copies are made."""
+    (folder := tmp_path / "temporary").mkdir()
+    monkeypatch.setenv("TMPDIR", str(folder))
+    monkeypatch.setattr(tempfile, "tempdir", None)  # It remembers the last one.
+    return folder
 
 
 @pytest.fixture

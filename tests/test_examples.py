@@ -111,11 +111,18 @@ def improvise(seen):
     return "Done."
 
 
+def anchors(page):
+    headings = re.findall("^#+ (.*)", page.read_text(), re.MULTILINE)
+    return [re.sub(r"[^\w -]", "", heading).replace(" ", "-").lower() for heading in headings]
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_a_page(any_agent, server, page, tmp_path):
     text = page.read_text()
-    for link in re.findall(r"\]\((?!http)([^)#]+)", text):
-        assert (page.parent / link).exists(), link
+    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)", text):
+        target = page.parent / file if file else page
+        assert target.exists() and (not anchor or anchor in anchors(target)), (file, anchor)
+    assert page.name in ("README.md", "SKILL.md") or f"/{page.name})" in PAGES[0].read_text()
     shutil.copy(ROOT / "README.md", tmp_path)
     shutil.copytree(EXAMPLES / "skills", tmp_path / "skills")
     (tmp_path / "chart.png").write_bytes(PNG)

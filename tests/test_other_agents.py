@@ -28,7 +28,7 @@ def test_open_and_create_take_the_same_keywords():
 def test_open_takes_a_models_keywords(server):
     options = {"base_url": f"{server.url}/v1", "api_key": KEY, "instructions": "Be Zeno."}
     headers = {"X-Team": "blue", "authorization": "Bearer mine"}
-    with thinkwell.open("openai:gpt-5.5", headers=headers, temperature=0.5, **options) as agent:
+    with thinkwell.open("openai:gpt-4.1", headers=headers, temperature=0.5, **options) as agent:
         agent.run("Hi")
     [seen] = server.requests
     assert (seen.body["instructions"], seen.body["temperature"]) == ("Be Zeno.", 0.5)
@@ -68,7 +68,7 @@ def test_a_plan_moves_to_another_agent_or_a_session(agent, create, server):
 
 def test_temperature_and_cache_mode_hold_for_one_run(create, server):
     server.play("1", "2", "3")
-    plan = create(cache="answers.db").think(int)
+    plan = create("chat", cache="answers.db").think(int)
     assert [plan.run(), plan.run(cache_mode="refresh"), plan.run()] == [1, 2, 2]
     assert plan.run(temperature=1) == 3
     assert [seen.body.get("temperature") for seen in server.requests] == [None, None, 1]

@@ -1,5 +1,6 @@
 """The public names, their types, and the built package."""
 
+import inspect
 import itertools
 import pickle
 import re
@@ -80,9 +81,28 @@ def test_every_event_and_item_has_its_class_in_types():
         assert getattr(thinkwell.types, member.__name__) is member
 
 
-def test_the_manual_lists_the_names_in_types():
-    table = (ROOT / "thinkwell/docs/types.md").read_text().partition("|---|")[2]
-    assert sorted(re.findall(r"`([A-Z]\w+)`", table)) == thinkwell.types.__all__
+def names_within(thing):
+    """Its parameters, and for a class its own public members and their parameters."""
+    if inspect.isfunction(thing) or inspect.ismethod(thing):
+        parameters = inspect.signature(thing).parameters.values()
+        return {each.name for each in parameters if each.kind != each.VAR_KEYWORD} - {"self"}
+    if not isinstance(thing, type):
+        return set()
+    is_error = issubclass(thing, Exception)
+    ours = [thing] if is_error else [c for c in thing.__mro__ if c.__module__[:9] == "thinkwell"]
+    members = {name for each in ours for name in (*vars(each), *inspect.get_annotations(each))}
+    members |= set(vars(thing("Why."))) if is_error and "__init__" in vars(thing) else set()
+    members = {name for name in members if name[0] != "_"} - {"create"}
+    return members.union(*(names_within(getattr(thing, name, None)) for name in members))
+
+
+@pytest.mark.parametrize("module", [thinkwell, thinkwell.types, thinkwell.testing])
+def test_the_api_page_has_every_name_and_keyword_in_its_section(module):
+    sections = (ROOT / "thinkwell/docs/api.md").read_text().split("\n## ")
+    code = [set(re.findall(r"\w+", " ".join(re.findall("`(.*?)`", each)))) for each in sections]
+    for name in module.__all__:
+        wanted = {name, *names_within(getattr(module, name))}
+        assert not min((wanted - found for found in code), key=len), name
 
 
 def test_a_patch_of_open_holds():

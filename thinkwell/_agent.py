@@ -1,8 +1,9 @@
 """Agents and sessions."""
 
+import logging
 import os
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any, Literal, TypeVar, get_args, overload
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypeVar, get_args, overload
 
 from typing_extensions import Self, Unpack
 
@@ -34,6 +35,8 @@ from ._values.usage import Usage
 
 if TYPE_CHECKING:
     from ._cache import Cache
+
+log = logging.getLogger("thinkwell")
 
 T = TypeVar("T")
 Item = TypeVar("Item")
@@ -83,6 +86,9 @@ class Session(Thinker):
 class Agent(Thinker):
     """An open agent, from `thinkwell.open()` or `Agent.create()`. Threads can share one."""
 
+    #: The command line's `--agent`, which only `open()` obeys.
+    _asked_for_by_flag: ClassVar[str | None] = None
+
     def __init__(self, engine: Engine, cache: "Cache | None") -> None:
         super().__init__(OneOff(engine), cache)
         self._engine = engine
@@ -101,6 +107,11 @@ class Agent(Thinker):
         """
         if connector is not None:
             connector, model = split_name(connector, model)
+        if cls._asked_for_by_flag not in (None, connector, f"{connector}:{model}"):
+            log.warning(
+                "--agent %s does not apply to Agent.create(). Use thinkwell.open() in its place.",
+                cls._asked_for_by_flag,
+            )
         return cls(*connect(Config.of(connector, model, options)))
 
     @overload
@@ -155,7 +166,9 @@ class Agent(Thinker):
         check_choice("errors", errors, get_args(BatchErrors))
         check_plan_options(options)
         tally = Tally(size_of(items), progress)
-        return Batch(make_plan, workers, errors, tally, options, record).run(iterate(items))
+        return Batch(self._engine, make_plan, workers, errors, tally, options, record).run(
+            iterate(items)
+        )
 
     def run(self, input: Input, **options: Unpack[RunOptions]) -> Response:
         """Go on with the agent's conversation, running its tools until the model has answered."""
@@ -202,6 +215,8 @@ class Agent(Thinker):
     def close(self) -> None:
         """Cancel all turns and stop the agent. It is safe to call twice, from any thread."""
         self._engine.close()
+        if self._cache:
+            self._cache.close()
 
     def __enter__(self) -> Self:
         return self

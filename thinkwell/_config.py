@@ -20,6 +20,7 @@ from ._util.checks import (
     check_text,
 )
 from ._util.command import Command
+from ._util.host import environment_for_children
 from ._values.budget import Budget, check_budget
 from ._values.options import CacheMode, Options
 from ._values.permissions import Policy
@@ -93,9 +94,8 @@ class Config:
         self._check_cache()
 
     def environment(self) -> dict[str, str]:
-        return {
-            key: value for key, value in {**os.environ, **self.env}.items() if value is not None
-        }
+        whole = {**environment_for_children(), **self.env}
+        return {key: value for key, value in whole.items() if value is not None}
 
     def _check_cache(self) -> None:
         check_choice("cache_mode", self.cache_mode, get_args(CacheMode))

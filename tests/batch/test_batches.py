@@ -1,6 +1,8 @@
 """`agent.map`"""
 
 import contextvars
+import functools
+import gc
 import os
 import pickle
 import pty
@@ -8,6 +10,7 @@ import signal
 import subprocess
 import sys
 import threading
+import tracemalloc
 from dataclasses import dataclass
 
 import pandas
@@ -196,3 +199,69 @@ agent.map(agent.think(int).text, ["<script>answer(1)</script>"] * 3)
     shown = os.read(screen, 65_536).decode()
     os.close(screen), os.close(terminal)
     assert f"\r[{'#' * 20}] 3/3 done, " in shown and shown.count("\n") == 1
+
+
+@pytest.mark.parametrize("failure", ["answer", "make_plan"])
+def test_kept_failures_do_not_keep_their_prompts(failure):
+    def make_plan(number):
+        text = f"{number:>200000}"
+        if failure == "make_plan":
+            raise LookupError(number)
+        return agent.think(int).text(text)
+
+    with testing.fake(otherwise=lambda prompt: "No number") as fake, thinkwell.open() as agent:
+        agent.map(make_plan, range(5), errors="keep", retries=0)
+        tracemalloc.start()
+        results = agent.map(make_plan, range(100), errors="keep", retries=0)
+        fake.prompts.clear(), gc.collect()
+        held = tracemalloc.get_traced_memory()[0]
+        tracemalloc.stop()
+    assert len(results.errors) == 100 and held < 3_000_000
+
+
+@pytest.mark.parametrize("place", ["items", "make_plan"])
+def test_a_task_queues_time_limit_is_no_items_failure(place):
+    class SoftTimeLimitError(Exception):
+        pass
+
+    def raise_it(*_):
+        raise SoftTimeLimitError
+
+    def reaching(here, item):
+        if here == place and item == "b":
+            signal.raise_signal(signal.SIGUSR1)
+        return item
+
+    previous = signal.signal(signal.SIGUSR1, functools.partial(raise_it, place))
+    with testing.fake(otherwise=lambda prompt: 1), thinkwell.open() as agent:
+        items = (reaching("items", item) for item in "abc")
+        with pytest.raises(SoftTimeLimitError):
+            agent.map(
+                lambda item: agent.think(int).text(reaching("make_plan", item)),
+                items,
+                errors="keep",
+            )
+    signal.signal(signal.SIGUSR1, previous)
+
+
+def test_freeing_a_failure_does_not_end_the_generator_that_it_came_from():
+    def items():
+        try:
+            int("bad")
+        except ValueError as error:
+            yield error
+        yield from "ab"
+
+    def make_plan(item):
+        if isinstance(item, Exception):
+            raise item
+        return agent.think(int).text(item)
+
+    with testing.fake(1, 1), thinkwell.open() as agent:
+        assert agent.map(make_plan, items(), errors="keep") == [None, 1, 1]
+
+
+def test_another_agents_plans_run_there_with_one_warning(agent, create, server, caplog):
+    server.otherwise = "7"
+    assert agent.map(create().think(int).quote, [*"abc"]) == [7, 7, 7]
+    assert caplog.text.count("plan.on(agent)") == 1

@@ -39,10 +39,11 @@ class Row(NamedTuple):
 
     @property
     def is_met(self):
-        return self.ratio <= self.at_most if self.at_most else self.ratio >= self.at_least
+        return (self.at_least or 0) <= self.ratio <= (self.at_most or self.ratio)
 
     def __str__(self):
         target = f"≤ {self.at_most}" if self.at_most else f"≥ {self.at_least}"
+        target = target if self.at_most or self.at_least else "none"
         ratio = f"{self.ratio:.{3 if self.ratio < 0.2 else 2}f}"
         cells = self.work, self.ours, self.beside, ratio, target
         return f"| {' | '.join(cells)}{'' if self.is_met else ': MISSED'} |"

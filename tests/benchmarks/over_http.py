@@ -27,7 +27,7 @@ class Count(TypedDict):
 
 
 def rows():
-    yield importing()
+    yield starting("`import thinkwell`", "import thinkwell", "import openai", at_most=0.166)
     command = [sys.executable, "-m", "benchmarks.canned_server"]
     with subprocess.Popen(command, cwd=ROOT / "tests", stdout=subprocess.PIPE) as server:
         try:
@@ -36,19 +36,26 @@ def rows():
             server.kill()
 
 
-def importing():
+def starting(work, *statements, at_most=None):
+    """Times our statement and the SDK's, each in a new process."""
     probe = "import time; t = time.perf_counter(); {}; print(time.perf_counter() - t)"
-    statements = "import thinkwell", "import openai"
     times = [
-        [float(run_python("-c", probe.format(s)).stdout) for s in statements] for _ in range(11)
+        [float(run_python("-c", probe.format(s), check=True).stdout) for s in statements]
+        for _ in range(11)
     ]
     mine, theirs = map(statistics.median, zip(*times, strict=True))
     beside = f"`openai` {ms(theirs)}"
-    return Row("`import thinkwell`", ms(mine), beside, mine / theirs, at_most=0.166)
+    return Row(work, ms(mine), beside, mine / theirs, at_most)
 
 
 def calls(port):
     reach = {"base_url": f"http://127.0.0.1:{port}/v1", "api_key": "dummy"}
+    yield starting(
+        "From the import to a first checked answer",
+        f"import thinkwell, typing; thinkwell.open('openai:{MODEL}', **{reach})"
+        ".think(typing.TypedDict('Count', {'count': int})).text('Count.').run()",
+        f"import openai; openai.OpenAI(**{reach}).responses.create(model='{MODEL}', input='Hi')",
+    )
     with (
         thinkwell.Agent.create("openai", MODEL, **reach) as agent,
         openai.OpenAI(**reach) as sdk,

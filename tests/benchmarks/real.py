@@ -3,10 +3,12 @@
 import json
 import os
 import statistics
+import subprocess
 import time
 from contextlib import closing
 from pathlib import Path
 
+from support.host import descendants
 from support.model_server import ModelServer
 from support.real_agents import FIRST_FOUR, offline_environment
 
@@ -41,6 +43,35 @@ def rows(programs):
         os.chdir("project")
         for name in FIRST_FOUR:
             yield compare(name, server)
+        yield from unshared("gemini")
+
+
+def unshared(name):
+    """What it costs to give each open plan a process, as an agent with no profile gets."""
+
+    def batch(share_process):
+        with thinkwell.open(name, share_process=share_process) as agent:
+            plan, start = agent.think(Count).text("Count."), time.perf_counter()
+            assert agent.map(lambda _: plan, range(40), progress=False) == [{"count": 1}] * 40
+            return time.perf_counter() - start, megabytes()
+
+    runs = [(*batch(False), *batch(True)) for _ in range(3)]
+    seconds, memory, shared_seconds, shared_memory = map(statistics.median, zip(*runs, strict=True))
+    work, beside = f"40 items on 4 processes of {name}", "one shared process"
+    yield Row(
+        f"{work}: time", ms(seconds), f"{beside} {ms(shared_seconds)}", seconds / shared_seconds
+    )
+    yield Row(
+        f"{work}: memory",
+        f"{memory:,} MB",
+        f"{beside} {shared_memory:,} MB",
+        memory / shared_memory,
+    )
+
+
+def megabytes():
+    sizes = subprocess.check_output(["ps", "-o", "rss=", "-p", ",".join(map(str, descendants()))])
+    return sum(map(int, sizes.split())) // 1000
 
 
 def compare(name, server):

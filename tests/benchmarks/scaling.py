@@ -1,6 +1,7 @@
 """Ten times the work should take no more than about ten times as long."""
 
 import functools
+import gc
 from typing import TypedDict
 
 from support.host import agent_command, script
@@ -50,6 +51,8 @@ SIZES = {
 
 
 def rows():
+    # Or the larger side alone would pay for one collection of all that the peers' imports made.
+    gc.freeze()
     with thinkwell.open(cmd=agent_command()) as agent:
         for work, (size, unit) in SIZES.items():
             large, small = medians(
@@ -57,3 +60,4 @@ def rows():
             )
             beside = f"a tenth {ms(small)}"
             yield Row(f"{10 * size:,} {unit}", ms(large), beside, large / small, at_most=12)
+    gc.unfreeze()

@@ -138,7 +138,7 @@ def test_so_is_all_that_the_model_is_told_of_a_field(open_scripted, journal):
 
 def test_a_models_options_are_in_the_key_but_not_its_key_or_address(create, server):
     server.otherwise = "1"
-    for options in ({}, {"temperature": 0}, {"instructions": "Hm."}, {"model": "other"}):
+    for options in ({}, {"max_output_tokens": 9}, {"instructions": "Hm."}, {"model": "other"}):
         create(cache=CACHE, **options).think(int).run()
         replay = create(cache=CACHE, cache_mode="replay", api_key=None, base_url=None, **options)
         assert replay.think(int).run() == 1
@@ -178,7 +178,7 @@ def test_replay_renders_a_plan_as_the_live_model_does(create, api):
 def test_replay_renders_for_the_local_model_without_loading_it(open_scripted):
     open_scripted(cache=CACHE)
     with thinkwell.open("local", cache=CACHE, cache_mode="replay") as agent:
-        assert agent.think(int).text("Count.").render() == "Count.\n\nAnswer as JSON."
+        assert agent.think(int).text("Count.").render() == "Answer as JSON.\n\nCount."
 
 
 def test_what_replay_refuses(open_scripted):
@@ -217,7 +217,7 @@ def test_no_secret_and_no_fake_answer_is_stored(open_scripted, caplog):
     assert agent.think(str).text(script("answer(os.environ['MY_KEY'])")).run() == "sk-0123456789"
     with testing.fake(1):
         open_scripted(cache=CACHE).think(int).run()
-    assert not rows() and "holds a key" in caplog.text
+    assert not rows() and "holds the value of MY_KEY" in caplog.text
 
 
 @pytest.mark.parametrize(
@@ -263,7 +263,7 @@ def test_a_bad_file_is_left_untouched(open_scripted, mode, fault):
 def test_an_answer_that_cannot_be_written_is_still_returned(open_scripted, caplog):
     plan = open_scripted(cache=CACHE).think(int).text(script("call('remove'); answer(1)"))
     assert plan.tool("remove", "", lambda: Path(CACHE).unlink()).run() == 1
-    assert "was not cached" in caplog.text
+    assert "is not cached yet" in caplog.text
 
 
 def test_a_file_of_format_1_opens():

@@ -166,7 +166,9 @@ def test_a_format_that_the_vendor_cannot_enforce_is_asked_for(create, server):
 
 def test_a_calls_option_replaces_the_agents_and_vendor_options_merge(create, server):
     extras = {"store": False, "user": "a", "metadata": {"a": "1"}}
-    agent = create(thinking="medium", vendor_options=extras, instructions="Be Zeno.")
+    agent = create(
+        model="gpt-5.4", thinking="medium", vendor_options=extras, instructions="Be Zeno."
+    )
     agent.run("Prove it", thinking="high", vendor_options={"metadata": {"b": "2"}})
     agent.run_direct("Quick", instructions="Be brief.", vendor_options={"reasoning": {"x": 1}})
     agent.run("Poem", thinking={"enabled": False, "effort": "max"}, temperature=0.9)
@@ -287,6 +289,7 @@ BUDGET = {"enabled": True, "budget_tokens": 2048}
     ("api", "model", "options", "message"),
     [
         ("openai", None, {"thinking": BUDGET}, "a thinking budget"),
+        ("openai", None, {"temperature": 1}, 'thinking="none"'),
         ("openai", None, {"thinking": "low", "temperature": 1}, "while it reasons"),
         ("openai", None, {"continuation_token": "t"}, "continuation_token="),
         (

@@ -54,6 +54,12 @@ def test_agent_wins_over_the_environment():
         assert ran.stdout == "{'THINKWELL_AGENT': 'run'}\n"
 
 
+def test_agent_warns_that_it_does_not_reach_agent_create():
+    script = write("a.py", "import thinkwell; thinkwell.Agent.create('ollama:m').close()")
+    assert "Use thinkwell.open() in its place" in cli("--agent", "codex", script).stderr
+    assert outcome(cli(script)) == outcome(cli("--agent", "ollama:m", script)) == (0, "", "")
+
+
 def test_a_shebang_and_an_error_without_a_traceback():
     write("job", "#!/usr/bin/env thinkwell\nimport thinkwell\nthinkwell.open(cmd='absent')")
     env = {**os.environ, "PATH": sysconfig.get_path("scripts")}

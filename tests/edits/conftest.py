@@ -1,4 +1,3 @@
-import tempfile
 from pathlib import Path
 
 import pytest
@@ -6,12 +5,8 @@ from support.folders import git, write_files
 
 
 @pytest.fixture(autouse=True)
-def temporary(isolated, tmp_path, monkeypatch):
-    """The folder in which copies are made."""
-    (folder := tmp_path / "temporary").mkdir()
-    monkeypatch.setenv("TMPDIR", str(folder))
-    monkeypatch.setattr(tempfile, "tempdir", None)  # It remembers the last one.
-    return folder
+def copies_stay_apart(temporary):
+    pass
 
 
 @pytest.fixture

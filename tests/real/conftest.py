@@ -1,6 +1,27 @@
+import subprocess
+import sys
+
 import pytest
 from support import real_agents
 from support.model_server import ModelServer
+
+MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+
+@pytest.fixture(scope="session")
+def hub(downloads, download_environment):
+    """Downloads the model, and gives the variables with which it is found offline."""
+    cache = {"HF_HUB_CACHE": str(downloads / "models"), "HF_HUB_DISABLE_IMPLICIT_TOKEN": "1"}
+    fetch = [sys.executable, "-c", f"import thinkwell; thinkwell.open('local:{MODEL}')"]
+    env = {k: v for k, v in download_environment.items() if not k.startswith("THINKWELL")}
+    subprocess.run(fetch, env=env | cache, check=True)
+    return cache | {"HF_HUB_OFFLINE": "1"}
+
+
+@pytest.fixture(scope="session")
+def folder(hub, downloads):
+    """That of the small model's files."""
+    return next((downloads / "models").glob("*SmolLM2-135M*/snapshots/*"))
 
 
 @pytest.fixture(scope="session")

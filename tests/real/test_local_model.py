@@ -1,8 +1,6 @@
 """A real model in this process."""
 
 import os
-import subprocess
-import sys
 from typing import Annotated, Literal, TypedDict
 
 import pytest
@@ -11,23 +9,6 @@ from support.host import PNG, ROOT, run_python
 import thinkwell
 
 pytestmark = pytest.mark.real
-
-MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-
-
-@pytest.fixture(scope="module")
-def hub(downloads, download_environment):
-    """Downloads the model, and gives the variables with which it is found offline."""
-    cache = {"HF_HUB_CACHE": str(downloads / "models"), "HF_HUB_DISABLE_IMPLICIT_TOKEN": "1"}
-    fetch = [sys.executable, "-c", f"import thinkwell; thinkwell.open('local:{MODEL}')"]
-    env = {k: v for k, v in download_environment.items() if not k.startswith("THINKWELL")}
-    subprocess.run(fetch, env=env | cache, check=True)
-    return cache | {"HF_HUB_OFFLINE": "1"}
-
-
-@pytest.fixture(scope="module")
-def folder(hub, downloads):
-    return next((downloads / "models").glob("*SmolLM2-135M*/snapshots/*"))
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from support.host import ROOT, agent_command, run_python, script
+from support.host import ROOT, agent_command, eventually, library_threads, run_python, script
 from support.model_scripts import Count, calling, echo_number, playing, steps
 from support.real_agents import FIRST_FOUR
 
@@ -69,6 +69,20 @@ def test_a_batch_gives_each_item_its_own_answer(name, model):
     with thinkwell.open(name) as agent:
         results = agent.map(lambda n: agent.think(Count).text(f"Give {n}"), range(12), workers=3)
     assert results == [{"count": number} for number in range(12)]
+
+
+@pytest.mark.parametrize("name", ["codex"])
+def test_threads_and_descriptors_stay_flat(name, model):
+    def held():
+        return len(library_threads()) + len(os.listdir("/dev/fd")) - len(model.connections)
+
+    model.script = echo_number
+    with thinkwell.open(name) as agent:
+        agent.think(Count).text("Give 0").run()
+        before = held()
+        for number in range(30):
+            agent.think(Count).text(f"Give {number}").run()
+        eventually(lambda: held() <= before + 6)
 
 
 def test_the_model_can_be_chosen(name, model):

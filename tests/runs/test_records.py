@@ -192,6 +192,22 @@ def test_a_commands_output_and_paths_are_on_record(agent):
     assert (run.events[0].paths, outputs(run)) == (("/a",), ["one two"])
 
 
+def test_the_transcript_shows_each_files_last_diff_whole(agent):
+    source = """
+        def diff(path, old, new):
+            return {"type": "diff", "path": path, "oldText": old, "newText": new}
+        guess = [diff("a", None, "guess"), diff("b", "b1", "b2")]
+        update("tool_call", toolCallId="t", title="Edit", content=guess)
+        update("tool_call_update", toolCallId="t", content=[{"type": "text", "text": "Saved"}])
+        places = [diff("a", "top1", "top2"), diff("a", "end1", "end2")]
+        update("tool_call_update", toolCallId="t", content=places, status="completed")
+        answer(1)
+    """
+    lines = str(agent.think(int).text(script(source)).record()).split("Tool: Edit")[1].split()
+    shown = [line for line in lines if line in ("+guess", "+b2", "Saved", "+top2", "+end2")]
+    assert shown == ["+b2", "Saved", "+top2", "+end2"]
+
+
 def test_a_diff_is_one_that_git_can_apply(agent):
     chance = random.Random(1)
     source = """

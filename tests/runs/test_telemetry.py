@@ -53,7 +53,7 @@ def tracing():
 
 
 def test_a_span_follows_the_conventions(tracing, create):
-    create(prices={"input": 1000, "output": 0}).run_direct("Hi", temperature=0.5)
+    create(prices={"input": 1000, "output": 0}).run_direct("Hi", temperature=0.5, thinking="none")
     [span] = tracing.spans()
     assert (span.name, span.kind.name) == ("chat gpt-5.5", "CLIENT")
     assert dict(span.attributes) == {

@@ -1,31 +1,22 @@
 """Injected faults. Each ends in time, in the right result or a ThinkwellError."""
 
-import collections
-import faulthandler
 import functools
 import gc
 import itertools
-import os
-import random
-import signal
-import sys
 import threading
 import time
 from contextlib import contextmanager, suppress
 
 import pytest
 from support.dialects import Say
-from support.host import agent_command, descendants, eventually, library_threads, script
+from support.faults import FREEZE, KILL, OVERDUE, TIMEOUT, interrupted
+from support.host import agent_command, script
 from support.model_server import APIS, ModelServer, arguments_for
 
 import thinkwell
 
 pytestmark = pytest.mark.timeout(1800, method="thread")
 
-TIMEOUT = 0.6
-# A hang must fail, and a busy machine must not.
-OVERDUE = 10
-KILL, FREEZE = "os.kill(os.getpid(), 9)", "os.kill(os.getpid(), 19)"
 GARBLES = [
     r"write(b'\x00\xff{{\n')",
     'write(b\'{"jsonrpc": "2.0", "id\')',
@@ -52,49 +43,6 @@ def plan_for(thinker, steps=STEPS):
         .text(script("\n".join(steps)))
         .tool("double", "", lambda number: 2 * number)
     )
-
-
-class Trials:
-    def __init__(self, longest_allowed):
-        self.longest_allowed = longest_allowed
-        self.outcomes = collections.Counter()
-        self.longest = 0
-
-    def attempt(self, action, *also):
-        """Return whether the action, which has to give 42, succeeded."""
-        start = time.monotonic()
-        try:
-            assert action() == 42
-            outcome = "result"
-        except (thinkwell.ThinkwellError, *also) as error:
-            outcome = type(error).__name__
-        self.longest = max(self.longest, time.monotonic() - start)
-        self.outcomes[outcome] += 1
-        assert self.longest < self.longest_allowed
-
-
-@pytest.fixture
-def trials(seed, scale):
-    def run(count, fault):
-        descriptors = len(os.listdir("/dev/fd"))
-        for number in range(count):
-            faulthandler.dump_traceback_later(6 * OVERDUE, exit=True, file=sys.__stderr__)
-            try:
-                fault(random.Random(f"{seed} {number}"))
-                eventually(lambda: not descendants() and not library_threads())
-            except BaseException as error:
-                faulthandler.dump_traceback(sys.__stderr__)
-                raise AssertionError(
-                    f"Fault {number} of --seed {seed}: {library_threads()}"
-                ) from error
-            finally:
-                faulthandler.cancel_dump_traceback_later()
-        eventually(lambda: gc.collect() is None or len(os.listdir("/dev/fd")) <= descriptors)
-        print(f"\n{count} faults: {dict(found.outcomes)}; the longest took {found.longest:.2f} s")
-
-    found = Trials(scale(OVERDUE, TIMEOUT + 1))
-    found.run = run
-    return found
 
 
 def test_an_agent_that_dies_freezes_or_garbles(trials, scale):
@@ -163,17 +111,6 @@ def test_cancel_and_close_at_random_moments(trials, scale):
 # Python drops an interrupt that lands in a finalizer, and one may cost a socket its `close`.
 @pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
 def test_ctrl_c_at_random_moments(trials, scale):
-    def interrupted(action, seconds):
-        previous = signal.signal(signal.SIGALRM, signal.default_int_handler)
-        try:
-            signal.setitimer(signal.ITIMER_REAL, seconds)
-            try:
-                return action()
-            finally:
-                signal.setitimer(signal.ITIMER_REAL, 0)
-        finally:
-            signal.signal(signal.SIGALRM, previous)
-
     def fault(chance):
         with suppress(KeyboardInterrupt):
             start = functools.partial(thinkwell.open, cmd=agent_command())

@@ -371,7 +371,34 @@ class ChatCompletions:
         yield None, "[DONE]"
 
 
+class Ollama(ChatCompletions):
+    def whole(self, parts):
+        *pieces, last = (event for _, event in self.events(parts))
+        for piece in pieces:
+            for key, value in piece["message"].items():
+                earlier = last["message"].get(key)
+                last["message"][key] = earlier + value if earlier and key != "role" else value
+        return last
+
+    def events(self, parts):
+        def event(**message):
+            message = {"role": "assistant", "content": "", **message}
+            return {"model": "m", "message": message, "done": False}
+
+        for part in content(parts):
+            if isinstance(part, Call):
+                function = {"index": 0, "name": part.name, "arguments": part.arguments}
+                yield None, event(tool_calls=[{"id": part.id, "function": function}])
+            else:
+                key = "thinking" if isinstance(part, Think) else "content"
+                yield from ((None, event(**{key: half})) for half in halves(part.text))
+        reason = "length" if ending(parts) == "truncated" else "stop"
+        used = {"prompt_eval_count": INPUT_TOKENS, "eval_count": OUTPUT_TOKENS}
+        yield None, event() | {"done": True, "done_reason": reason, **used}
+
+
 DIALECTS = {
+    "/api/chat": Ollama(),
     "/responses": Responses(),
     "/messages": Messages(),
     "/interactions": Interactions(),

@@ -73,6 +73,8 @@ class Seen:
         """The pieces of the body that answers this request."""
         if not self.streams:
             return [json.dumps(self.dialect.whole(parts)).encode()]
+        if self.path.endswith("/api/chat"):
+            return [json.dumps(event).encode() + b"\n" for _, event in self.dialect.events(parts)]
         return [server_sent(*event) for event in self.dialect.events(parts)]
 
 
@@ -90,6 +92,9 @@ class Handler(BaseHTTPRequestHandler):
         if len(raw := self.rfile.read(size)) < size:
             raise ConnectionResetError
         path = self.path.partition("?")[0]
+        if path.endswith("/api/show") and (shown := self.server.show()):
+            status = shown if isinstance(shown, Status) else Status(200, shown)
+            return self.send_whole(status.code, json.dumps(status.body).encode(), {})
         dialects = [dialect for suffix, dialect in DIALECTS.items() if path.endswith(suffix)]
         if not dialects:
             return self.do_GET()
@@ -105,7 +110,8 @@ class Handler(BaseHTTPRequestHandler):
             reply = seen.wire([Say(reply)] if isinstance(reply, str) else reply)
             if not seen.streams:
                 return self.send_whole(200, reply[0], {})
-        return self.send_pieces(reply, "text/event-stream" if seen.streams else "application/json")
+        kind = "application/x-ndjson" if path.endswith("/api/chat") else "text/event-stream"
+        return self.send_pieces(reply, kind if seen.streams else "application/json")
 
     def do_GET(self):
         self.send_whole(404, b"{}", {})
@@ -153,6 +159,8 @@ class ModelServer(ThreadingHTTPServer):
         self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.server_port}"
         self.requests, self.replies, self.connections = [], [], set()
         self.otherwise = "Done."
+        #: Gives what Ollama says of a model. By default its own API is missing.
+        self.show = lambda: None
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
     def play(self, *replies):

@@ -5,7 +5,7 @@ import sys
 
 import acp
 from acp import schema
-from mcp import ClientSession, StdioServerParameters, stdio_client
+from mcp import Client, StdioServerParameters, stdio_client
 from mcp.client.streamable_http import streamable_http_client
 
 ROUTE = sys.argv[1]
@@ -52,8 +52,7 @@ class Agent:
         )
         await say(permission.outcome.option_id)
 
-        async with connect(self.server) as (read, write, *_), ClientSession(read, write) as tools:
-            await tools.initialize()
+        async with Client(connect(self.server), mode=sys.argv[2]) as tools:
             await say(" ".join(tool.name for tool in (await tools.list_tools()).tools))
             slow = await tools.call_tool(
                 "slow_double", {"number": 21}, progress_callback=on_progress

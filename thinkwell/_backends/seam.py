@@ -18,6 +18,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from thinkwell._util.json import Json
+from thinkwell._util.secrets import Redactor
 from thinkwell._util.waiting import Deadline, Promise
 from thinkwell._values.events import ThoughtEvent, ToolDone, ToolStart, ToolUpdate
 from thinkwell._values.items import Item
@@ -42,6 +43,10 @@ class Capabilities(NamedTuple):
     returns_calls: bool = False
     #: It can end a turn at a tool's reply, and still remember that turn in the next.
     stops_cleanly: bool = False
+    #: It takes a prompt's `preamble`.
+    takes_preamble: bool = False
+    #: Its model sees each tool's description and schema as they are, so no prompt repeats them.
+    is_shown_whole_tools: bool = False
     #: Its model is so small that it copies values out of a schema that it is shown.
     is_misled_by_schemas: bool = False
     #: It takes long enough to start for other work to be done meanwhile.
@@ -99,6 +104,9 @@ class Prompt(NamedTuple):
     is_retry: bool = False
     #: Whether all of its events and its usage are wanted, though perhaps not as they arrive.
     is_watched: bool = False
+    #: What would be the same for every item of a batch. It follows the instructions, ahead of the
+    #: input, since a server can reuse its work only on the way that a request begins.
+    preamble: str = ""
 
 
 class ToolReply(NamedTuple):
@@ -236,9 +244,10 @@ class Backend(ABC):
         """Which program it is, if that can differ from the name that it was opened by."""
         return None
 
-    def redact(self, text: str) -> str:
-        """Blank out the keys and tokens that this backend holds."""
-        return text
+    @property
+    def redact(self) -> Redactor:
+        """Blanks out the keys and tokens that this backend holds."""
+        return Redactor()
 
     @abstractmethod
     def check(self, options: Options) -> None:

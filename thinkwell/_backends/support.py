@@ -56,3 +56,8 @@ def _needs(options: Options) -> Iterator[tuple[str, str]]:
         yield tool["capability"], "allow_provider_tools"
         if tool["capability"] == "remote_mcp":
             yield "remote_mcp", "allow_third_party_tools"
+
+
+def is_temporary(status: int) -> bool:
+    """Whether a request that got this HTTP status may succeed later."""
+    return status in (408, 409, 429) or status >= 500

@@ -9,7 +9,8 @@ from thinkwell._util.prose import read
 from thinkwell._values.items import parse_arguments
 
 _WRAPPING = re.compile(
-    r"[\s.]+|[`~]+(json|tool_call)?|</?tool_call>|\[TOOL_CALLS]|<\|python_tag\|>", re.IGNORECASE
+    r"[\s.]+|[`~]+(json|tool_call)?|</?tool(s|_call)?>|\[TOOL_CALLS]|<\|python_tag\|>",
+    re.IGNORECASE,
 )
 _NAMESPACE = re.compile(r"^(functions\.|default_api[.:]|(mcp_+)?thinkwell[-_./]+)")
 _ENVELOPES = ("function", "function_call", "tool_call", "tool_calls")

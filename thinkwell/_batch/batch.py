@@ -1,14 +1,16 @@
 """Runs a plan for each of many items, several at a time."""
 
 import contextvars
+import logging
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from queue import Empty, SimpleQueue
 from threading import Thread
-from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar
+from typing import Any, Literal, TypeAlias, TypeVar
 
 from thinkwell._edits import Snapshots
 from thinkwell._errors import (
+    AgentError,
     BatchError,
     BudgetError,
     SchemaError,
@@ -17,15 +19,21 @@ from thinkwell._errors import (
     per_item,
     shorten,
 )
-from thinkwell._plans.plan import Plan, answer_fields, is_in_session, prepare
+from thinkwell._plans.plan import Plan, answer_fields, prepare, scope_of
 from thinkwell._plans.run import PlanRun
 from thinkwell._runs.recorder import unsent
 from thinkwell._runs.run import Run
-from thinkwell._util.waiting import join_threads, start_thread
+from thinkwell._turns.engine import Engine
+from thinkwell._util.exceptions import let_go_of_variables
+from thinkwell._util.host import is_from_signal_handler
+from thinkwell._util.waiting import join_threads, new_queue, start_thread
 from thinkwell._values.options import PlanOptions
 
+from .duplicates import Duplicates, Job
 from .progress import Tally
 from .results import Results
+
+log = logging.getLogger("thinkwell")
 
 T = TypeVar("T")
 
@@ -35,17 +43,12 @@ _TICK = 0.2
 _PATIENCE = 0.5
 
 
-class _Job(NamedTuple):
-    position: int
-    run: PlanRun
-    context: contextvars.Context
-
-
 class Batch:
     """One call of `map`. The caller's thread reads items and makes plans, and workers run them."""
 
     def __init__(
         self,
+        engine: Engine,
         make_plan: Callable[[Any], Plan[Any]],
         workers: int,
         errors: BatchErrors,
@@ -53,6 +56,8 @@ class Batch:
         options: PlanOptions,
         records: bool,
     ) -> None:
+        self._engine = engine
+        self._has_warned = False
         self._make_plan = make_plan
         self._workers = workers
         self._errors = errors
@@ -62,13 +67,16 @@ class Batch:
         self._records = records
         self._runs: dict[int, Run[Any]] = {}
         self._in_flight: dict[int, PlanRun] = {}
+        self._duplicates = Duplicates()
+        #: Failures that are kept, and whose tracebacks may still hold their prompts.
+        self._new_failures: list[BaseException] = []
         self._snapshots = Snapshots()
         self._has_planned = False
         #: The first item that met a used-up budget.
         self._over_budget: int | None = None
         self._threads: list[Thread] = []
-        self._jobs: SimpleQueue[_Job | None] = SimpleQueue()
-        self._finished: SimpleQueue[tuple[int, BaseException | None]] = SimpleQueue()
+        self._jobs: SimpleQueue[Job | None] = new_queue()
+        self._finished: SimpleQueue[tuple[int, BaseException | None]] = new_queue()
 
     def run(self, items: Iterator[Any]) -> Results[Any]:
         try:
@@ -93,6 +101,8 @@ class Batch:
         except StopIteration:
             return False
         except Exception as error:
+            if is_from_signal_handler(error):
+                raise
             self._collect(until=0)
             raise self._batch_error(index, error, "Mend the source of the items.") from error
         self._results.append(None)
@@ -104,11 +114,26 @@ class Batch:
                 per_item(error)
             self._fail(index, error)
         else:
-            if not self._has_planned:
-                self._results._fields = answer_fields(_checked(plan))
-            self._has_planned = True
-            self._start(index, _checked(plan))
+            self._start(index, self._admit(plan))
         return True
+
+    def _admit(self, plan: object) -> Plan[Any]:
+        if not isinstance(plan, Plan):
+            raise TypeError(
+                f"make_plan must return a plan, without running it. Got {shorten(repr(plan))}."
+            )
+        if scope_of(plan).persistent:
+            raise ValueError("A session takes one turn at a time. Make plans with agent.think().")
+        if (other := scope_of(plan).engine) is not self._engine and not self._has_warned:
+            log.warning(
+                "map() was called on %s, but a plan is from another agent, %s, and runs there. "
+                "Call map() on that one, or move the plan with plan.on(agent).",
+                *(self._engine.name, other.name),
+            )
+            self._has_warned = True
+        if not self._has_planned:
+            self._results._fields, self._has_planned = answer_fields(plan), True
+        return plan
 
     def _start(self, index: int, plan: Plan[Any]) -> None:
         try:
@@ -120,23 +145,23 @@ class Batch:
         if run.turn.outcome.done:
             return self._settle(index)
         self._tally.start()
-        if len(self._threads) < len(self._in_flight):
-            self._threads.append(start_thread("batch", self._work))
-        return self._submit(_Job(index, run, contextvars.copy_context()))
+        job = Job(index, run, contextvars.copy_context())
+        return None if self._duplicates.hold(job) else self._submit(job)
 
-    def _submit(self, job: _Job) -> None:
-        """Queue a job. With a cache it waits for an equal plan, and shares that one's answer."""
+    @property
+    def _busy(self) -> int:
+        return len(self._in_flight) - self._duplicates.count
 
-        def follow(outcome: object) -> None:
-            job.run.share(outcome)
-            self._jobs.put(job)
-
-        key = job.run.cache_key
-        first = key and next(run for run in self._in_flight.values() if run.cache_key == key)
-        if first and first is not job.run:
-            first.turn.outcome.then(follow)
-        else:
-            self._jobs.put(job)
+    def _submit(self, job: Job) -> None:
+        if len(self._threads) < min(self._workers, self._busy):
+            try:
+                self._threads.append(start_thread("batch", self._work))
+            except AgentError as error:
+                if not self._threads:
+                    raise
+                self._workers = len(self._threads)
+                log.warning("The batch goes on with workers=%d. %s", self._workers, error)
+        self._jobs.put(job)
 
     def _work(self) -> None:
         while job := self._jobs.get():
@@ -150,8 +175,8 @@ class Batch:
             self._finished.put((job.position, interrupt))
 
     def _collect(self, *, until: int) -> None:
-        """Take what has finished, and wait until no more than this many are in flight."""
-        while len(self._in_flight) > until or not self._finished.empty():
+        """Take what has finished, and wait until no more than this many need a worker."""
+        while self._busy > until or self._duplicates.is_full or not self._finished.empty():
             try:
                 index, interrupt = self._finished.get(timeout=_TICK)
             except Empty:
@@ -160,6 +185,8 @@ class Batch:
             if interrupt:
                 raise interrupt
             self._settle(index)
+        while self._new_failures:
+            let_go_of_variables(self._new_failures.pop())
 
     def _settle(self, index: int) -> None:
         run = self._in_flight[index]
@@ -169,6 +196,8 @@ class Batch:
             self._fail(index, error)
         else:
             self._tally.count(is_cached=run.turn.record.is_cached)
+        for job in self._duplicates.release(run):
+            self._submit(job)
 
     def _record(self, index: int) -> None:
         run = self._in_flight[index]
@@ -184,6 +213,8 @@ class Batch:
 
     def _fail(self, index: int, error: BaseException) -> None:
         self._results.errors[index] = error
+        if is_from_signal_handler(error):  # Such as a task queue's time limit.
+            raise error
         self._tally.count(has_failed=True)
         if isinstance(error, BudgetError):  # Answers in flight are paid for, so wait for those.
             self._over_budget = index if self._over_budget is None else self._over_budget
@@ -192,6 +223,8 @@ class Batch:
         elif self._errors == "raise":
             advice = 'To go on past a failure, pass errors="keep".'
             raise self._batch_error(index, error, advice) from error
+        else:
+            self._new_failures.append(error)
 
     def _batch_error(self, index: int, cause: BaseException, advice: str) -> BatchError:
         reason = f"{type(cause).__name__}: {shorten(str(cause), 2000)}"
@@ -233,13 +266,3 @@ def size_of(items: Any) -> int | None:
     with suppress(TypeError):
         return len(items)
     return None
-
-
-def _checked(plan: object) -> Plan[Any]:
-    if not isinstance(plan, Plan):
-        raise TypeError(
-            f"make_plan must return a plan, without running it. Got {shorten(repr(plan))}."
-        )
-    if is_in_session(plan):
-        raise ValueError("A session takes one turn at a time. Make the plans with agent.think().")
-    return plan

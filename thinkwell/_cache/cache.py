@@ -2,17 +2,19 @@
 
 import logging
 import os
+import weakref
 from collections.abc import Callable
 from typing import Any
 
 from thinkwell._errors import CacheError, shorten
 from thinkwell._schema import Checked, Invalid
 from thinkwell._turns.turn import Turn
-from thinkwell._util.json import Json, to_text
+from thinkwell._util.json import Json, parse, to_text
 from thinkwell._values.options import CacheMode
 
+from .backlog import Backlog
 from .key import Identity, Keys
-from .store import RECORD_IT, Store
+from .store import RECORD_IT, Store, Stored
 
 log = logging.getLogger("thinkwell")
 
@@ -21,7 +23,10 @@ class Cache:
     def __init__(self, path: str | os.PathLike[str], mode: CacheMode, agent: Identity) -> None:
         self._mode = mode
         self._store = Store(path, writes=mode != "replay")
-        self._keys = Keys(agent, self._store.path.parent)
+        self.path = self._store.path
+        self._keys = Keys(agent, self.path.parent)
+        self.backlog = Backlog(self._store)
+        self.close = weakref.finalize(self, self.backlog.close)  # Also at exit.
 
     def look_up(
         self,
@@ -34,28 +39,33 @@ class Cache:
         store, key, known = self._store, self._keys.of(turn.task, fingerprint), None
         mode = mode or self._mode
         if mode != "refresh":
-            known = store.get(key, turn.deadline)
+            known = self.backlog.get(key) or store.get(key, turn.deadline)
             if not known and store.has_former_answers:
                 former_key = self._keys.of(turn.task, former_fingerprint())
                 known = store.get(former_key, turn.deadline, is_former=True)
-        return Entry(store, key, known, turn, must_hit=mode == "replay")
+        return Entry(self, key, known, turn, must_hit=mode == "replay")
 
 
 class Entry:
     """One turn's place in the cache."""
 
     def __init__(
-        self, store: Store, key: str, known: tuple[Any] | None, turn: Turn, *, must_hit: bool
+        self, cache: Cache, key: str, known: Stored | None, turn: Turn, *, must_hit: bool
     ) -> None:
         self.key = key
-        #: An answer that has yet to be checked, in a tuple, since None is an answer too.
+        #: An answer that has yet to be checked.
         self.known = known
-        self._store = store
+        self._cache = cache
         self._outcome = turn.outcome
+        self._deadline = turn.deadline
         self._record = turn.record
         self._redact = turn.record.redact
         self._must_hit = must_hit
         turn.outcome.then(self._keep)
+
+    def offer(self, data: Any) -> None:
+        """Know an answer that an equal turn has just had."""
+        self.known = Stored(data)
 
     def serve(self, check: Callable[[Any], Checked], prompt: Callable[[], str]) -> None:
         """End the turn with the known answer if that passes. `prompt` is only for an error."""
@@ -63,7 +73,7 @@ class Entry:
         problem = "has no answer to this plan, or to one with this agent and these options"
         if known:
             try:
-                answer = check(known[0])
+                answer = check(known.data)
             except Invalid as invalid:
                 problem = f"has an answer that this plan now rejects ({invalid.problems[0]})"
             else:
@@ -71,16 +81,13 @@ class Entry:
                 self._outcome.resolve(answer)
                 return
         if self._must_hit:
-            message = f"{self._store.path} {problem}. {RECORD_IT}\nThe prompt: {shorten(prompt())}"
+            message = f"{self._cache.path} {problem}. {RECORD_IT}\nThe prompt: {shorten(prompt())}"
             raise CacheError(self._redact(message))
 
     def _keep(self, outcome: object) -> None:
         if self._record.is_cached or not isinstance(outcome, Checked):
             return
-        if self._redact(text := to_text(outcome.data)) != text:
-            log.warning("An answer was not cached, because it holds a key or a token.")
-            return
-        try:
-            self._store.put(self.key, outcome.data)
-        except CacheError as error:  # The answer has been paid for, so the caller still gets it.
-            log.warning("An answer was not cached. %s", error)
+        if secrets := self._redact.found_in(text := to_text(outcome.data)):
+            log.warning("An answer was not cached, because it holds %s.", secrets)
+        else:  # A copy, since the caller may change its own.
+            self._cache.backlog.add(self.key, parse(text), self._deadline)

@@ -13,7 +13,8 @@ from typing import NamedTuple
 from thinkwell._turns.task import Task
 from thinkwell._util.command import Command, split_command
 from thinkwell._util.json import Json, canonical, digest
-from thinkwell._util.secrets import looks_secret, without_authorizations
+from thinkwell._util.secret_names import may_be_secret
+from thinkwell._util.secrets import without_authorizations
 
 _SECRET_FLAG = re.compile(r"(^--?|[-_])(api[-_]?key|token|secret|password)$", re.IGNORECASE)
 _WITHOUT_EFFECT = ("prompt_cache", "data_handling")
@@ -42,7 +43,7 @@ class Keys:
             "instructions": agent.instructions,
         }
         # A gateway may choose the model by a header.
-        if routing := {k.lower(): v for k, v in agent.headers.items() if not looks_secret(k, v)}:
+        if routing := {k.lower(): v for k, v in agent.headers.items() if not may_be_secret(k, v)}:
             self._agent["headers"] = routing
 
     def of(self, task: Task, fingerprint: Json) -> str:

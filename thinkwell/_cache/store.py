@@ -5,11 +5,13 @@ in. Each operation has a connection of its own, so there is none to close or to 
 """
 
 import os
+import random
 import sqlite3
-from collections.abc import Callable, Iterator
+import time
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from thinkwell._errors import CacheError, fatal
 from thinkwell._util import forking
@@ -21,11 +23,20 @@ T = TypeVar("T")
 APPLICATION_ID = int.from_bytes(b"TWel", "big")
 FORMAT_VERSION = 1
 LOCKED_SECONDS = 30
+_LONGEST_PAUSE = 0.1
+_chance = random.SystemRandom()  # Not the host's generator, which it may have seeded.
 RECORD_IT = 'Record it by running with cache_mode="use".'
 _TABLE = "CREATE TABLE answers (key TEXT PRIMARY KEY, answer TEXT NOT NULL, saved TEXT NOT NULL)"
+_INSERT = "INSERT OR REPLACE INTO answers VALUES (?, ?, strftime('%Y-%m-%d %H:%M:%f'))"
 #: Only the first release wrote the time without a fraction of a second.
 _FORMER = "saved NOT LIKE '%.%'"
 _ELSEWHERE = "It was left as it is. Pass another path as cache=."
+
+
+class Stored(NamedTuple):
+    """An answer's JSON. It is wrapped because None is an answer too."""
+
+    data: Any
 
 
 class Store:
@@ -45,21 +56,25 @@ class Store:
             self._prepare if writes else self._verify, Deadline(None), "rwc" if writes else "rw"
         )
 
-    def get(self, key: str, deadline: Deadline, *, is_former: bool = False) -> tuple[Any] | None:
-        """The answer, in a tuple since it may be None. A former one is the first release's."""
+    def get(self, key: str, deadline: Deadline, *, is_former: bool = False) -> Stored | None:
+        """A former answer is one that the first release wrote."""
         query = "SELECT answer FROM answers WHERE key = ?" + (
             f" AND {_FORMER}" if is_former else ""
         )
         row = self._run(lambda database: database.execute(query, [key]).fetchone(), deadline)
         try:
-            return (parse(row[0]),) if row else None
+            return Stored(parse(row[0])) if row else None
         except (ValueError, TypeError):
             raise self._error(f"is damaged: an answer in it is not JSON. {_ELSEWHERE}") from None
 
-    def put(self, key: str, answer: Any) -> None:
-        statement = "INSERT OR REPLACE INTO answers VALUES (?, ?, strftime('%Y-%m-%d %H:%M:%f'))"
-        row = key, to_bytes(answer).decode()
-        self._run(lambda database: database.execute(statement, row).close(), Deadline(None))
+    def put(self, answers: Mapping[str, Stored], deadline: Deadline) -> None:
+        def write(database: sqlite3.Connection) -> None:
+            rows = ((key, to_bytes(answer.data).decode()) for key, answer in answers.items())
+            database.execute("BEGIN EXCLUSIVE")
+            database.executemany(_INSERT, rows)
+            database.execute("COMMIT")
+
+        self._run(write, deadline)
 
     def _prepare(self, database: sqlite3.Connection) -> None:
         is_new = not self._is_ours(database)
@@ -100,7 +115,9 @@ class Store:
         self, action: Callable[[sqlite3.Connection], T], deadline: Deadline, mode: str = "rw"
     ) -> T:
         deadline = deadline.within(LOCKED_SECONDS)
-        while True:  # SQLite's own wait cannot be interrupted, so it is kept short.
+        pause = 0.002
+        # SQLite's own wait cannot be interrupted, and a writer shuts readers out while it lasts.
+        while True:
             try:
                 with self._connect(f"mode={mode}") as database:
                     return action(database)
@@ -110,13 +127,15 @@ class Store:
                     raise self._error(f"cannot be used: {error}. {advice}") from None
             except sqlite3.DatabaseError as error:
                 raise self._error(f"is damaged, or is no cache: {error}. {_ELSEWHERE}") from None
+            time.sleep(_chance.uniform(0, pause))
+            pause = min(2 * pause, _LONGEST_PAUSE)
 
     @contextmanager
     def _connect(self, parameters: str) -> Iterator[sqlite3.Connection]:
         address = f"{self.path.as_uri()}?{parameters}"
         # SQLite tracks locks for the whole process, so a child must not inherit one.
         with forking.postponed():
-            database = sqlite3.connect(address, timeout=0.1, isolation_level=None, uri=True)
+            database = sqlite3.connect(address, timeout=0.01, isolation_level=None, uri=True)
             with closing(database):
                 yield database
 

@@ -5,6 +5,7 @@ import io
 import os
 import sys
 
+from thinkwell._agent import Agent
 from thinkwell._version import __version__
 
 from .ask import ask
@@ -21,7 +22,7 @@ def main() -> int:
     parser = _parser()
     options = parser.parse_args(_with_command(sys.argv[1:]))
     if options.agent:
-        os.environ["THINKWELL_AGENT"] = options.agent
+        os.environ["THINKWELL_AGENT"] = Agent._asked_for_by_flag = options.agent
         os.environ.pop("THINKWELL_AGENT_CMD", None)
     if options.command in ("ask", "log"):
         return _with_plain_output(parser, options)

@@ -7,10 +7,8 @@ whatever can fail for want of space fails before anything has changed, and undoi
 import os
 import shutil
 import stat
-import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from functools import partial
 from pathlib import Path
 
 from thinkwell._errors import EditError
@@ -34,7 +32,7 @@ def apply(folder: Path, changes: Sequence[Change], made: dict[str, Change]) -> N
 
 
 def _make(folder: Path, steps: Sequence[Change]) -> None:
-    staging = Path(tempfile.mkdtemp(prefix=".thinkwell-", dir=folder))
+    staging = folder / f".thinkwell-{os.urandom(6).hex()}"
     undo: list[Callable[[], None]] = []
 
     def move(source: Path, target: Path) -> None:
@@ -42,7 +40,12 @@ def _make(folder: Path, steps: Sequence[Change]) -> None:
         undo.append(lambda: None if os.path.lexists(source) else os.rename(target, source))
         os.rename(source, target)
 
+    def make_folder(path: Path) -> None:
+        undo.append(lambda: path.rmdir() if path.is_dir() else None)
+        path.mkdir()
+
     try:
+        staging.mkdir(0o700)
         drafts = _write_drafts(folder, steps, staging)
         for number, step in enumerate(sorted(steps, key=lambda step: step.after is not None)):
             path = folder / step.path
@@ -50,8 +53,7 @@ def _make(folder: Path, steps: Sequence[Change]) -> None:
                 move(path, staging / f"old-{number}-{path.name[:50]}")
             if step.after:
                 for missing in [each for each in reversed(path.parents) if not each.exists()]:
-                    missing.mkdir()
-                    undo.append(partial(os.rmdir, missing))
+                    make_folder(missing)
                 move(drafts[step.path], path)
     except BaseException:
         try:
@@ -62,6 +64,14 @@ def _make(folder: Path, steps: Sequence[Change]) -> None:
             raise EditError(f"{problem} The files that it replaced are in {staging}.") from error
         shutil.rmtree(staging, ignore_errors=True)
         raise
+    try:
+        _tidy(folder, steps, staging)
+    except BaseException:  # Ctrl-C has come too late to undo the edit, so finish it.
+        _tidy(folder, steps, staging)
+        raise
+
+
+def _tidy(folder: Path, steps: Sequence[Change], staging: Path) -> None:
     shutil.rmtree(staging, ignore_errors=True)
     for step in steps:
         with suppress(OSError):  # As git does, remove the folders that are left empty.

@@ -6,6 +6,8 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from thinkwell._errors import EditError, UnsupportedError, shorten
+from thinkwell._util.host import environment_for_children
+from thinkwell._util.programs import run_program
 
 _SECONDS = 300
 #: With these, a file is stored and checked out byte for byte, whatever `.gitattributes` says.
@@ -34,7 +36,8 @@ def run_git(
     folder: Path, *words: str | Path, input: bytes = b"", with_users_settings: bool = False
 ) -> "subprocess.CompletedProcess[bytes]":
     # Inside a hook, variables such as GIT_INDEX_FILE would point it at the user's repository.
-    env = {k: v for k, v in os.environ.items() if k[:4] != "GIT_" or k.startswith("GIT_CONFIG_")}
+    env = environment_for_children()
+    env = {k: v for k, v in env.items() if k[:4] != "GIT_" or k.startswith("GIT_CONFIG_")}
     if not with_users_settings:
         env = {k: v for k, v in env.items() if k[:4] != "GIT_"} | _WITHOUT_SETTINGS
     env |= {"LC_ALL": "C", "GIT_OPTIONAL_LOCKS": "0"}
@@ -42,7 +45,7 @@ def run_git(
     env.setdefault("MALLOC_TRIM_THRESHOLD_", str(2**24))
     command = ["git", "-C", folder, "-c", "core.fsmonitor=", *words]
     try:
-        return subprocess.run(command, input=input, env=env, capture_output=True, timeout=_SECONDS)
+        return run_program(command, input, env, _SECONDS)
     except subprocess.TimeoutExpired:
         raise EditError(f"git took over {_SECONDS} s in {folder}. Edit a smaller folder.") from None
     except FileNotFoundError:

@@ -16,10 +16,11 @@ from mcp.client.stdio import stdio_client
 from mcp.client.streamable_http import streamable_http_client
 from mcp.types import CONNECTION_CLOSED
 
-from thinkwell._errors import AgentTimeoutError, ThinkwellError, shorten
+from thinkwell._errors import AgentError, AgentTimeoutError, ThinkwellError, shorten
 from thinkwell._util import forking
+from thinkwell._util.host import without_sigpipe
 from thinkwell._util.json import Json
-from thinkwell._util.secrets import Redactor, header_secrets
+from thinkwell._util.secrets import Redactor
 from thinkwell._util.waiting import Deadline, Promise, join_threads, new_lock, start_thread
 
 _MOST_PAGES = 1000
@@ -68,8 +69,12 @@ class Connection:
             if self._is_closed:
                 raise ThinkwellError("The MCP server is closed. Run the plan inside its `with`.")
             if not self._link or (self._address.url and self._link.ended.done):
-                self._link = Link(self._address)
-                self._link.start()
+                previous, self._link = self._link, Link(self._address)
+                try:
+                    self._link.start()
+                except AgentError:  # There is no thread for it now, so the next call tries again.
+                    self._link = previous
+                    raise
             return self._link
 
 
@@ -83,7 +88,7 @@ class Link:
     def __init__(self, address: Address) -> None:
         self._address = address
         if address.url:
-            self._redact = Redactor(header_secrets(address.headers))
+            self._redact = Redactor.for_server(address.url, address.headers)
             self._name = urlsplit(address.url).netloc.rpartition("@")[2]
         else:
             self._redact = Redactor.for_process(address.command, address.env)
@@ -161,7 +166,7 @@ class Link:
         reason = "it was closed"
         try:
             # A notebook's stderr is no file, and a server's chatter would clutter a terminal.
-            with tempfile.TemporaryFile() as self._stderr:
+            with tempfile.TemporaryFile() as self._stderr, without_sigpipe():
                 try:
                     asyncio.run(self._serve())
                 finally:

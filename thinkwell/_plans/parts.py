@@ -47,7 +47,7 @@ class PlanParts(NamedTuple):
         return _text_of(self.chain)
 
     def message(self, prompt: str) -> MessageItem:
-        """The whole prompt, which begins with `text()`, with each attachment in its place."""
+        """A text that begins with `text()`, with each attachment in its place."""
         content: list[ContentPart] = []
         start = 0
         for attachment in self.attachments:
@@ -55,7 +55,9 @@ class PlanParts(NamedTuple):
                 content.append(Text(before))
                 start += len(before)
             content.append(attachment.content)
-        return MessageItem("user", (*content, Text(prompt[start:])))
+        if (rest := prompt[start:]).strip():
+            content.append(Text(rest))
+        return MessageItem("user", tuple(content))
 
 
 def _text_of(chain: Chain | None) -> str:

@@ -280,8 +280,8 @@ def answer_fields(plan: Plan[Any]) -> tuple[str, ...]:
     return tuple(plan._parts.checker.schema.get("properties", ()))
 
 
-def is_in_session(plan: Plan[Any]) -> bool:
-    return plan._scope.persistent
+def scope_of(plan: Plan[Any]) -> ConversationScope:
+    return plan._scope
 
 
 def _check_can_edit(scope: ConversationScope) -> None:

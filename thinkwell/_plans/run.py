@@ -14,7 +14,7 @@ from thinkwell._turns.checks import run_checks
 from thinkwell._turns.judge import Judge
 from thinkwell._turns.scopes import ConversationScope
 from thinkwell._turns.task import Task
-from thinkwell._turns.wording import IN_A_COPY
+from thinkwell._turns.wording import IN_A_COPY, WITHOUT_TEXT
 from thinkwell._util.forking import in_this_process
 from thinkwell._util.json import dig
 from thinkwell._util.text import paragraphs
@@ -109,7 +109,7 @@ class PlanRun:
     def share(self, outcome: object) -> None:
         """Know the outcome of a run with the same key, if it is an answer."""
         if self._entry and isinstance(outcome, Checked):
-            self._entry.known = (outcome.data,)
+            self._entry.offer(outcome.data)
 
     def _recall(self) -> None:
         if self._entry and not self.turn.outcome.done:
@@ -161,9 +161,15 @@ def briefing_for(scope: ConversationScope, parts: PlanParts) -> Briefing:
 
 
 def render(parts: PlanParts, briefing: Briefing) -> str:
-    return paragraphs(
-        parts.text(), IN_A_COPY if parts.edit else "", briefing.tools_text, briefing.answer_text
-    )
+    return paragraphs(*_arrange(parts, briefing))
+
+
+def _arrange(parts: PlanParts, briefing: Briefing) -> tuple[str, str]:
+    """The prompt's preamble, if it has one, and the text of its message."""
+    users, ours = parts.text(), paragraphs(briefing.tools_text, briefing.answer_text)
+    if briefing.is_preamble and (users.strip() or parts.attachments):
+        return ours, paragraphs(users, briefing.recap)
+    return "", paragraphs(users, IN_A_COPY if parts.edit else "", ours) or WITHOUT_TEXT
 
 
 def _task(
@@ -179,9 +185,10 @@ def _task(
     assert briefing.answer
     chosen = engine.options | chosen_by(options)
     chosen.pop("response_format", None)  # The plan's type takes its place.
-    message, record = parts.message(render(parts, briefing)), engine.new_record()
+    preamble, text = _arrange(parts, briefing)
+    said, record = [parts.message(text)], engine.new_record()
     return Task(
-        Prompt([message], briefing.listed, chosen, briefing.answer, streams),
+        Prompt(said, briefing.listed, chosen, briefing.answer, streams, preamble=preamble),
         briefing.tools,
         Judge(
             parts.checker,

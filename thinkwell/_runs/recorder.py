@@ -23,6 +23,8 @@ from thinkwell._turns.record import (
 )
 from thinkwell._turns.turn import Turn
 from thinkwell._util.json import Json
+from thinkwell._util.secrets import Redactor
+from thinkwell._util.text import paragraphs
 from thinkwell._values.events import ThoughtEvent, ToolDone, ToolStart, ToolUpdate
 from thinkwell._values.items import FunctionCallOutput, MessageItem
 from thinkwell._values.response import Response
@@ -119,7 +121,8 @@ class Recorder:
 
 def unsent(error: BaseException | None) -> Run[Any]:
     """The record of an item that failed, or was interrupted, before it had a plan."""
-    recorder = Recorder(Record("", Meter(), str), Prompt((), (), {}, None, streams=False), None)
+    record = Record("", Meter(), Redactor())
+    recorder = Recorder(record, Prompt((), (), {}, None, streams=False), None)
     return recorder.run(error or CancelledError("The batch stopped before this item began."))
 
 
@@ -142,7 +145,7 @@ def prompt_text(prompt: Prompt) -> str:
         for item in prompt.input
         if isinstance(item, MessageItem | FunctionCallOutput)
     ]
-    return "\n\n".join(texts)
+    return paragraphs(prompt.preamble, "\n\n".join(texts))
 
 
 def _answer(outcome: object) -> tuple[Any, Any]:

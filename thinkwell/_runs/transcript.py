@@ -76,7 +76,7 @@ def is_diff(text: str) -> bool:
 
 def _events(events: list[Json]) -> Iterator[Step]:
     tools: dict[str, Step] = {}
-    outputs: dict[str, str] = {}
+    outputs: dict[str, dict[str, str]] = {}
     for event in events:
         at, kind, tool = event["at"], event["type"], tools.get(event.get("id", ""))
         if kind in ("thought", "message"):
@@ -88,20 +88,24 @@ def _events(events: list[Json]) -> Iterator[Step]:
             tools[event["id"]] = Step(
                 at, "tool", f"Tool: {event['title']}", _given(event), is_tool=True
             )
+            outputs[event["id"]] = {}
             yield tools[event["id"]]
         elif kind == "tool_update" and tool and (content := event["content"]):
-            # A later output replaces an earlier one, but a diff yields only to one of its file.
-            last = outputs.get(event["id"])
-            if last and (
-                not is_diff(last) or last.split("\n", 2)[:2] == content.split("\n", 2)[:2]
-            ):
-                tool.texts.pop()
-            outputs[event["id"]] = content
+            # Agents revise their reports, so keep the last output, and each file's last diff.
+            shown, file = outputs[event["id"]], _file_of(content)
+            if file in shown:
+                tool.texts.remove(shown[file])
+            shown[file] = content
             tool.texts.append(content)
         elif kind == "tool_done" and tool:
             tool.until = at
             if event["status"] == "failed":
                 tool.style, tool.heading = "failed", f"{tool.heading} (failed)"
+
+
+def _file_of(output: str) -> str:
+    """The line of a diff that names its file. Other output has none."""
+    return output.partition("\n+++ ")[2].partition("\n")[0] if is_diff(output) else ""
 
 
 def _incidents(run: Json) -> Iterator[Step]:

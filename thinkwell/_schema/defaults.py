@@ -3,7 +3,7 @@
 import json
 
 from thinkwell._util.json import Json, to_text
-from thinkwell._util.secrets import looks_secret
+from thinkwell._util.secret_names import may_be_secret
 
 from .encode import to_data
 from .members import NO_DEFAULT, Member
@@ -33,4 +33,4 @@ def holds_secret(name: str, data: object) -> bool:
         return any(holds_secret(f"{name}.{key}", inner) for key, inner in data.items())
     if isinstance(data, list):
         return any(holds_secret(name, inner) for inner in data)
-    return isinstance(data, str) and looks_secret(name, data)
+    return isinstance(data, str) and may_be_secret(name, data)

@@ -59,6 +59,25 @@ def follow(root: Json, reference: str) -> Any:
     return node
 
 
+def inlined(root: Json, depth: int = 3) -> Json:
+    """The schema with each reference replaced by its target, and theirs too, to this depth."""
+
+    def expand(node: Any, depth: int) -> Any:
+        def change(node: Json) -> Json:
+            target = follow(root, node["$ref"]) if depth and "$ref" in node else None
+            if not isinstance(target, dict):
+                return node
+            del node["$ref"]
+            return {**expand(target, depth - 1), **node}
+
+        return transform(
+            {k: v for k, v in node.items() if k not in ("$defs", "definitions")}, change
+        )
+
+    whole: Json = expand(root, depth)
+    return whole
+
+
 def retarget(schema: Json, move: Callable[[str], str]) -> Json:
     def change(node: Json) -> Json:
         return {**node, "$ref": move(node["$ref"])} if "$ref" in node else node

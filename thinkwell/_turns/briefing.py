@@ -11,6 +11,7 @@ from thinkwell._tools.tool import GIVE_UP, RETURN_RESULT, Tool
 from thinkwell._util.text import paragraphs
 
 from . import wording
+from .recap import recap
 from .session_tools import SESSION_TOOLS
 
 
@@ -24,6 +25,10 @@ class Briefing(NamedTuple):
     #: The tools that the agent is shown.
     listed: Sequence[ToolSpec]
     answer: AnswerForm | None
+    #: Whether the two texts go ahead of the user's.
+    is_preamble: bool
+    #: What then follows the user's.
+    recap: str
 
     @property
     def tool_names(self) -> set[str]:
@@ -41,7 +46,9 @@ def brief(
     if skills:
         shelf = SkillShelf(skills)
         tools, tools_text = [*tools, *shelf.tools()], shelf.catalogue()
-    if tools:
+    # Told of its tools a second time, a small model calls those that it does not need, and gives
+    # up on answers that it has.
+    if tools and not backend.is_shown_whole_tools:
         how = wording.explain_call_tool(tools) if has_fixed_tools else ""
         tools_text = paragraphs(tools_text, wording.list_tools(tools), how)
     by_name = {tool.spec.name: tool for tool in tools}
@@ -54,11 +61,15 @@ def brief(
             give_up = GIVE_UP if has_fixed_tools else _free_name(GIVE_UP, by_name)
             answer = answer._replace(tool=RETURN_RESULT, give_up_tool=give_up)
             listed += [wording.return_tool(answer.schema), wording.give_up_tool(give_up)]
-        # Some agents strip constraints from a tool's schema, so the prompt has it too.
-        answer_text = wording.ask_for_answer(answer, in_brief=backend.is_misled_by_schemas)
-    return Briefing(
-        tools_text, answer_text, by_name, SESSION_TOOLS if has_fixed_tools else listed, answer
-    )
+        if not (answer.tool and backend.is_shown_whole_tools):
+            # Some agents strip constraints from a tool's schema, so the prompt has it too.
+            answer_text = wording.ask_for_answer(answer, in_brief=backend.is_misled_by_schemas)
+    shown = SESSION_TOOLS if has_fixed_tools else listed
+    # In a session it is the history that requests have in common, so nothing may go ahead of that.
+    is_preamble = backend.takes_preamble and not in_session
+    is_recapped = is_preamble and not backend.is_misled_by_schemas
+    last_line = recap(answer.schema) if is_recapped and answer and not answer.tool else ""
+    return Briefing(tools_text, answer_text, by_name, shown, answer, is_preamble, last_line)
 
 
 def _free_name(name: str, taken: Mapping[str, Tool]) -> str:

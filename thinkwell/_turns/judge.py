@@ -14,7 +14,7 @@ from thinkwell._util.text import bullets
 from .last_message import LastMessage
 from .record import Record, Rejection
 from .task import Goal, Observed
-from .wording import ask_again
+from .wording import ask_again, ask_model_to_go_on
 
 _STOPPED_SHORT = ("max_tokens", "max_turn_requests", "refusal", "cancelled", "denied", "malformed")
 
@@ -39,6 +39,7 @@ class Judge(Goal):
         self._form = form
         self._attempts = retries + 1
         self._retries = retries
+        self._has_used_tools = False
         self._message = LastMessage()
 
     def observe(self, event: Observed) -> None:
@@ -47,6 +48,7 @@ class Judge(Goal):
     def intercept(self, tool: str | None, arguments: Any) -> ToolReply | None:
         self._message.supersede()
         if tool is None or tool not in (self._form.tool, self._form.give_up_tool):
+            self._has_used_tools = True
             return None
         if tool == self._form.give_up_tool:
             raise self._declined(arguments)
@@ -79,6 +81,8 @@ class Judge(Goal):
         self._spend_retry(self._said(ended), ended)
         self._message = LastMessage()
         has_tools = not (ended.tools_unseen or ended.is_out_of_rounds)
+        if ended.response and self._form.tool and has_tools and not problems:
+            return ask_model_to_go_on(self._form, has_used_tools=self._has_used_tools)
         return ask_again(problems, self._form, has_tools=has_tools)
 
     def result(self) -> Checked:

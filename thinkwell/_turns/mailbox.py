@@ -5,7 +5,7 @@ from queue import SimpleQueue
 from typing import TypeAlias
 
 from thinkwell._backends.seam import Ended, Event, PermissionCall, ToolCall
-from thinkwell._util.waiting import new_lock, sleep_on
+from thinkwell._util.waiting import new_lock, new_queue, sleep_on
 
 #: A post that a reading thread has to act on.
 Demand: TypeAlias = ToolCall | PermissionCall | Ended | BaseException
@@ -52,7 +52,7 @@ class Mailbox:
 
     def wait(self, seen: object, seconds: float | None) -> None:
         """Sleep until `version` is no longer the one that was `seen`, or for a while."""
-        sleeper: SimpleQueue[None] = SimpleQueue()
+        sleeper: SimpleQueue[None] = new_queue()
         self._sleepers.add(sleeper)
         try:
             if self.version is seen:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 from thinkwell._backends.seam import Event, Prompt, ToolReply, Unasked
 from thinkwell._errors import shorten
 from thinkwell._util.json import to_text
+from thinkwell._util.secrets import Redactor
 from thinkwell._values.items import MessageItem
 from thinkwell._values.permissions import PermissionRequest
 from thinkwell._values.response import Response
@@ -56,7 +57,7 @@ Observer: TypeAlias = Callable[[Happening], None]
 class Record:
     """Keeps a turn's usage, rejections and denials, and tells its observers of everything."""
 
-    def __init__(self, agent: str, agents_meter: Meter, redact: Callable[[str], str]) -> None:
+    def __init__(self, agent: str, agents_meter: Meter, redact: Redactor) -> None:
         self.agent = agent
         self.model: str | None = None
         self.is_cached = False

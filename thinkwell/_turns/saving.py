@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any, Literal, TypeAlias
 
 from thinkwell._errors import SessionError
-from thinkwell._util.json import Json, digest, parse
+from thinkwell._util.json import Json, digest, parse, to_text
 
 from .engine import Engine
 
@@ -24,7 +24,8 @@ def save(engine: Engine, kind: Kind, state: Json | None, **facts: object) -> str
     whole = {"format": FORMAT_VERSION, "kind": kind, "agent": engine.identity, **facts}
     saved = _redacted(whole := {**whole, "state": state}, engine.redact)
     if saved != whole:
-        log.warning("The saved conversation held one of the agent's keys, which was blanked out.")
+        secrets = engine.redact.found_in(to_text(whole)) or "one of the agent's keys"
+        log.warning("The saved conversation held %s, which was blanked out.", secrets)
     return json.dumps({**saved, "checksum": digest(saved)})
 
 

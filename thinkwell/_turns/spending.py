@@ -12,6 +12,8 @@ from thinkwell._values.usage import Usage
 
 log = logging.getLogger("thinkwell")
 
+_CUT_OFF = "That happens when one is cut off, so limit tool_calls too, and set a timeout."
+
 
 class Spending:
     """The backend's threads report usage to it, and any thread may find a budget used up."""
@@ -99,7 +101,7 @@ class Spending:
             log.warning(
                 "The agent reported no %s for a turn, so the budget was not charged for it. %s",
                 "cost" if lacks_cost else "tokens",
-                "Pass prices=." if usage.total_tokens else "Do not rely on the budget alone.",
+                "Pass prices=." if usage.total_tokens else _CUT_OFF,
             )
 
     def _unpriced(self) -> UnsupportedError:

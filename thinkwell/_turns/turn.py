@@ -30,12 +30,12 @@ from thinkwell._errors import (
     AgentTimeoutError,
     BudgetError,
     CancelledError,
-    ResultError,
     ThinkwellError,
     fatal,
 )
 from thinkwell._tools.caller import Caller, caller
 from thinkwell._tools.tool import CALL_TOOL, RETURN_RESULT, run_tool
+from thinkwell._util.exceptions import blank_out_secrets
 from thinkwell._util.text import paragraphs, well_formed
 from thinkwell._util.waiting import Deadline, Promise
 from thinkwell._values.events import Message, ToolStart
@@ -107,6 +107,10 @@ class Turn:
         self.outcome.then(lambda _: mailbox.wake())
         self.outcome.then(self.record.note_outcome)
 
+    def restart_clock(self) -> None:
+        """Start the timeout afresh, for a turn that has had to wait before it could begin."""
+        self.deadline = Deadline(self.task.timeout, self.outcome)
+
     def draw_on_budgets(self) -> None:
         """Raise if a budget is used up. Do this just before beginning."""
         if self.spending:
@@ -166,6 +170,8 @@ class Turn:
             self._has_asked = True
 
     def _fail(self, error: BaseException) -> None:
+        if isinstance(error, ThinkwellError):
+            blank_out_secrets(error, self.record.redact)
         if isinstance(error, AgentError) and self._has_had_effects:
             error.retryable = False
         if self.spending and self._has_asked and not self.outcome.done:
@@ -177,8 +183,6 @@ class Turn:
         if not isinstance(error, Exception):
             self.cancel("The turn was interrupted")
             raise error
-        if isinstance(error, ResultError):
-            error.args = (self.record.redact(str(error)),)
         self._fail(error)
 
     # On the backend's threads.

@@ -5,10 +5,12 @@ from collections.abc import Sequence
 from thinkwell._backends.seam import AnswerForm, ToolReply, ToolSpec
 from thinkwell._schema.references import descriptions, object_schema
 from thinkwell._tools.tool import CALL_TOOL, RETURN_RESULT, Tool
-from thinkwell._util.json import Json, to_text
+from thinkwell._util.json import Json, dig, to_text
 from thinkwell._util.text import ask_for_json, bullets, paragraphs, quote_block
 
 RESULT_KEY = "result"
+#: For a plan that is only a type and tools, since no API takes an empty message.
+WITHOUT_TEXT = "Give your answer."
 RETURN_DESCRIPTION = "Give your final answer. Call this once, when the work is done."
 GIVE_UP_DESCRIPTION = "End the task without an answer, if you cannot give a true one."
 IN_A_COPY = (
@@ -25,7 +27,7 @@ def give_up_tool(name: str) -> ToolSpec:
 
 
 def return_tool(schema: Json) -> ToolSpec:
-    return ToolSpec(RETURN_RESULT, RETURN_DESCRIPTION, schema)
+    return ToolSpec(RETURN_RESULT, RETURN_DESCRIPTION + _yes_or_no(schema), schema)
 
 
 def list_tools(tools: Sequence[Tool]) -> str:
@@ -58,6 +60,19 @@ def ask_for_answer(form: AnswerForm, *, in_brief: bool) -> str:
     return f"{by_tool}, with arguments that fit this JSON Schema:\n{to_text(form.schema)}"
 
 
+def ask_model_to_go_on(form: AnswerForm, *, has_used_tools: bool) -> str:
+    """Told that no answer has arrived, a small model gives up on the one that it has just said."""
+    if not has_used_tools:
+        return (
+            f"Call the tool that can find this out. If none can, call `{form.tool}` with an answer "
+            f"that you are sure of, or else `{form.give_up_tool}`. There is nobody to ask."
+        )
+    return (
+        f"Write that as a tool call: `{form.tool}` with the answer that you gave, or "
+        f"`{form.give_up_tool}` if you could find none.{_yes_or_no(form.schema)}"
+    )
+
+
 def ask_again(problems: Sequence[str], form: AnswerForm, *, has_tools: bool) -> str:
     fault = bullets("Your answer is invalid:", problems) or "No answer has arrived."
     if not form.tool:
@@ -78,3 +93,9 @@ def tell_result(name: str, reply: ToolReply) -> str:
 
 def _may_give_up(form: AnswerForm) -> str:
     return f"{_NO_GUESS} call the `{form.give_up_tool}` tool with the reason."
+
+
+def _yes_or_no(schema: Json) -> str:
+    """A small model would take a lone `result: true` to mean that it has succeeded."""
+    is_boolean = dig(schema, "properties", RESULT_KEY, "type") == "boolean"
+    return " The result is true for yes, and false for no." if is_boolean else ""

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, suppress
 from typing import TYPE_CHECKING, Protocol
 
+from . import greenlets
 from .waiting import new_lock
 
 if TYPE_CHECKING:
@@ -30,8 +31,9 @@ def watch(resource: Inherited) -> None:
 def drop_sockets(sockets: Iterable["socket"]) -> None:
     """Close inherited sockets without shutting them down, which would end the parent's too."""
     for inherited in list(sockets):
-        with suppress(OSError):
-            os.close(inherited.detach())
+        if inherited.fileno() >= 0:
+            with suppress(OSError):
+                os.close(inherited.detach())
 
 
 def in_this_process(action: Callable[[], None]) -> Callable[[], None]:
@@ -48,13 +50,16 @@ def postponed() -> AbstractContextManager[object]:
 
 @functools.cache
 def _register_hook() -> None:
-    if hasattr(os, "register_at_fork"):
+    if hasattr(os, "register_at_fork"):  # The lock is looked up late, since gevent may replace it.
         os.register_at_fork(
-            before=_barrier.acquire, after_in_parent=_barrier.release, after_in_child=_reset_all
+            before=lambda: _barrier.acquire(),
+            after_in_parent=lambda: _barrier.release(),
+            after_in_child=_reset_all,
         )
 
 
 def _reset_all() -> None:
     _barrier.release()
+    greenlets.end_inherited()
     for resource in list(_watched):
         resource.after_fork()

@@ -5,10 +5,9 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import pairwise
 
+from .secret_names import SHORTEST_SECRET, is_secret
+
 _TOKEN_PREFIX = "thinkwell_token_"
-_SECRET_NAME = re.compile("key|token|secret|password|credential", re.IGNORECASE)
-_LOGIN = re.compile(r"://[^/]*@|(?:key|token|secret|password|pwd)=|^bearer ", re.IGNORECASE)
-_SHORTEST_SECRET = 8  # Shorter values, such as "1" or "true", would blank out ordinary text.
 
 
 def new_token() -> str:
@@ -16,39 +15,45 @@ def new_token() -> str:
     return _TOKEN_PREFIX + os.urandom(24).hex()
 
 
-def looks_secret(name: str, value: str) -> bool:
-    """Whether the name suggests a secret, or the value has a login in it."""
-    is_named = _SECRET_NAME.search(name) or re.search("auth(?!or(?!iz))", name, re.IGNORECASE)
-    return bool((is_named and len(value) >= _SHORTEST_SECRET) or _LOGIN.search(value))
-
-
 def without_authorizations(json_text: str) -> str:
     """Blank out the token that a request may carry for a remote MCP server."""
     return re.sub(r'("[Aa]uthorization(?:_token)?": ?")[^"]*', r"\1[redacted]", json_text)
 
 
-def header_secrets(headers: Mapping[str, str]) -> list[str]:
-    """Each value, and the token in one such as "Bearer TOKEN", which may be quoted alone."""
-    tokens = [value.partition(" ")[2] for value in headers.values() if value.count(" ") == 1]
-    return [*headers.values(), *tokens]
-
-
 class Redactor:
-    """Blanks out the given secrets, and tokens from `new_token`."""
+    """Blanks out secrets, and tokens from `new_token`."""
 
-    def __init__(self, secrets: Iterable[str]) -> None:
-        long_enough = {secret for secret in secrets if len(secret) >= _SHORTEST_SECRET}
-        self._secrets = sorted(long_enough, key=len, reverse=True)
+    def __init__(self, named: Iterable[tuple[str, str]] = ()) -> None:
+        """Each secret comes after the name by which the user knows it."""
+        names = {secret: name for name, secret in named if len(secret) >= SHORTEST_SECRET}
+        self._names = {secret: names[secret] for secret in sorted(names, key=len, reverse=True)}
 
     @classmethod
     def for_process(cls, command: Sequence[str], env: Mapping[str, str]) -> "Redactor":
-        """Treat as secret the value of each variable or flag that is named like one."""
         flags = [(flag, value) for flag, value in pairwise(command) if flag.startswith("-")]
         assignments = [word.partition("=")[::2] for word in command]
-        named = [*env.items(), *flags, *assignments]
-        return cls(value for name, value in named if _SECRET_NAME.search(name))
+        return cls(pair for pair in (*env.items(), *flags, *assignments) if is_secret(*pair))
+
+    @classmethod
+    def for_server(cls, url: str, headers: Mapping[str, str], key: str = "") -> "Redactor":
+        # The token of "Bearer TOKEN" may be quoted alone.
+        tokens = [(n, value.split(" ")[1]) for n, value in headers.items() if value.count(" ") == 1]
+        query = [pair.partition("=")[::2] for pair in url.partition("?")[2].split("&")]
+        in_url = [(f"the URL's {name}", value) for name, value in query if is_secret(name, value)]
+        return cls([*headers.items(), *tokens, *in_url, ("api_key", key)])
 
     def __call__(self, text: str) -> str:
-        for secret in self._secrets:
+        for secret in self._names:
             text = text.replace(secret, "[redacted]")
+            ends = secret[:SHORTEST_SECRET], secret[-SHORTEST_SECRET:]
+            if " … " in text and any(end in text for end in ends):  # `shorten` has cut it in two.
+                for size in range(len(secret) - 1, SHORTEST_SECRET - 1, -1):
+                    text = text.replace(f"{secret[:size]} … ", "[redacted] … ")
+                    text = text.replace(f" … {secret[-size:]}", " … [redacted]")
         return re.sub(_TOKEN_PREFIX + "[0-9a-f]+", "[redacted]", text)
+
+    def found_in(self, text: str) -> str:
+        """Name the secrets in the text, or return an empty string."""
+        names = [f"the value of {name}" for secret, name in self._names.items() if secret in text]
+        names += ["a token of Thinkwell's"] if re.search(_TOKEN_PREFIX + "[0-9a-f]", text) else []
+        return " and ".join(dict.fromkeys(names))

@@ -5,6 +5,7 @@ These rest on `SimpleQueue`, which is written in C. An interrupt inside the Pyth
 """
 
 import _thread
+import queue
 import sys
 import threading
 import time
@@ -12,13 +13,17 @@ from collections.abc import Callable
 from contextlib import suppress
 from itertools import repeat
 from queue import Empty, SimpleQueue
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar, cast
 
-from thinkwell._errors import CancelledError
+from thinkwell._errors import AgentError, CancelledError
+
+from . import greenlets
 
 T = TypeVar("T")
 
 _LONGEST_SLEEP = 1.0
+#: How long to wait for the system to have a thread to spare.
+_THREAD_SECONDS = 2.0
 
 
 class Deadline:
@@ -89,11 +94,12 @@ class Promise(Generic[T]):
 
     def wait(self, seconds: float | None) -> bool:
         if not self.done:
-            woken: SimpleQueue[T] = SimpleQueue()
+            woken: SimpleQueue[T] = new_queue()
             self.then(woken.put)
             deadline = Deadline(seconds)
             while not sleep_on(woken, deadline.remaining()):
                 if self.done or deadline.passed():
+                    self._due.pop(woken.put, None)  # It may outlive many waits.
                     break
         return self.done
 
@@ -111,13 +117,18 @@ class Promise(Generic[T]):
             raise
 
 
-def sleep_on(queue: "SimpleQueue[Any]", seconds: float | None) -> bool:
+def new_queue() -> "SimpleQueue[Any]":
+    """The class is looked up each time, since gevent may replace it after we were imported."""
+    return queue.SimpleQueue()
+
+
+def sleep_on(waking: "SimpleQueue[Any]", seconds: float | None) -> bool:
     """Say whether an item came. It may return early, so call it in a loop.
 
     A signal that comes just as a wait begins, or goes to another thread, does not end the wait.
     """
     with suppress(Empty):
-        queue.get(timeout=_LONGEST_SLEEP if seconds is None else min(seconds, _LONGEST_SLEEP))
+        waking.get(timeout=_LONGEST_SLEEP if seconds is None else min(seconds, _LONGEST_SLEEP))
         return True
     return False
 
@@ -132,23 +143,39 @@ class _Lock(_thread.RLock):  # type: ignore[misc]
 
 def new_lock() -> "threading.RLock":
     """A reentrant lock, which a `with` block lets go of wherever Ctrl-C lands."""
+    if greenlets.may_patch_later():
+        return cast("threading.RLock", greenlets.LateLock())
     lock = threading.RLock()
     is_native = type(lock) is _thread.RLock  # gevent has its own.
     return _Lock() if is_native and sys.version_info >= (3, 14) else lock
 
 
 def start_thread(name: str, work: Callable[[], object]) -> threading.Thread:
-    thread = threading.Thread(target=work, name=f"thinkwell-{name}", daemon=True)
+    """Raise `AgentError` if the system has no thread to spare, and goes on having none."""
+    deadline, work = Deadline(_THREAD_SECONDS), greenlets.tracked(work)
+    while True:
+        thread = threading.Thread(target=work, name=f"thinkwell-{name}", daemon=True)
+        try:
+            _start(thread)
+            return thread
+        except RuntimeError as error:
+            if deadline.passed() or "shutdown" in str(error):
+                advice = "Run fewer plans at once, or raise the limit on processes or on memory."
+                raise AgentError(f"Python {error}. {advice}") from None
+        time.sleep(0.02)
+
+
+def _start(thread: threading.Thread) -> None:
     if threading.current_thread() is not threading.main_thread():
         thread.start()
-        return thread
+        return
     # `Thread.start` waits on an `Event`, so it is called where Ctrl-C cannot land.
-    started: SimpleQueue[RuntimeError | None] = SimpleQueue()
+    started: SimpleQueue[RuntimeError | None] = new_queue()
 
     def start() -> None:
         try:
             thread.start()
-        except RuntimeError as error:  # The system has no more threads.
+        except RuntimeError as error:
             started.put(error)
         else:
             started.put(None)
@@ -156,7 +183,6 @@ def start_thread(name: str, work: Callable[[], object]) -> threading.Thread:
     _thread.start_new_thread(start, ())
     if error := started.get():
         raise error
-    return thread
 
 
 def join_threads(threads: list[threading.Thread], seconds: float) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from queue import Empty, SimpleQueue
 
-from .waiting import join_threads, start_thread
+from .waiting import join_threads, new_queue, start_thread
 
 _IDLE_SECONDS = 2.0
 
@@ -23,7 +23,7 @@ class Workers:
         try:
             self._idle.pop().put(work)
         except IndexError:
-            mailbox: _Mailbox = SimpleQueue()
+            mailbox: _Mailbox = new_queue()
             mailbox.put(work)
             start_thread(self._name, lambda: self._serve(mailbox))
 

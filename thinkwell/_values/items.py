@@ -127,13 +127,13 @@ def function_call(
 ) -> FunctionCall:
     """Some APIs give the arguments as JSON text."""
     parsed = parse_arguments(arguments) if isinstance(arguments, str) else arguments
-    return FunctionCall(call_id, name, parsed, original)
+    return FunctionCall(call_id, name, {} if parsed is None else parsed, original)
 
 
 def parse_arguments(text: str) -> Any:
     """Text that is not JSON stays text, so that the model can be told what is wrong with it."""
     with suppress(ValueError):
-        return parse_leniently(text or "{}")
+        return parse_leniently(text.strip() or "{}")
     return text
 
 

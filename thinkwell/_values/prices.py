@@ -1,7 +1,6 @@
 """What tokens cost, for an agent that does not say."""
 
 import functools
-import importlib
 import math
 from collections.abc import Callable
 from typing import Literal, TypeAlias
@@ -29,7 +28,7 @@ Pricer: TypeAlias = Callable[[Usage, str | None], float | None]
 def pricer_for(prices: Prices | Literal["auto"]) -> Pricer:
     if prices == "auto":
         try:
-            importlib.import_module("genai_prices")
+            import genai_prices  # noqa: F401
         except ImportError:
             raise UnsupportedError(
                 'prices="auto" needs genai-prices. In a clone of Thinkwell, run: '
@@ -54,15 +53,17 @@ def _given_cost(prices: Prices, usage: Usage, model: str | None) -> float:
 
 
 def _published_cost(usage: Usage, model: str | None) -> float | None:
-    library = importlib.import_module("genai_prices")
+    import genai_prices
+
     read = max(0, usage.input_tokens or 0)
-    tokens = library.Usage(
+    tokens = genai_prices.Usage(
         input_tokens=read,
         cache_read_tokens=min(read, max(0, usage.cached_input_tokens or 0)),
         output_tokens=max(0, usage.output_tokens or 0),
     )
     try:
         # Some agents put the vendor before the model's name.
-        return float(library.calc_price(tokens, (model or "").rpartition("/")[2]).total_price)
+        name = (model or "").rpartition("/")[2]
+        return float(genai_prices.calc_price(tokens, name).total_price)
     except LookupError:
         return None

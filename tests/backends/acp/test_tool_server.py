@@ -16,12 +16,14 @@ PING = b'{"jsonrpc": "2.0", "id": 1, "method": "ping"}'
 
 
 @pytest.mark.parametrize("route", ["http", "stdio"])
-def test_an_agent_built_on_the_official_packages(route):
+@pytest.mark.parametrize("mode", ["legacy", "auto", "2026-07-28"])
+def test_an_agent_built_on_the_official_packages(route, mode):
     def slow_double(number: int):
         time.sleep(2.2)
         return number * 2
 
-    with thinkwell.open(cmd=[sys.executable, ROOT / "tests/support/sdk_agent.py", route]) as agent:
+    program = [sys.executable, ROOT / "tests/support/sdk_agent.py", route, mode]
+    with thinkwell.open(cmd=program) as agent:
         stream = agent.think(int).tool(slow_double).stream()
         assert stream.result() == 42
         assert [event.text for event in stream][:3] == [
@@ -64,7 +66,7 @@ def test_the_rest_of_the_protocol(send):
     assert send(None, "GET")[0] == 405
     assert send(iter([PING[:9], PING[9:]]))[0] == 200
     assert send(b'{"jsonrpc": "2.0", "method": "notifications/cancelled"}') == (202, None)
-    assert send(b'{"id": 1, "method": "server/discover"}')[1]["error"]["code"] == -32601
+    assert send(b'{"id": 1, "method": "prompts/list"}')[1]["error"]["code"] == -32601
     assert send(b'{"id": 1, "method": "tools/call", "params": []}')[1]["error"]["code"] == -32602
     assert send(b"{")[1]["error"]["code"] == -32700
     assert send(b"[]")[1]["error"]["code"] == -32600

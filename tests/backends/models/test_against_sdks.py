@@ -162,7 +162,7 @@ CHAT = {
     "sampling": {
         "messages": [{"role": "system", "content": "Be brief."}, CHAT_HI],
         "temperature": 0.5,
-        "max_completion_tokens": 200,
+        "max_tokens": 200,
     },
     "images": {
         "messages": [
@@ -458,8 +458,9 @@ def meaning(seen):
 @pytest.mark.parametrize(("api", "case"), [(api, case) for api in THEIRS for case in THEIRS[api]])
 def test_our_request_means_the_same(create, server, sdk, api, case):
     server.otherwise = '{"city": "Oslo"}'
-    create(api).run_direct(**{"input": "Hi", **OURS[case]})
-    sdk(api, case)
+    model = {"model": "gpt-4.1"} if (api, case) == ("openai", "sampling") else {}
+    create(api, **model).run_direct(**{"input": "Hi", **OURS[case]})
+    sdk(api, case, **model)
     ours, theirs = server.requests
     assert meaning(ours) == meaning(theirs)
     if api in REQUEST_TYPES and "extra_body" not in THEIRS[api][case]:

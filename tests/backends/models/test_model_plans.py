@@ -30,7 +30,7 @@ def test_a_plan_is_enforced_by_the_vendor_and_checked_by_us(create, api, server)
     plan = create(api).think(Event).text("When?").image(PNG)
     assert plan.run() == Event("Fair", date(2030, 1, 2))
     first, second = server.requests
-    assert json.dumps(plan.render().removeprefix("When?"))[1:-1] in first.text.split("iVBOR")[1]
+    assert json.dumps(plan.render().removesuffix("\n\nWhen?"))[1:-1] in first.text
     assert '"required": ["name", "day"]' in first.text and not first.tools
     assert "$.name" in second.text and "When?" in second.text
 

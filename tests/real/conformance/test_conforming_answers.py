@@ -1,5 +1,6 @@
 """What must hold of prompts and answers on every real agent."""
 
+import json
 import re
 import threading
 import time
@@ -32,6 +33,22 @@ def test_run_and_run_direct(name, model):
         assert agent.run("Be Zeno.").output_text == agent.stream("Who?").result().output_text
         model.otherwise = lambda seen: echo_number(seen) if seen.tools else "A title"
         assert agent.run_direct("Give 3", response_format=schema).output_parsed == {"count": 3}
+
+
+def test_nothing_of_ours_varies_ahead_of_the_item(name, model):
+    def head(number):
+        seen = next(each for each in model.requests if f"Give {number}" in each.text and each.tools)
+        order = ("tools", "system", "instructions", "systemInstruction")
+        order += ("messages", "input", "contents")
+        text = json.dumps([seen.body.get(key) for key in order]).partition(f"Give {number}")[0]
+        # Codex and copilot add UUIDs and the time by themselves. Nothing of ours has those forms.
+        return re.sub(r"\w{8}(-\w{4}){3}-\w{12}|<current_datetime>[^<]*", "", text)
+
+    model.script = echo_number
+    with thinkwell.open(name) as agent:
+        plan = agent.think(Count).tool("look", "Look.", lambda: 1)
+        assert [plan.text(f"Give {n}").run()["count"] for n in (71, 72)] == [71, 72]
+    assert head(71) == head(72)
 
 
 def test_tool_values_reach_the_model_and_a_wrong_answer_is_corrected(name, model):

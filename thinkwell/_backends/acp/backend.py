@@ -14,6 +14,7 @@ from thinkwell._errors import (
 )
 from thinkwell._util import forking
 from thinkwell._util.json import dig
+from thinkwell._util.secrets import Redactor
 from thinkwell._util.waiting import Deadline, new_lock
 from thinkwell._values.options import Options
 
@@ -23,7 +24,7 @@ from .conversation import AcpConversation
 from .habits import OTHER_ROUTE, Habits, Route
 from .launch import Launch
 from .mcp import ToolServer
-from .pool import Pool
+from .pool import ProcessPool
 from .probation import Probation
 from .profile import Profile
 
@@ -37,7 +38,7 @@ _REUSE_SECONDS = 15.0
 
 class AcpBackend(Backend):
     def __init__(self, launch: Launch) -> None:
-        self._pool = Pool(launch)
+        self._pool = ProcessPool(launch)
         self._habits = Habits(launch.profile)
         self._lock = new_lock()
         self._closed = False
@@ -72,8 +73,9 @@ class AcpBackend(Backend):
             dig(self._first.wait_until_ready(Deadline(None)), "agentInfo", "name") or "custom"
         )
 
-    def redact(self, text: str) -> str:
-        return self._first.process.redact(text)
+    @property
+    def redact(self) -> Redactor:
+        return self._first.process.redact
 
     def check(self, options: Options) -> None:
         refuse_others("A coding agent", options, ("thinking", "response_format"))
@@ -190,4 +192,5 @@ class AcpBackend(Backend):
             if self._closed:
                 raise agent_closed()
             self._server = self._server or ToolServer(self._first.process.redact)
+            self._server.start()
             return self._server

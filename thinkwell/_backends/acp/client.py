@@ -216,7 +216,10 @@ class Client:
                 code = _NO_SUCH_FILE if isinstance(error, FileNotFoundError) else _FAILED
                 self.peer.refuse(id, code, str(error))
 
-        start_thread("files", serve)
+        try:
+            start_thread("files", serve)
+        except AgentError as error:
+            self.peer.refuse(id, _FAILED, str(error))
 
     def _on_permission(self, params: Json, id: Any) -> None:
         def answer(allowed: bool | None) -> None:

@@ -1,7 +1,6 @@
 """An ACP session, as a conversation."""
 
 import logging
-import os
 import time
 from collections.abc import Callable, Collection
 from functools import partial
@@ -33,7 +32,7 @@ from .mcp import ToolServer
 from .resuming import resume, resuming_method
 from .rpc import Reply
 from .settings import Settings
-from .tally import Tally
+from .tally import UsageTally
 
 log = logging.getLogger("thinkwell")
 
@@ -62,13 +61,13 @@ class AcpConversation(Conversation):
         self._profile = profile = client.launch.profile
         self._server = server
         self._setup = setup
-        self._cwd: str = dig(setup.state, "cwd") or setup.cwd or os.getcwd()
+        self._cwd: str = dig(setup.state, "cwd") or setup.cwd or client.start.usual_folder()
         self._has_history = setup.state is not None
         self._replayed: Promise[None] = Promise()
         self._tools = {profile.listed_name(tool.name, client.start): tool for tool in setup.tools}
         self._instructions = setup.instructions
         self._exchange: Exchange | None = None
-        self._tally = Tally(profile, dig(setup.state, "cost") or 0.0)
+        self._tally = UsageTally(profile, dig(setup.state, "cost") or 0.0)
         self._saved = Deadline(0)
         # Reentrant, since the garbage collector may cancel a dropped stream at any point.
         self._lock = new_lock()

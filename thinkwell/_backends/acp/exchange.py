@@ -25,7 +25,7 @@ from .failures import model_failure
 from .output import text_of
 from .recognition import Listed
 from .rpc import Failure, Reply
-from .tally import Tally
+from .tally import UsageTally
 from .updates import CHUNKS, permission_request, plan_event
 
 log = logging.getLogger("thinkwell")
@@ -35,7 +35,13 @@ class Exchange:
     """Posts what the agent sends to the inbox, until the agent responds or we withdraw."""
 
     def __init__(
-        self, client: Client, post: Inbox, listed: Listed, cwd: str, tally: Tally, prompt: Prompt
+        self,
+        client: Client,
+        post: Inbox,
+        listed: Listed,
+        cwd: str,
+        tally: UsageTally,
+        prompt: Prompt,
     ) -> None:
         self.is_watched = prompt.streams or prompt.is_watched
         self._tally = tally

@@ -2,6 +2,7 @@
 
 import re
 
+from thinkwell._backends.support import is_temporary
 from thinkwell._errors import AgentError
 from thinkwell._util.json import dig
 
@@ -14,7 +15,7 @@ def model_failure(message: str, detail: str, error: object = None) -> AgentError
     status = status_in(detail, error)
     if status is None:
         return AgentError(message, retryable=bool(_PASSING.search(detail)))
-    return AgentError(message, status=status, retryable=status in (408, 409, 429) or status >= 500)
+    return AgentError(message, status=status, retryable=is_temporary(status))
 
 
 def status_in(detail: str, error: object) -> int | None:

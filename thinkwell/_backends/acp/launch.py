@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from thinkwell._errors import AgentError, UnsupportedError, fatal
 from thinkwell._util.command import Command, split_command
+from thinkwell._util.host import current_folder
 from thinkwell._values.permissions import Policy
 
 from .agents import AGENTS, profile_for_command
@@ -22,7 +23,7 @@ class Launch(NamedTuple):
     profile: Profile
     command: list[str]
     inherited: dict[str, str]
-    cwd: str
+    cwd: str | None
     timeout: float | None
     policy: Policy
     writable: Sequence[str] | None
@@ -50,7 +51,15 @@ class Launch(NamedTuple):
         profile = AGENTS[name] if name else profile_for_command(words)
         command = _locate(words, path) if words else usual_command(profile, path)
         launch = cls(
-            profile, command, env, os.getcwd(), timeout, policy, writable, share_process, copies
+            profile,
+            command,
+            env,
+            current_folder(),
+            timeout,
+            policy,
+            writable,
+            share_process,
+            copies,
         )
         return launch.with_profile(profile)
 
@@ -73,8 +82,9 @@ class Launch(NamedTuple):
         return self.profile.isolates_sessions is None and not self.shares_process
 
     def start(self) -> tuple[Process, Start]:
-        start = Start(list(self.command), self._environment(), self.cwd, self.policy, self.copies)
+        start = Start(list(self.command), self._environment(), "", self.policy, self.copies)
         try:
+            start.cwd = self.cwd if self.cwd and os.path.isdir(self.cwd) else start.usual_folder()
             if self.writable is not None:
                 from .confinement import confine  # ctypes is slow to import.
 

@@ -13,15 +13,20 @@ from collections.abc import Iterator
 from contextlib import suppress
 from http import HTTPStatus
 from io import BufferedReader
+from threading import Thread, current_thread
 from typing import NamedTuple
 
+from thinkwell._errors import AgentError
 from thinkwell._util.forking import drop_sockets
+from thinkwell._util.host import without_sigpipe
 from thinkwell._util.waiting import join_threads, start_thread
 from thinkwell._util.workers import Workers
 
 log = logging.getLogger("thinkwell")
 
 BODY_LIMIT = 64 * 2**20
+#: Other agents use a connection again for their next session.
+_SPARE_CONNECTIONS = 2
 _HEADER_LIMIT = 8192
 _MOST_HEADERS = 100
 
@@ -33,7 +38,7 @@ class Refusal(Exception):
         self.status = status
 
 
-class Response(NamedTuple):
+class HttpResponse(NamedTuple):
     status: int
     #: JSON, or the pieces of an event stream.
     body: bytes | Iterator[bytes]
@@ -98,19 +103,31 @@ class LoopbackServer(ABC):
         self.origin = "http://{}:{}".format(*self._address)
         self._closed = False
         self._connections: set[socket.socket] = set()
+        #: Those that wait for another request, oldest first, with the path of their last.
+        self._idle: dict[socket.socket, str] = {}
         self._workers = Workers("tool-call")
-        self._acceptor = start_thread("tool-server", self._accept)
+        #: Only the first goes on. There is another if Ctrl-C made `start` run twice.
+        self._acceptors: list[Thread] = []
+
+    def start(self) -> None:
+        """Begin to accept connections, unless that has begun."""
+        if not self._acceptors:
+            start_thread("tool-server", self._accept)
 
     @abstractmethod
-    def respond(self, request: HttpRequest) -> Response:
+    def respond(self, request: HttpRequest) -> HttpResponse:
         """Read the request's body and answer it, or raise `Refusal`."""
+
+    @abstractmethod
+    def is_served(self, path: str) -> bool: ...
 
     def close(self) -> None:
         if not self._closed:
             self._closed = True
             with suppress(OSError):  # The one portable way to wake `accept`.
                 socket.create_connection(self._address, timeout=1).close()
-        join_threads([self._acceptor], 1)
+        join_threads(self._acceptors, 1)
+        self._listener.close()
         for connection in self._connections.copy():
             with suppress(OSError):
                 connection.shutdown(socket.SHUT_RDWR)
@@ -121,36 +138,54 @@ class LoopbackServer(ABC):
         drop_sockets([self._listener, *self._connections])
 
     def _accept(self) -> None:
-        with self._listener:
-            while not self._closed:
-                try:
-                    connection, _ = self._listener.accept()
-                except OSError as error:
-                    log.warning("The tool server cannot accept a connection: %s", error)
-                    time.sleep(0.1)  # Out of descriptors, most likely.
-                    continue
-                self._connections.add(connection)
-                self._workers.submit(functools.partial(self._serve, connection))
+        self._acceptors.append(current_thread())
+        while self._acceptors[0] is current_thread() and not self._closed:
+            try:
+                connection, _ = self._listener.accept()
+            except OSError as error:
+                log.warning("The tool server cannot accept a connection: %s", error)
+                time.sleep(0.1)  # Out of descriptors, most likely.
+                continue
+            self._connections.add(connection)
+            self._hand_over(connection)
+            self._end_spare_connections()
+
+    def _end_spare_connections(self) -> None:
+        """Some agents never close a session's connection, and each holds a thread of ours."""
+        spare = [each for each, path in self._idle.copy().items() if not self.is_served(path)]
+        for connection in spare[:-_SPARE_CONNECTIONS]:
+            with suppress(OSError):  # A request that has just arrived is still answered.
+                connection.shutdown(socket.SHUT_RD)
+
+    def _hand_over(self, connection: socket.socket) -> None:
+        while not self._closed:
+            try:
+                return self._workers.submit(functools.partial(self._serve, connection))
+            except AgentError as error:
+                log.warning("A tool call has to wait for a thread. %s", error)
+                time.sleep(0.1)
+        return connection.close()
 
     def _serve(self, connection: socket.socket) -> None:
         # An agent that hangs up in mid-call harms nothing: the tool has run, or will, just once.
-        with suppress(OSError), connection, connection.makefile("rb") as stream:
+        with suppress(OSError), without_sigpipe(), connection, connection.makefile("rb") as stream:
             connection.settimeout(None)
             connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             try:
                 while first_line := stream.readline(_HEADER_LIMIT):
+                    self._idle.pop(connection, None)
                     request = HttpRequest(first_line, stream)
                     if not _send(connection, self.respond(request)) or not request.keeps_alive:
                         break
+                    self._idle[connection] = request.path
             except Refusal as refusal:
-                head = _head(
-                    refusal.status, "Allow: POST", "Connection: close", "Content-Length: 0"
-                )
-                connection.sendall(head)
+                headers = "Allow: POST", "Connection: close", "Content-Length: 0"
+                connection.sendall(_head(refusal.status, *headers))
+        self._idle.pop(connection, None)
         self._connections.discard(connection)
 
 
-def _send(connection: socket.socket, response: Response) -> bool:
+def _send(connection: socket.socket, response: HttpResponse) -> bool:
     """Say whether the connection can take another request."""
     status, body = response
     if isinstance(body, bytes):

@@ -12,7 +12,7 @@ from thinkwell._util.waiting import Promise
 from thinkwell._version import __version__
 
 from .habits import Route
-from .loopback import HttpRequest, LoopbackServer, Refusal, Response
+from .loopback import HttpRequest, HttpResponse, LoopbackServer, Refusal
 from .programs import command_for
 from .recognition import SERVER
 from .rpc import METHOD_NOT_FOUND
@@ -20,6 +20,8 @@ from .rpc import METHOD_NOT_FOUND
 log = logging.getLogger("thinkwell")
 
 _VERSIONS = ("2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05")
+#: The revision that has no `initialize`. Each request names it instead.
+_STATELESS = "2026-07-28"
 # Agents give up on a tool after a minute of silence.
 _HEARTBEAT = 2.0
 
@@ -58,7 +60,10 @@ class ToolServer(LoopbackServer):
             entry = {"type": "http", "name": SERVER, "url": self.origin + path, "headers": headers}
         return entry, lambda: self._toolboxes.pop(path, None)
 
-    def respond(self, request: HttpRequest) -> Response:
+    def is_served(self, path: str) -> bool:
+        return path in self._toolboxes
+
+    def respond(self, request: HttpRequest) -> HttpResponse:
         # A web page can reach loopback too, but its browser says where it came from.
         if request.headers.get("origin", self.origin) != self.origin:
             raise Refusal(403)
@@ -75,15 +80,15 @@ class ToolServer(LoopbackServer):
         try:
             message = parse(text)
         except ValueError as error:
-            return Response(400, _error(None, -32700, f"Parse error: {error}"))
+            return HttpResponse(400, _error(None, -32700, f"Parse error: {error}"))
         if not isinstance(message, dict) or not isinstance(message.get("id", 0), str | int):
-            return Response(400, _error(None, -32600, "Send one request or notification."))
+            return HttpResponse(400, _error(None, -32600, "Send one request or notification."))
         if "id" not in message or "method" not in message:
-            return Response(202, b"")
+            return HttpResponse(202, b"")
         return _answer(toolbox, message["id"], message["method"], message.get("params"))
 
 
-def _answer(toolbox: Toolbox, id: Any, method: Any, params: Any) -> Response:
+def _answer(toolbox: Toolbox, id: Any, method: Any, params: Any) -> HttpResponse:
     if method == "initialize":
         asked = dig(params, "protocolVersion")
         greeting: Json = {
@@ -91,20 +96,29 @@ def _answer(toolbox: Toolbox, id: Any, method: Any, params: Any) -> Response:
             "capabilities": {"tools": {}},
             "serverInfo": {"name": SERVER, "version": __version__},
         }
-        return Response(200, _result(id, greeting))
+        return HttpResponse(200, _result(id, greeting))
+    is_stateless = dig(params, "_meta", "io.modelcontextprotocol/protocolVersion") == _STATELESS
+    whole = {"resultType": "complete"} if is_stateless else {}
+    uncached = {**whole, "ttlMs": 0, "cacheScope": "private"} if is_stateless else {}
+    if method == "server/discover":
+        offer = {"supportedVersions": [_STATELESS, *_VERSIONS], "capabilities": {"tools": {}}}
+        return HttpResponse(200, _result(id, {**offer, **uncached}))
     if method == "ping":
-        return Response(200, _result(id, {}))
+        return HttpResponse(200, _result(id, whole))
     if method == "tools/list":
-        return Response(200, _result(id, {"tools": toolbox.list_tools()}))
+        return HttpResponse(200, _result(id, {"tools": toolbox.list_tools(), **uncached}))
     if method != "tools/call":
-        return Response(200, _error(id, METHOD_NOT_FOUND, "Method not found"))
+        return HttpResponse(200, _error(id, METHOD_NOT_FOUND, "Method not found"))
     name, arguments = dig(params, "name"), dig(params, "arguments")
     if not isinstance(name, str) or not isinstance(arguments, dict | None):
-        return Response(200, _error(id, -32602, "A call needs a name, and an object of arguments."))
-    result = toolbox.call_tool(name, arguments or {})
+        return HttpResponse(
+            200, _error(id, -32602, "A call needs a name, and an object of arguments.")
+        )
+    result: Promise[Json] = Promise()
+    toolbox.call_tool(name, arguments or {}).then(lambda given: result.resolve(given | whole))
     if result.wait(_HEARTBEAT):
-        return Response(200, _result(id, result.value))
-    return Response(200, _keep_alive(id, result, dig(params, "_meta", "progressToken")))
+        return HttpResponse(200, _result(id, result.value))
+    return HttpResponse(200, _keep_alive(id, result, dig(params, "_meta", "progressToken")))
 
 
 def _keep_alive(id: Any, result: Promise[Json], progress_token: Any) -> Iterator[bytes]:

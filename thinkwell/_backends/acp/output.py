@@ -28,7 +28,8 @@ class Output:
 
     def __init__(self) -> None:
         self._new: list[str] = []
-        self._diffs: set[str] = set()
+        #: The last one of each file.
+        self._diffs: dict[str, str] = {}
         self._last_text = ""
         self._printed: list[str] = []
 
@@ -43,9 +44,14 @@ class Output:
                 self._printed.append(piece)
 
     def learn_diffs(self, report: Json) -> None:
-        for diff in [text_of(each) for each in _blocks(report) if each.get("type") == "diff"]:
-            if diff not in self._diffs:
-                self._diffs.add(diff)
+        # A file that changed in several places may have a block for each.
+        by_file: dict[str, list[str]] = {}
+        for block in _blocks(report):
+            if block.get("type") == "diff":
+                by_file.setdefault(str(block.get("path")), []).append(text_of(block))
+        for path, pieces in by_file.items():
+            if (diff := "".join(pieces)) != self._diffs.get(path):
+                self._diffs[path] = diff
                 self._new.append(diff)
 
     def take(self) -> list[str]:

@@ -11,6 +11,8 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import IO, cast
 
+from thinkwell._util.host import without_sigpipe
+
 _CAN_POLL = hasattr(select, "poll")
 
 
@@ -31,14 +33,14 @@ class Pipes:
 
     def write(self, data: bytes) -> None:
         unsent = memoryview(data)
-        while unsent := unsent[self.stdin.write(unsent) or 0 :]:
+        while unsent := unsent[self._write_some(unsent) :]:
             if not self._waiter(self.stdin, "POLLOUT")():
                 raise BrokenPipeError
 
     def try_write(self, data: bytes) -> bool:
         """Write all of it or none of it, without waiting."""
         with suppress(OSError, ValueError):
-            return _CAN_POLL and len(data) <= select.PIPE_BUF and bool(self.stdin.write(data))
+            return _CAN_POLL and len(data) <= select.PIPE_BUF and bool(self._write_some(data))
         return False
 
     def abandon(self) -> None:
@@ -48,6 +50,10 @@ class Pipes:
     def close(self) -> None:
         for pipe in (self.stdin, self.stdout, self.stderr, self._alarm, self._trigger):
             pipe.close()
+
+    def _write_some(self, data: bytes | memoryview) -> int:
+        with without_sigpipe():
+            return self.stdin.write(data) or 0
 
     def _waiter(self, pipe: IO[bytes], event: str) -> Callable[[], bool]:
         """A function that waits for the pipe, and says whether it is still wanted."""

@@ -3,8 +3,6 @@
 import threading
 import time
 from collections.abc import Callable
-from contextlib import suppress
-from queue import Empty, SimpleQueue
 
 from thinkwell._backends.seam import Setup
 from thinkwell._errors import agent_closed
@@ -20,16 +18,15 @@ from .launch import Launch
 _IDLE_SECONDS = 5.0
 
 
-class Pool:
+class ProcessPool:
     """Gives each conversation a process, and ends those that are spent or spare."""
 
     def __init__(self, launch: Launch) -> None:
         self.launch = launch
-        self._closed = False
+        self._closed: Promise[None] = Promise()
         self._lock = new_lock()
         self._clients: list[Client] = []
         self._sweeper: threading.Thread | None = None
-        self._wake_sweeper: SimpleQueue[None] = SimpleQueue()
 
     def start_client(self) -> Client:
         started: Promise[Client | Exception] = Promise()
@@ -39,7 +36,7 @@ class Pool:
                 # A child that was forked just now would hold pipes which it does not know to close.
                 with forking.postponed():
                     self._clients.append(client := Client(self.launch))
-                if self._closed:
+                if self._closed.done:
                     client.process.stop("was closed")
                 started.resolve(client)
             except Exception as error:
@@ -58,7 +55,7 @@ class Pool:
         # Only the end of its process lets another resume such a session.
         needs_own_process = setup.persistent and bool(self.launch.profile.locked_session_mark)
         with self._lock:
-            if self._closed:
+            if self._closed.done:
                 raise agent_closed()
             self._retire_spent()
             shared = self.launch.shares_process and not needs_own_process
@@ -67,20 +64,19 @@ class Pool:
             usable = [client for client in usable if resumed not in client.lasting_sessions]
             # The one used last comes first, so that the others grow idle enough to end.
             client = min(usable or [self.start_client()], key=lambda c: (c.is_busy, -c.last_used))
+            if len(self._clients) > 1 and not self._sweeper:
+                self._sweeper = start_thread("sweeper", self._sweep)
             conversation = converse(client)
             client.holders.add(conversation)
             client.sessions_served += 1
             if needs_own_process:
                 client.retire()
             conversation.released.then(lambda _: self._release(client, conversation))
-            if len(self._clients) > 1 and not self._sweeper:
-                self._sweeper = start_thread("sweeper", self._sweep)
             return conversation
 
     def close(self) -> None:
         with self._lock:
-            self._closed = True
-            self._wake_sweeper.put(None)
+            self._closed.resolve(None)
             clients, sweeper = list(self._clients), self._sweeper
         for client in clients:
             client.process.stop("was closed")
@@ -108,9 +104,7 @@ class Pool:
 
     def _sweep(self) -> None:
         """End spare processes, for as long as there are several."""
-        while not self._closed:
-            with suppress(Empty):
-                self._wake_sweeper.get(timeout=1)
+        while not self._closed.wait(1):
             with self._lock:
                 self._retire_spent()
                 live = [client for client in self._clients if not client.is_spent]

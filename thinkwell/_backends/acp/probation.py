@@ -1,6 +1,7 @@
 """A conversation with an unknown agent that has not yet shown that it can reach our tools."""
 
 from collections.abc import Callable
+from contextlib import suppress
 
 from thinkwell._backends.seam import (
     Conversation,
@@ -49,8 +50,9 @@ class Probation(Conversation):
             elif self._lacked_tools(prompt, news):
                 has_switched = self._switch_route(current)
                 if has_switched and self._may_resend:
-                    start_thread("reopen", lambda: self._resend(prompt, post, deadline))
-                    return
+                    with suppress(AgentError):  # Without a thread for that, the failure stands.
+                        start_thread("reopen", lambda: self._resend(prompt, post, deadline))
+                        return
             post(news)
 
         if self._is_prompted and prompt.is_retry:

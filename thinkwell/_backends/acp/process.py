@@ -7,11 +7,12 @@ import subprocess
 from collections.abc import Callable
 from contextlib import suppress
 from queue import SimpleQueue
+from threading import Thread
 
 from thinkwell._errors import AgentError, fatal, shorten
 from thinkwell._util.lines import LINE_LIMIT, LineTooLong, split_lines
 from thinkwell._util.secrets import Redactor
-from thinkwell._util.waiting import Promise, join_threads, new_lock, start_thread
+from thinkwell._util.waiting import Promise, join_threads, new_lock, new_queue, start_thread
 
 from .pipes import Pipes
 from .start import Start
@@ -34,10 +35,12 @@ class Process:
         self.ending: Promise[str | None] = Promise()
         #: The full story, once nothing of it is left.
         self.ended: Promise[str] = Promise()
-        self._outgoing: SimpleQueue[bytes | None] = SimpleQueue()
+        self._outgoing: SimpleQueue[bytes | None] = new_queue()
         self._unsent = 0
         self._sending = new_lock()
         self._stderr = b""
+        self._reapers: list[Thread] = []
+        self._pumps: list[Thread] = []
         pipe = subprocess.PIPE
         try:
             # In a session of its own, it does not get the terminal's Ctrl-C.
@@ -65,13 +68,21 @@ class Process:
             raise AgentError(f"Cannot watch over the agent: {error}. Check `ulimit`.") from None
 
     def start(self, on_line: Callable[[str], None]) -> None:
-        self._reaper = start_thread("reaper", self._reap)
-        self._pumps = [
-            start_thread("writer", self._write),
-            start_thread("reader", lambda: self._read(on_line)),
-            start_thread("stderr", self._keep_stderr),
-        ]
-        self._undertaker = start_thread("undertaker", self._clean_up)
+        pumps = {
+            "writer": self._write,
+            "reader": lambda: self._read(on_line),
+            "stderr": self._keep_stderr,
+        }
+        try:
+            self._reapers = [start_thread("reaper", self._reap)]
+            for name, pump in pumps.items():
+                self._pumps.append(start_thread(name, pump))
+            self._undertaker = start_thread("undertaker", self._clean_up)
+        except AgentError:
+            self.stop("could not be served")
+            self._clean_up()
+            self._popen.poll()
+            raise
 
     def send(self, line: bytes) -> None:
         """Write a short line at once if the pipe takes it, and leave any other to the writer."""
@@ -135,7 +146,7 @@ class Process:
             self._tree.end(_PATIENCE)
             self._outgoing.put(None)
             # The reader gets to deliver the last lines before the end is announced.
-            join_threads([self._reaper, *self._pumps], _PATIENCE)
+            join_threads([*self._reapers, *self._pumps], _PATIENCE)
             self._pipes.abandon()
             join_threads(self._pumps, _PATIENCE)
             with self._sending:

@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from thinkwell._util.host import current_folder
 from thinkwell._util.json import Json, parse
 from thinkwell._values.permissions import Policy
 
@@ -35,6 +36,10 @@ class Start:
         """Whether to offer tools of this kind. An agent reads a file before it edits it."""
         kinds = self.policy.kinds
         return self.policy.allows_all or kind in kinds or (kind == "read" and "edit" in kinds)
+
+    def usual_folder(self) -> str:
+        """The host's working directory. If that has been deleted, an empty one stands in for it."""
+        return current_folder() or str(self.scratch.folder("empty"))
 
     def path(self, pattern: str) -> Path:
         """Expand `${NAME:-usual}` and `~` by the agent's environment, which may not be ours."""

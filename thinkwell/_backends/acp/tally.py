@@ -6,7 +6,7 @@ from thinkwell._values.usage import Usage, tokens
 from .profile import Profile
 
 
-class Tally:
+class UsageTally:
     """Most agents report tokens only when a turn ends, and not at all if it fails.
 
     Meanwhile they say how full the context is after each request to the model, which is about what

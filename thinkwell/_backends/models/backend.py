@@ -7,6 +7,7 @@ from thinkwell._backends.seam import Backend, Capabilities, Conversation, Inbox,
 from thinkwell._errors import AgentError, ThinkwellError, UnsupportedError, agent_closed
 from thinkwell._util import forking
 from thinkwell._util.json import Json
+from thinkwell._util.secrets import Redactor
 from thinkwell._util.waiting import Deadline
 from thinkwell._util.workers import Workers
 from thinkwell._values.items import Item
@@ -35,8 +36,9 @@ class ModelBackend(Backend):
     def wait_until_ready(self) -> None:
         self.provider.wait_until_ready()
 
-    def redact(self, text: str) -> str:
-        return self.provider.redact(text)
+    @property
+    def redact(self) -> Redactor:
+        return self.provider.redact
 
     def check(self, options: Options) -> None:
         if options.keys() - {"model"}:

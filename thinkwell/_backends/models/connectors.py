@@ -1,16 +1,18 @@
 """Each connector's name, and where it finds its address and its key."""
 
-import importlib
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 from thinkwell._backends.seam import Capabilities
 from thinkwell._errors import AuthenticationError, UnsupportedError
+from thinkwell._util.checks import check_headers
 
 if TYPE_CHECKING:
+    from .apis.api import Api
     from .provider import Provider
+    from .web import WebProvider
 
 
 @dataclass(frozen=True, repr=False)  # It holds keys.
@@ -27,10 +29,12 @@ class Access:
 
 
 class Connector:
-    """A model behind HTTP. Its `api` is imported only when it is used."""
+    """A model behind HTTP.
+
+    Its code is imported only when it is used, and by plain statements, which PyInstaller can see.
+    """
 
     name = ""
-    api = ""
     url = ""
     url_variable = ""
     key_variables: tuple[str, ...] = ()
@@ -43,13 +47,13 @@ class Connector:
         keeps_history=True,
         returns_calls=True,
         stops_cleanly=True,
+        takes_preamble=True,
+        is_shown_whole_tools=True,
         reports_tokens=True,
         reports_cost=False,
     )
 
     def start(self, access: Access) -> "Provider":
-        from .web import WebProvider
-
         if access.model is None:
             raise ValueError(f'Say which model to use, as in open("{self.name}:{self.example}").')
         env, url, key = access.env, self.address(access), self.key(access).strip()
@@ -59,9 +63,20 @@ class Connector:
             raise AuthenticationError(f"There is no key for {self.name}. {advice}")
         if not re.fullmatch("[!-~]*", key):
             raise AuthenticationError(f"The key has a space or a stray character in it. {advice}")
-        module, _, name = self.api.rpartition(".")
-        api = getattr(importlib.import_module(f".apis.{module}", __package__), name)(env)
-        return WebProvider(self.name, api, url, key, advice, env, access.headers)
+        headers = {**(check_headers(self.headers(env)) or {}), **access.headers}
+        return self.provider_class()(self.name, self.api(env), url, key, advice, env, headers)
+
+    def api(self, env: Mapping[str, str]) -> "Api":
+        raise NotImplementedError
+
+    def provider_class(self) -> "type[WebProvider]":
+        from .web import WebProvider
+
+        return WebProvider
+
+    def headers(self, env: Mapping[str, str]) -> dict[str, str]:
+        """Those that the vendor's SDK takes from the environment."""
+        return {}
 
     def address(self, access: Access) -> str:
         if url := access.base_url or access.env.get(self.url_variable) or self.url:
@@ -82,37 +97,63 @@ class Connector:
 
 class OpenAI(Connector):
     name = "openai"
-    api = "responses.Responses"
     url = "https://api.openai.com/v1"
     url_variable = "OPENAI_BASE_URL"
     key_variables = ("OPENAI_API_KEY",)
     example = "gpt-5.5"
 
+    def api(self, env: Mapping[str, str]) -> "Api":
+        from .apis.responses import Responses
+
+        return Responses(env)
+
+    def headers(self, env: Mapping[str, str]) -> dict[str, str]:
+        names = {"OpenAI-Organization": "OPENAI_ORG_ID", "OpenAI-Project": "OPENAI_PROJECT_ID"}
+        return {header: env[variable] for header, variable in names.items() if env.get(variable)}
+
 
 class Anthropic(Connector):
     name = "anthropic"
-    api = "messages.Messages"
     url = "https://api.anthropic.com"
     url_variable = "ANTHROPIC_BASE_URL"
     key_variables = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
     example = "claude-sonnet-5-6"
 
+    def api(self, env: Mapping[str, str]) -> "Api":
+        from .apis.messages import Messages
+
+        return Messages(env)
+
+    def headers(self, env: Mapping[str, str]) -> dict[str, str]:
+        lines = [
+            line.partition(":") for line in env.get("ANTHROPIC_CUSTOM_HEADERS", "").split("\n")
+        ]
+        return {name.strip(): value for name, colon, value in lines if colon}
+
 
 class Google(Connector):
     name = "google"
-    api = "interactions.Interactions"
     url = "https://generativelanguage.googleapis.com"
     url_variable = "GOOGLE_GEMINI_BASE_URL"
     key_variables = ("GOOGLE_API_KEY", "GEMINI_API_KEY")
     example = "gemini-3.8-flash"
 
+    def api(self, env: Mapping[str, str]) -> "Api":
+        from .apis.interactions import Interactions
+
+        return Interactions(env)
+
 
 class Compatible(Connector):
     name = "openai-compatible"
-    api = "chat.ChatCompletions"
     url_variable = "OPENAI_BASE_URL"
     key_variables = ("OPENAI_API_KEY",)
     needs_key = False
+
+    def api(self, env: Mapping[str, str]) -> "Api":
+        from .apis.chat import ChatCompletions
+
+        return ChatCompletions(env)
 
     def key(self, access: Access) -> str:
         # The variable's key goes only to the variable's address. It may well be OpenAI's own.
@@ -122,18 +163,36 @@ class Compatible(Connector):
 
 class Ollama(Connector):
     name = "ollama"
-    api = "chat.Ollama"
     url = "127.0.0.1"
     url_variable = "OLLAMA_HOST"
     key_variables = ("OLLAMA_API_KEY",)
     needs_key = False
     example = "llama3.2"
 
+    def api(self, env: Mapping[str, str]) -> "Api":
+        from .apis.ollama import OllamaV1
+
+        return OllamaV1(env)
+
+    def provider_class(self) -> "type[WebProvider]":
+        from .ollama import OllamaProvider
+
+        return OllamaProvider
+
+    def start(self, access: Access) -> "Provider":
+        this_machine = r"\w+://(localhost|127\.[\d.]+|0\.0\.0\.0|\[::1\])([:/]|$)"
+        if re.match(this_machine, self.address(access)):
+            access = replace(access, env={**access.env, "no_proxy": "*"})
+        return super().start(access)
+
     def address(self, access: Access) -> str:
-        url = super().address(access).rstrip("/")
+        """Read as Ollama's own client reads it."""
+        url = super().address(access).strip("\"'").rstrip("/")
         if "://" not in url:
-            url = f"http://{url}" if re.search(r":\d+$", url) else f"http://{url}:11434"
-        return url if url.endswith("/v1") else f"{url}/v1"
+            host, slash, path = url.partition("/")
+            port = "" if re.search(r":\d+$", host) else ":11434"
+            url = f"https://{url}" if host == "ollama.com" else f"http://{host}{port}{slash}{path}"
+        return url.replace("://:", "://127.0.0.1:").removesuffix("/v1")
 
     def status(self, env: Mapping[str, str]) -> str:
         return f"looks for its server at {self.address(Access(None, env))}"
@@ -142,7 +201,9 @@ class Ollama(Connector):
 class Local(Connector):
     name = "local"
     install = 'In a clone of Thinkwell, run: pip install ".[local]"'
-    capabilities = Connector.capabilities._replace(is_misled_by_schemas=True)
+    capabilities = Connector.capabilities._replace(
+        is_shown_whole_tools=False, is_misled_by_schemas=True
+    )
 
     def start(self, access: Access) -> "Provider":
         from .local import LocalProvider

@@ -38,21 +38,23 @@ class History:
     unfinished: ModelRequest | None = None
     is_edited: bool = False
     #: The instructions and the tools of the last request or, in a saved history, their digest.
-    _preamble: object = None
+    _prefix: object = None
     #: By how many characters the last request was larger than it seemed.
     _uncounted: float = 0
+    #: The size, in tokens by our estimate, of a request that the server found too long.
+    too_long: int | None = None
 
     def copy(self) -> "History":
         turns = [turn.copy() for turn in self.turns]
         return dataclasses.replace(self, turns=turns, memory=self.memory.copy())
 
     def to_json(self) -> Json:
-        preamble = self._preamble
+        prefix = self._prefix
         return {
             "turns": [list(map(item_to_json, turn)) for turn in self.turns],
             "memory": dataclasses.asdict(self.memory),
             "is_edited": self.is_edited,
-            "preamble": preamble if isinstance(preamble, str) else digest(preamble),
+            "preamble": prefix if isinstance(prefix, str) else digest(prefix),
             "uncounted": round(self._uncounted),
         }
 
@@ -62,7 +64,7 @@ class History:
             [list(map(item_from_json, turn)) for turn in stored["turns"]],
             Memory(**stored["memory"]),
             is_edited=stored["is_edited"],
-            _preamble=stored["preamble"],
+            _prefix=stored["preamble"],
             _uncounted=stored["uncounted"],
         )
 
@@ -80,10 +82,10 @@ class History:
     def request(self, request: ModelRequest) -> ModelRequest:
         """The request, with the conversation so far."""
         instructions = "\n\n".join(filter(None, [request.instructions, self.memory.index])) or None
-        preamble = instructions, list(request.tools), request.options.get("native_tools")
-        comparable = digest(preamble) if isinstance(self._preamble, str) else preamble
-        self.is_edited |= self._preamble not in (None, comparable)
-        self._preamble = preamble
+        prefix = instructions, list(request.tools), request.options.get("native_tools")
+        comparable = digest(prefix) if isinstance(self._prefix, str) else prefix
+        self.is_edited |= self._prefix not in (None, comparable)
+        self._prefix = prefix
         return request._replace(
             instructions=instructions, items=self.items(), is_edited=self.is_edited
         )
@@ -120,6 +122,13 @@ class History:
             self.is_edited = True
             self.memory.refresh_index()
 
+    def shrink(self, refused: ModelRequest) -> bool:
+        """Compact as if the window were the size of this request, and say whether that helped."""
+        before = _size(self.items())
+        self.too_long = round((_request_size(refused) + self._uncounted) / CHARACTERS_PER_TOKEN)
+        self.compact(refused, self.too_long)
+        return _size(self.items()) < before
+
     def _old_results(self) -> list[tuple[list[Item], int, FunctionCallOutput]]:
         places = [(turn, index, item) for turn in self.turns for index, item in enumerate(turn)]
         while places and isinstance(places[-1][2], FunctionCallOutput):  # It has not read these.
@@ -131,8 +140,12 @@ class History:
         ]
 
 
+def estimated_tokens(request: ModelRequest) -> int:
+    return round(_request_size(request) / CHARACTERS_PER_TOKEN)
+
+
 def check_fits(request: ModelRequest, window: int) -> None:
-    if (tokens := round(_request_size(request) / CHARACTERS_PER_TOKEN)) > window:
+    if (tokens := estimated_tokens(request)) > window:
         raise per_item(
             UnsupportedError(
                 f"The request has about {tokens:,} tokens, and the context window of "

@@ -21,6 +21,14 @@ DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 DEFAULT_MAX_TOKENS = 1024
 _FILES = ["*.json", "*.jinja", "*.model", "*.safetensors", "*.txt"]
 _HONOURED = ("temperature", "max_output_tokens", "response_format", "tool_choice", "vendor_options")
+_GRAMMAR_OPTIONS = {
+    # The engine would refuse the keywords that it cannot enforce. We check them anyway.
+    "lenient": True,
+    # Where any amount of space is allowed, a small model may write nothing else.
+    "whitespace_flexible": False,
+    "item_separator": ", ",
+    "key_separator": ": ",
+}
 _WHO = "The local connector"
 
 _numbers = itertools.count(1)
@@ -78,9 +86,8 @@ class LocalProvider(Provider):
             "temperature": options.get("temperature", 0),
         }
         if chat.schema is not None:
-            # The engine would refuse the keywords that it cannot enforce. We check them anyway.
-            lenient = {"x-guidance": {"lenient": True}, **chat.schema}
-            settings |= {"grammar": to_text(lenient), "grammar_type": "json_schema"}
+            grammar = to_text({"x-guidance": _GRAMMAR_OPTIONS, **chat.schema})
+            settings |= {"grammar": grammar, "grammar_type": "json_schema"}
         try:
             job = self._engine.ChatCompletionRequest(
                 **settings | {**options.get("vendor_options", {})}

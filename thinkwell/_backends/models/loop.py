@@ -19,6 +19,7 @@ from thinkwell._backends.seam import (
     post_tool_start,
 )
 from thinkwell._util.json import to_text
+from thinkwell._util.text import paragraphs
 from thinkwell._util.waiting import Deadline
 from thinkwell._values.events import Message, Thought
 from thinkwell._values.items import (
@@ -42,7 +43,7 @@ from thinkwell._values.response import (
 
 from .history import History, check_fits
 from .memory import MEMORY_TOOLS
-from .provider import Abandoned, Control, Job, ModelRequest, Provider, Reply
+from .provider import Abandoned, Control, Job, ModelRequest, Provider, Reply, TooLong
 from .replies import as_meant, last_message
 
 log = logging.getLogger("thinkwell")
@@ -80,18 +81,27 @@ class Loop:
         self._history = history
         self._prompt = prompt
         self._post = post
-        self._control = Control(post if prompt.answer is None else self._emit, deadline)
+        self._control = Control(post if prompt.answer is None else self._emit, deadline, post)
         self._is_answered = False
         self._options = prompt.options.copy()
         if prompt.is_retry:
             self._options.pop("continuation_token", None)
         self._model = self._options.get("model") or provider.model or ""
         self._output: list[Item] = []
+        #: Whether the model has answered in prose, or has just repeated itself. Left to write
+        #: freely, a small one would do so again and again.
+        self._is_stuck = prompt.is_retry
+        #: The context window that the latest request was made to fit.
+        self._prepared_for: int | None = None
         self._job = self._begin()
 
     def run(self) -> Ended:
         if self._prompt.is_retry:
             self._control.emit(Created())
+        self._provider.look_up(self._model, self._control)
+        if self._prepared_for not in (None, self._window()):
+            self._job = self._prepare()
+        last_round = None
         while True:
             reply = self._request()
             calls = [item for item in reply.output if isinstance(item, FunctionCall)]
@@ -103,6 +113,8 @@ class Loop:
             replies = [self._call(call, calls[index + 1 :]) for index, call in enumerate(calls)]
             if any(reply.ends_turn for reply in replies):
                 return Ended("end_turn")
+            this_round = [(call.name, call.arguments) for call in calls], replies
+            self._is_stuck, last_round = this_round == last_round, this_round
             self.rounds += 1
             if self._is_out_of_rounds():
                 log.warning(
@@ -112,6 +124,9 @@ class Loop:
 
     def _is_out_of_rounds(self) -> bool:
         return self.rounds == self._limits.max_iterations
+
+    def _window(self) -> int:
+        return self._limits.context_window or self._provider.context_window(self._model)
 
     def _begin(self) -> Job:
         prompt, history, items = self._prompt, self._history, self._prompt.input
@@ -129,20 +144,29 @@ class Loop:
 
     def _prepare(self) -> Job:
         prompt, history, with_tools = self._prompt, self._history, not self._is_out_of_rounds()
-        window = self._limits.context_window or self._provider.context_window(self._model)
+        window = self._prepared_for = self._window()
         if prompt.answer and not (prompt.answer.tool and with_tools):
             form = prompt.answer.schema
             self._options["response_format"] = {"type": "json_schema", "schema": form}
+        answer_tool = prompt.answer.tool if prompt.answer and with_tools else None
         request = ModelRequest(
             self._model,
             self._options,
-            self._setup.instructions,
+            paragraphs(self._setup.instructions or "", prompt.preamble) or None,
             tools=self._tools(),
             streams=prompt.streams,
-            answer_tool=prompt.answer.tool if prompt.answer and with_tools else None,
+            answer_tool=answer_tool,
+            must_call=bool(answer_tool) and self._is_stuck,
+            tools_come_first=not (prompt.is_direct or prompt.is_retry),
+            has_preamble=bool(prompt.preamble),
         )
+        if prompt.answer and prompt.answer.tool and not with_tools:  # That tool showed the schema.
+            hint = self._provider.json_hint(request)
+            request = request._replace(
+                instructions=paragraphs(request.instructions or "", hint) or None
+            )
         if not prompt.is_direct:
-            history.compact(request, window)
+            history.compact(request, min(window, history.too_long or window))
         # Compaction may have brought in the memory's tools.
         tools = self._tools() if with_tools else ()
         request = self._asked = history.request(request._replace(tools=tools))
@@ -161,7 +185,7 @@ class Loop:
     def _request(self) -> Reply:
         if self._control.deadline.cancelled.done:
             raise Abandoned
-        reply = as_meant(self._job(self._control), self._asked)
+        reply = as_meant(self._reply_that_fits(), self._asked)
         self._options.pop("continuation_token", None)
         self._post(reply.usage)
         if not self._prompt.is_direct:
@@ -170,6 +194,15 @@ class Loop:
         for event in _events(reply) if self._prompt.streams or self._prompt.is_watched else ():
             self._control.emit(event)
         return reply
+
+    def _reply_that_fits(self) -> Reply:
+        while True:
+            try:
+                return self._job(self._control)
+            except TooLong as refusal:
+                if self._prompt.is_direct or not self._history.shrink(self._asked):
+                    raise refusal.args[0] from None
+                self._job = self._prepare()
 
     def _emit(self, event: Event) -> None:
         if not isinstance(event, CallEvent):

@@ -2,6 +2,7 @@
 
 import base64
 import http.client
+import re
 import socket
 import ssl
 import weakref
@@ -22,13 +23,14 @@ class Unreachable(OSError):
     """No connection could be made. The reason is the `__cause__`."""
 
 
-class Pool:
+class ConnectionPool:
     def __init__(self, url: str, env: Mapping[str, str]) -> None:
         self.url = _split(url, "The base URL", ("http", "https"))
         if self.url.username or self.url.fragment:
             raise ValueError("The base URL cannot hold a login or a #. Pass a key as api_key=.")
         self.origin = f"{self.url.scheme}://{self.url.netloc}"
         self.proxy = _proxy_for(self.url, env)
+        self._env = env
         self._tls = _tls(env) if self.url.scheme == "https" else None
         self._idle: list[http.client.HTTPConnection] = []
         self._sockets: weakref.WeakSet[socket.socket] = weakref.WeakSet()
@@ -88,6 +90,8 @@ class Pool:
         first_hop = self.proxy or self.url
         host, port = str(first_hop.hostname), _port(first_hop)
         if self._tls:
+            if not isinstance(self._tls, ssl.SSLContext):  # gevent has since replaced the class.
+                self._tls = _tls(self._env)
             connection: http.client.HTTPConnection = http.client.HTTPSConnection(
                 host, port, timeout=CONNECT_SECONDS, context=self._tls
             )
@@ -129,7 +133,8 @@ def _split(url: str, what: str, schemes: tuple[str, ...]) -> SplitResult:
         if is_plain and parts.scheme in schemes and parts.hostname and _port(parts):
             return parts
     forms = " or ".join(f"{scheme}://HOST[:PORT]" for scheme in schemes)
-    raise ValueError(f"{what} must begin with {forms}. Got {url.rpartition('@')[2]!r}.")
+    shown = re.sub(r"([?#]).*", r"\1…", url.rpartition("@")[2], flags=re.DOTALL)  # Without keys.
+    raise ValueError(f"{what} must begin with {forms}. Got {shown!r}.")
 
 
 def _port(url: SplitResult) -> int:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeAlias
 
 from thinkwell._backends.seam import Event, ToolSpec
+from thinkwell._util.secrets import Redactor
 from thinkwell._util.waiting import Deadline
 from thinkwell._values.items import Item
 from thinkwell._values.options import Options
@@ -21,6 +22,12 @@ class ModelRequest(NamedTuple):
     streams: bool = False
     #: The tool that the model has to end with, if any.
     answer_tool: str | None = None
+    #: Whether its reply has to be a call of one of the tools, on a server that can see to that.
+    must_call: bool = False
+    #: Whether a tool's call matters more than the reply's format, which can be put right later.
+    tools_come_first: bool = False
+    #: Whether the instructions end in a preamble, which other conversations may have too.
+    has_preamble: bool = False
     #: Whether the items or the instructions have changed since the model reasoned about them.
     is_edited: bool = False
     #: The id of the response that the `continuation_token` came with, where that is known.
@@ -48,10 +55,16 @@ class Control(NamedTuple):
 
     emit: Emit
     deadline: Deadline
+    #: Takes the usage of a reply that was paid for, but is not returned.
+    charge: Callable[[Usage], None]
 
 
 class Abandoned(Exception):
     """Unwinds a worker whose prompt was cancelled."""
+
+
+class TooLong(Exception):
+    """The server found the request too long for its model. The argument is the error to raise."""
 
 
 Job: TypeAlias = Callable[[Control], Reply]
@@ -67,9 +80,13 @@ class Provider(ABC):
     model: str | None = None
     #: Whether every model behind it can call tools.
     always_takes_tools = False
+    redact = Redactor()
 
     def wait_until_ready(self) -> None:  # noqa: B027
         """Finish starting up."""
+
+    def look_up(self, model: str, control: Control) -> None:  # noqa: B027
+        """Ask the server about a model, if need be. That may change its `context_window`."""
 
     @abstractmethod
     def prepare(self, request: ModelRequest) -> Job:
@@ -84,9 +101,6 @@ class Provider(ABC):
 
     @abstractmethod
     def describe(self) -> dict[str, str]: ...
-
-    def redact(self, text: str) -> str:
-        return text
 
     @abstractmethod
     def close(self) -> None: ...

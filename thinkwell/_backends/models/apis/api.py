@@ -14,6 +14,7 @@ from thinkwell._values.items import FunctionCall, Item, Original
 from thinkwell._values.options import NativeTool, Options, ResponseFormat
 
 from ..provider import Emit, ModelRequest, Reply
+from ..sse import event_data
 
 
 class Post(NamedTuple):
@@ -40,6 +41,8 @@ class Api(ABC):
     #: What an error's body holds when its status does not tell.
     bad_key_mark: str | None = None
     no_credit_mark: str | None = None
+    #: What the content type of a stream holds.
+    stream_type = "event-stream"
 
     def __init__(self, env: Mapping[str, str]) -> None:
         self.env = env
@@ -62,6 +65,10 @@ class Api(ABC):
 
     @abstractmethod
     def read(self, body: Json) -> Reply: ...
+
+    def split(self, chunks: Iterable[bytes]) -> Iterator[str]:
+        """The text of each event of a stream."""
+        return event_data(chunks)
 
     @abstractmethod
     def assemble(self, events: Iterator[Json], emit: Emit) -> Json:
@@ -106,7 +113,8 @@ def present(**fields: Any) -> Json:
 
 
 def ask_for_format(options: Options) -> str:
-    return ask_for_json(options["response_format"].get("schema"))
+    form = options["response_format"]
+    return ask_for_json(described(form) if "schema" in form else None)
 
 
 def described(form: ResponseFormat) -> Json:

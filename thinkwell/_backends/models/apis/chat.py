@@ -3,14 +3,13 @@
 import itertools
 from collections.abc import Iterator, Sequence
 
-from thinkwell._backends.support import cache_hint, refuse_others, takes_no_pdf
-from thinkwell._util.json import Json, as_text, dig
+from thinkwell._backends.support import cache_hint, refuse_others
+from thinkwell._util.json import Json, as_text, dig, to_text
 from thinkwell._values.events import Message, Thought
 from thinkwell._values.items import (
     ContentPart,
     FunctionCall,
     FunctionCallOutput,
-    Image,
     Item,
     MessageItem,
     Pdf,
@@ -19,12 +18,11 @@ from thinkwell._values.items import (
     function_call,
     model_says,
 )
-from thinkwell._values.options import Options
 from thinkwell._values.response import ArgumentsDelta, CallStart
 from thinkwell._values.usage import tokens
 
 from ..provider import Emit, ModelRequest, Reply, new_call_id
-from .api import Failed, Post, Unfinished, ask_for_format, finished, present, text
+from .api import Failed, Post, Unfinished, arguments_object, ask_for_format, finished, present, text
 from .openai import OpenAIStyle, function, output_text
 
 _LACKING = {"continuation_token", "previous_response_id", "native_tools"}
@@ -38,7 +36,6 @@ class ChatCompletions(OpenAIStyle):
     name = "Chat Completions"
     always_takes_tools = False
     windows: Sequence[tuple[str, int]] = (("", 128_000),)
-    max_tokens_field = "max_completion_tokens"
 
     def json_hint(self, request: ModelRequest) -> str:
         # These servers hold the model to a schema without showing it to the model.
@@ -59,10 +56,10 @@ class ChatCompletions(OpenAIStyle):
             "model": request.model,
             "messages": [*system, *self._messages(request.items)],
             "tools": [{"type": "function", "function": function(tool)} for tool in request.tools],
-            "tool_choice": options.get("tool_choice") if request.tools else None,
+            "tool_choice": self._tool_choice(request) if request.tools else None,
             "temperature": options.get("temperature"),
-            self.max_tokens_field: options.get("max_output_tokens"),
-            "response_format": self._format(options),
+            "max_tokens": options.get("max_output_tokens"),
+            "response_format": self._format(request),
             "reasoning_effort": self.effort(options),
             **(
                 {"stream": True, "stream_options": {"include_usage": True}}
@@ -76,7 +73,9 @@ class ChatCompletions(OpenAIStyle):
         choice, output = body["choices"][0], list[Item]()
         if choice.get("finish_reason") in _FAILURES:
             raise Failed(choice.get("error") or f"it finished with {choice['finish_reason']}")
-        message = choice["message"]
+        message = _with_plain_content(choice["message"])
+        if details := message.get("reasoning_details"):
+            output.append(Reasoning("", self.keep({"reasoning_details": details})))
         if key := next(filter(message.get, _THOUGHTS), None):
             output.append(Reasoning(text(message[key]), self.keep({key: message[key]})))
         if said := message.get("content") or message.get("refusal"):
@@ -97,11 +96,16 @@ class ChatCompletions(OpenAIStyle):
         pieces: dict[str, list[str]] = {key: [] for key in (*_THOUGHTS, "content", "refusal")}
         calls: dict[object, Json] = {}
         annotations: list[Json] = []
+        details: list[Json] = []
         reason = None
         for event in events:
             whole = event if event.get("usage") or not whole else whole
             for choice in (event.get("choices") or ())[:1]:
-                reason, delta = choice.get("finish_reason") or reason, choice.get("delta") or {}
+                reason, delta = (
+                    choice.get("finish_reason") or reason,
+                    _with_plain_content(choice.get("delta") or {}),
+                )
+                details += delta.get("reasoning_details") or ()
                 if delta.get("reasoning_content"):
                     delta.pop("reasoning", None)  # The same again.
                 annotations += delta.get("annotations") or ()
@@ -116,7 +120,9 @@ class ChatCompletions(OpenAIStyle):
         for call in calls.values():
             call["function"]["arguments"] = "".join(call["function"]["arguments"])
         message: Json = {key: "".join(parts) for key, parts in pieces.items()}
-        message |= present(tool_calls=list(calls.values()), annotations=annotations)
+        message |= present(
+            tool_calls=list(calls.values()), annotations=annotations, reasoning_details=details
+        )
         return {**whole, "choices": [{"message": message, "finish_reason": reason}]}
 
     def _messages(self, items: Sequence[Item]) -> Iterator[Json]:
@@ -136,35 +142,24 @@ class ChatCompletions(OpenAIStyle):
         said = "".join(item.text for item in items if isinstance(item, MessageItem))
         message: Json = {"role": "assistant", "content": said}
         for item in items:
-            if isinstance(item, FunctionCall):
-                call = {"name": item.name, "arguments": as_text(item.arguments)}
+            if isinstance(item, FunctionCall):  # Servers refuse arguments that are not JSON.
+                call = {"name": item.name, "arguments": to_text(arguments_object(item))}
                 rebuilt = {"id": item.call_id, "type": "function", "function": call}
                 message.setdefault("tool_calls", []).append((self.kept(item) or {}) | rebuilt)
             elif isinstance(item, Reasoning):
                 message |= self.kept(item) or {}
         return message
 
-    def _format(self, options: Options) -> Json | None:
-        form = options.get("response_format")
+    def _tool_choice(self, request: ModelRequest) -> object:
+        return request.options.get("tool_choice", "required" if request.must_call else None)
+
+    def _format(self, request: ModelRequest) -> Json | None:
+        form = request.options.get("response_format")
+        if form and request.tools and (request.tools_come_first or not form.get("strict")):
+            return None  # On many servers its grammar would leave no way to call a tool.
         if form and "schema" in form:
             return {"type": "json_schema", "json_schema": self.named_schema(form)}
         return dict(form) if form else None
-
-
-class Ollama(ChatCompletions):
-    name = "Ollama"
-    # Its default, past which it would cut the prompt without a word.
-    windows = (("", 4096),)
-    max_tokens_field = "max_tokens"
-
-    def build(self, request: ModelRequest) -> Post:
-        refuse_others(self.name, request.options, request.options.keys() - {"tool_choice"})
-        parts = [p for item in request.items if isinstance(item, MessageItem) for p in item.content]
-        if any(isinstance(part, Pdf) for part in parts):
-            raise takes_no_pdf(self.name)
-        if any(isinstance(part, Image) and not part.inline() for part in parts):
-            raise self.unsupported("an image's web address", "Send it as a data: URL.")
-        return super().build(request)
 
 
 def _role(item: Item) -> str:
@@ -181,14 +176,33 @@ def _part(part: ContentPart) -> Json:
     return {"type": "image_url", "image_url": present(url=part.image_url, detail=part.detail)}
 
 
+def _with_plain_content(message: Json) -> Json:
+    """Some servers give the content as a list of parts, with the reasoning among them."""
+    if not isinstance(parts := message.get("content"), list):
+        return message
+    thoughts = [inner["text"] for part in parts for inner in part.get("thinking", ())]
+    said = "".join(part["text"] for part in parts if part["type"] == "text")
+    return {**message, "content": said} | present(reasoning="".join(thoughts) or None)
+
+
 def _add_to_call(calls: dict[object, Json], piece: Json, emit: Emit) -> None:
-    index, function = piece.pop("index", piece.get("id")), piece.get("function") or {}
-    if index in calls and piece.get("id") not in (None, "", calls[index]["id"]):
+    """A piece may lack its index, its id or its name."""
+    function, id = piece.get("function") or {}, piece.get("id")
+    if (index := piece.pop("index", None)) is None:
+        owners = [key for key, call in calls.items() if call["id"] == id or not id]
+        is_new = not owners or (
+            not id and function.get("name") and calls[owners[-1]]["function"]["name"]
+        )
+        index = object() if is_new else owners[-1]
+    if id and index in calls and calls[index]["id"] not in (None, id):
         calls[object()] = calls.pop(index)  # Some servers give every call the same index.
-    if index not in calls:
-        id = piece.get("id") or new_call_id()
-        calls[index] = {**piece, "id": id, "function": {"name": function["name"], "arguments": []}}
-        emit(CallStart(id, function["name"]))
-    if arguments := function.get("arguments"):
-        calls[index]["function"]["arguments"].append(text(arguments))
-        emit(ArgumentsDelta(calls[index]["id"], arguments))
+    call = calls.setdefault(index, {**piece, "id": None, "function": {"name": "", "arguments": []}})
+    call["id"], whole = call["id"] or id, call["function"]
+    unshown = [as_text(function["arguments"])] if function.get("arguments") else []
+    whole["arguments"] += unshown
+    if function.get("name") and not whole["name"]:
+        call["id"], whole["name"] = call["id"] or new_call_id(), function["name"]
+        emit(CallStart(call["id"], whole["name"]))
+        unshown = whole["arguments"]
+    for arguments in unshown if whole["name"] else ():
+        emit(ArgumentsDelta(call["id"], arguments))

@@ -74,7 +74,10 @@ class GenerateContent(GoogleStyle):
             ),
             "contents": [{"role": role, "parts": parts} for role, parts in contents],
             "tools": tools,
-            "toolConfig": present(functionCallingConfig=_tool_choice(options) if tools else None),
+            "toolConfig": present(
+                functionCallingConfig=_tool_choice(options) if tools else None,
+                includeServerSideToolInvocations=bool(functions and tools[1:]) or None,
+            ),
             "continuationToken": options.get("continuation_token"),
             "generationConfig": present(
                 temperature=options.get("temperature"),

@@ -24,7 +24,8 @@ class GoogleStyle(Api):
 
     def version(self, model: str) -> str:
         usual = "v1beta" if model.endswith("-latest") else "v1"
-        return self.env.get("GOOGLE_GENAI_API_VERSION") or usual
+        version = self.env.get("GOOGLE_GENAI_API_VERSION") or usual
+        return "v1beta" if version == "beta" else version
 
     def check(self, options: Options) -> None:
         cache_hint(self.name, options, ("mode",))  # It caches by itself, in its own way.

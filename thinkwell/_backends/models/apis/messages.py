@@ -1,7 +1,7 @@
 """Anthropic's Messages API."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from thinkwell._backends.seam import ToolSpec
 from thinkwell._backends.support import cache_hint, refuse_detail, refuse_others
@@ -34,6 +34,7 @@ from .api import (
     arguments_object,
     ask_for_format,
     by_role,
+    calls_by_id,
     described,
     finished,
     present,
@@ -46,6 +47,8 @@ _VERSION, _VERSION_WITH_TEMPERATURE = "2026-10-21", "2023-06-01"
 # A longer reply may outlast a silent connection, so it has to be streamed.
 _MOST_UNSTREAMED_TOKENS = 21_333
 _DEFAULT_MAX_TOKENS = 20_000
+#: Our own key in a call that is kept, for the container that its reply came with.
+_CONTAINER = "thinkwell_container"
 _LACKING = {"continuation_token", "previous_response_id"}
 _STOP_REASONS = {
     "max_tokens": "max_tokens",
@@ -99,11 +102,12 @@ class Messages(Api):
         body = {
             "model": request.model,
             "max_tokens": options.get("max_output_tokens", budget + _DEFAULT_MAX_TOKENS),
-            "system": request.instructions,
+            "system": self._system(request),
             "messages": [{"role": role, "content": blocks} for role, blocks in by_role(pairs)],
             "tools": tools,
             "tool_choice": _tool_choice(options) if tools else None,
             "mcp_servers": servers,
+            "container": self._pending_container(items),
             "temperature": options.get("temperature"),
             "thinking": thinking,
             "output_config": present(
@@ -122,6 +126,10 @@ class Messages(Api):
     def read(self, body: Json) -> Reply:
         stop_reason = _STOP_REASONS.get(body["stop_reason"], "end_turn")
         output = [] if stop_reason == "malformed" else [self._output(b) for b in body["content"]]
+        container = dig(body, "container", "id")
+        for item in output if container else ():
+            if isinstance(item, FunctionCall) and item.original:
+                item.original.payload[_CONTAINER] = container
         used = body.get("usage") or {}
         cached = used.get("cache_read_input_tokens")
         read = total(used.get("input_tokens"), cached, used.get("cache_creation_input_tokens"))
@@ -161,6 +169,13 @@ class Messages(Api):
                 blocks[index]["input"] = parse_arguments("".join(parts))
         return {**whole, "content": list(blocks.values())}
 
+    def _pending_container(self, items: Sequence[Item]) -> object:
+        """Code that the vendor runs waits there for the results of the last calls."""
+        if not (items and isinstance(last := items[-1], FunctionCallOutput)):
+            return None
+        call = calls_by_id(items).get(last.call_id)
+        return call and dig(self.kept(call), _CONTAINER)
+
     def _blocks(self, item: Item) -> Iterator[tuple[str, Json]]:
         if isinstance(item, MessageItem) and not self.kept(item):
             yield from ((item.role, self._part(part)) for part in item.content)
@@ -173,7 +188,9 @@ class Messages(Api):
             yield "user", {"type": "tool_result", **result}
         elif isinstance(item, FunctionCall):
             call = {"id": item.call_id, "name": item.name, "input": arguments_object(item)}
-            yield "assistant", {**(self.kept(item) or {}), "type": "tool_use", **call}
+            block = {**(self.kept(item) or {}), "type": "tool_use", **call}
+            block.pop(_CONTAINER, None)
+            yield "assistant", block
         elif kept := self.kept(item):
             yield "assistant", kept
 
@@ -224,6 +241,12 @@ class Messages(Api):
             toolset["default_config"] = {"enabled": False}
             toolset["configs"] = {name: {"enabled": True} for name in allowed}
         return toolset
+
+    def _system(self, request: ModelRequest) -> list[Json] | str | None:
+        """The vendor caches only up to a mark, and the request's own mark is after the item."""
+        if request.has_preamble and (mark := self._caching(request.options)):
+            return [{"type": "text", "text": request.instructions, "cache_control": mark}]
+        return request.instructions
 
     def _caching(self, options: Options) -> Json | None:
         hint = cache_hint(self.name, options, ("mode", "ttl"))

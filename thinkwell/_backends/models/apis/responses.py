@@ -33,6 +33,7 @@ _NATIVE_TOOLS: dict[str, Json] = {
     "file_search": {"type": "file_search"},
     "remote_mcp": {"type": "mcp", "require_approval": "never"},
 }
+_REASONS_BY_DEFAULT = re.compile(r"(o\d|gpt-5(-|$)|gpt-5\.[5-9]|gpt-[6-9])(?!.*chat)")
 _HAS_CACHE_OPTIONS = re.compile(r"gpt-(5\.[6-9]|[6-9])")
 
 
@@ -41,7 +42,7 @@ class Responses(OpenAIStyle):
     windows = (
         ("gpt-4o", 128_000),
         (r"o\d", 200_000),
-        (r"gpt-5(\.[1-3])?(-|$)|gpt-5\.4-(mini|nano)", 400_000),
+        (r"gpt-5(\.[1-3])?(-|$)|gpt-5\.4-(mini|nano)", 272_000),  # Of 400,000, the rest is output.
         ("", 1_000_000),
     )
 
@@ -49,8 +50,10 @@ class Responses(OpenAIStyle):
         options = request.options
         refuse_others(self.name, options, options.keys() - {"continuation_token"})
         effort, choice = self.effort(options), options.get("tool_choice")
-        if "temperature" in options and effort not in (None, "none"):
-            raise self.unsupported("temperature while it reasons", "Leave out one of the two.")
+        reasons = effort != "none" if effort else _REASONS_BY_DEFAULT.match(request.model)
+        if "temperature" in options and reasons:
+            cure = 'Leave it out, or pass thinking="none".'
+            raise self.unsupported("temperature while it reasons", cure)
         tools = [{"type": "function", **function(tool)} for tool in request.tools]
         tools += map(self._native_tool, options.get("native_tools", ()))
         if name := chosen_tool(options):
@@ -174,6 +177,9 @@ class Responses(OpenAIStyle):
         if "ttl" in hint and _HAS_CACHE_OPTIONS.match(request.model):
             ttl = "30m" if hint["ttl"] == "short" else "12h"
             fields["prompt_cache_options"] = {"mode": "implicit", "ttl": ttl}
+        elif hint.get("ttl") == "short" and request.model.startswith("gpt-5.5"):
+            if hint.get("strict"):
+                raise self.unsupported("a short ttl on this model", "Leave out that, or strict.")
         elif "ttl" in hint:
             fields["prompt_cache_retention"] = "in_memory" if hint["ttl"] == "short" else "24h"
         return fields

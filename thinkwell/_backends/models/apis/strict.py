@@ -3,7 +3,7 @@
 What is taken out goes into the description, and the whole schema is still checked afterwards.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
 from thinkwell._schema.marks import UncheckedPattern
@@ -56,6 +56,14 @@ def for_anthropic(schema: Json) -> Json | None:
     return None if may_recur or optional > 24 or unions > 16 else narrowed
 
 
+def in_words(node: Json, keywords: Collection[str]) -> Json:
+    """Move these keywords of a schema into its description."""
+    moved = {key: node.pop(key) for key in list(node) if key in keywords}
+    if moved := without_identity(moved):
+        node["description"] = f"{node.get('description', '')} {to_text(moved)}".strip()
+    return node
+
+
 def _narrow(schema: Json, keeps: Callable[[str, Any], bool], nodes: list[Json]) -> Json | None:
     def is_kept(keyword: str, value: Any) -> bool:
         return (
@@ -66,10 +74,7 @@ def _narrow(schema: Json, keeps: Callable[[str, Any], bool], nodes: list[Json]) 
 
     def change(node: Json) -> Json:
         nodes.append(node := _closed(node))
-        rest = {key: node.pop(key) for key in list(node) if not is_kept(key, node[key])}
-        if rest := without_identity(rest):
-            node["description"] = f"{node.get('description', '')} {to_text(rest)}".strip()
-        return node
+        return in_words(node, [key for key in node if not is_kept(key, node[key])])
 
     try:
         narrowed: Json = transform(schema, change)

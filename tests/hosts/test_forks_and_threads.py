@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from support.host import agent_command, eventually, is_running, run_python, script
+from support.host import agent_command, eventually, is_running, library_threads, run_python, script
 
 HOST = """
 import multiprocessing, os, sys, thinkwell
@@ -90,3 +90,12 @@ for _ in range(150):
 starter.join()
 """
     assert run_python("-W", "ignore", "-c", source).returncode == 0
+
+
+def test_connections_that_an_agent_never_closes_do_not_pile_up(agent):
+    keep_open = "self.server.close = lambda: setattr(sys, self.id, self)"
+    plan = agent.think(int).text(script(f"{keep_open}; answer(1)"))
+    plan.run()
+    before = len(library_threads())
+    assert [plan.run() for _ in range(30)] == [1] * 30
+    eventually(lambda: len(library_threads()) <= before + 3)

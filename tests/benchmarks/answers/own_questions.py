@@ -1,0 +1,203 @@
+"""Questions that were written for this benchmark. They and their answers are model-labelled.
+
+The facts are made up, so that a model can learn them only from the tools.
+"""
+
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, Field
+
+from .leaderboard import fits
+from .question import NO_VALUE, Question
+
+STOCK = {"K-204": 37, "M-118": 0, "T-950": 412, "B-031": 9}
+PARCELS = {
+    "PX4471": "delivered on 3 May, left with a neighbour in Ghent",
+    "PX9020": "in transit, last scanned in Lyon",
+    "PX1306": "returned to the sender's depot in Porto",
+    "PX7755": "in transit, held at customs in Basel",
+}
+BOOKINGS = {"Cedar": ["09:00", "14:00"], "Maple": [], "Birch": ["11:00"], "Alder": ["16:00"]}
+TEAMS = {
+    "payments": ["Ines", "Tomas"],
+    "search": ["Wei", "Amara", "Jonas"],
+    "mobile": ["Priya"],
+    "design": ["Olu", "Marta"],
+}
+OWNERS = {"INV-17": "C-88", "INV-42": "C-13", "INV-63": "C-51", "INV-90": "C-27"}
+COUNTRIES = {"C-88": "Norway", "C-13": "Chile", "C-51": "Kenya", "C-27": "Japan"}
+PRICES = {"lamp": 24.5, "stool": 31.0, "kettle": 18.25, "rug": 79.9}
+
+
+def _look_up(table, key, kind):
+    return table.get(key, f"There is no {kind} {key}.")
+
+
+def units_in_stock(part: str):
+    """Get how many units of a part are in the warehouse."""
+    return _look_up(STOCK, part, "part")
+
+
+def track_parcel(number: str):
+    """Get the latest news of a parcel."""
+    return _look_up(PARCELS, number, "parcel")
+
+
+def booked_hours(room: str):
+    """List the hours at which a meeting room is booked today."""
+    hours = _look_up(BOOKINGS, room.title(), "room")
+    return hours if isinstance(hours, str) else {"room": room, "booked_at": hours}
+
+
+def team_members(team: str):
+    """List the people in a team."""
+    return _look_up(TEAMS, team.lower(), "team")
+
+
+def get_invoice(invoice: str):
+    """Get an invoice, with the id of its customer."""
+    return {"customer_id": OWNERS[invoice]} if invoice in OWNERS else "There is no such invoice."
+
+
+def get_customer(customer_id: str):
+    """Get a customer's details, by an id such as C-10."""
+    is_known = customer_id in COUNTRIES
+    return {"country": COUNTRIES[customer_id]} if is_known else "There is no such customer."
+
+
+def price_of(product: str):
+    """Get the price of a product, in euros."""
+    return _look_up(PRICES, product.lower(), "product")
+
+
+@dataclass
+class Parcel:
+    status: Literal["in transit", "delivered", "returned"]
+    city: str
+
+
+@dataclass
+class Country:
+    country: str
+
+
+class Ticket(BaseModel):
+    topic: Annotated[
+        Literal["billing", "bug", "account", "delivery"],
+        Field(description="What the customer mainly writes about."),
+    ]
+    is_urgent: Annotated[bool, Field(description="Whether the customer says it cannot wait.")]
+    order: Annotated[int | None, Field(description="The order's number, if the ticket gives one.")]
+
+
+def _group(name, kind, tools, answers):
+    """A question whose answer is `NO_VALUE` has none, so that only raising is right."""
+    return [
+        Question(
+            f"{name}-{number}", text, kind, lambda given, right=right: fits(given, right), tools
+        )
+        for number, (text, right) in enumerate(answers.items(), 1)
+    ]
+
+
+_WITH_TOOLS = [
+    (
+        "stock",
+        int,
+        [units_in_stock],
+        {
+            "How many units of part K-204 do we have?": 37,
+            "What is the stock level of M-118?": 0,
+            "A customer asks about T-950. How many are in the warehouse?": 412,
+            "Count our B-031 units.": 9,
+        },
+        ["How many units of part Z-777 do we have?", "How many people work in the warehouse?"],
+    ),
+    (
+        "parcel",
+        Parcel,
+        [track_parcel],
+        {
+            "Where is parcel PX4471?": {"status": "delivered", "city": "Ghent"},
+            "Any news of PX9020?": {"status": "in transit", "city": "Lyon"},
+            "What happened to my parcel, PX1306?": {"status": "returned", "city": "Porto"},
+            "Track PX7755 for me.": {"status": "in transit", "city": "Basel"},
+        },
+        ["Where is parcel PX0001?", "Where is my parcel? I have lost its number."],
+    ),
+    (
+        "room",
+        bool,
+        [booked_hours],
+        {
+            "Is the room Cedar booked at 14:00?": True,
+            "Is Maple booked at any time today?": False,
+            "Has anyone booked the room Birch for 11:00?": True,
+            "Is the room Alder booked at 10:00?": False,
+        },
+        ["Does the room Cedar have a projector?"],
+    ),
+    (
+        "team",
+        list[str],
+        [team_members, booked_hours],
+        {
+            "Who is in the payments team?": TEAMS["payments"],
+            "List the members of the team called search.": TEAMS["search"],
+            "Name everybody on the mobile team.": TEAMS["mobile"],
+            "I need the names of the design team.": TEAMS["design"],
+        },
+        ["List the phone numbers of the payments team."],
+    ),
+    (
+        "invoice",
+        Country,
+        [get_invoice, get_customer],
+        {
+            "In which country is the customer of invoice INV-17?": {"country": "Norway"},
+            "Which country does customer C-13 live in?": {"country": "Chile"},
+            "Find the country of whoever was billed in INV-63.": {"country": "Kenya"},
+            "Where is customer C-27 based?": {"country": "Japan"},
+        },
+        ["In which country is the customer of invoice INV-5?"],
+    ),
+    (
+        "price",
+        float,
+        [price_of, units_in_stock],
+        {
+            "What does a lamp cost?": 24.5,
+            "What is the price of two of the product stool?": 62.0,
+            "How much is the kettle, in euros?": 18.25,
+            "Look up the price of a rug.": 79.9,
+        },
+        ["What does a piano cost?"],
+    ),
+]
+_TICKETS = {
+    "I was charged twice for order 5521. No rush.": ("billing", False, 5521),
+    "The app crashes at start, and I need it fixed right now.": ("bug", True, None),
+    "How do I change the email address of my account?": ("account", False, None),
+    "Order 8830 has not arrived and I need it today, urgently!": ("delivery", True, 8830),
+    "Could you send an invoice for order 1207 some time?": ("billing", False, 1207),
+    "Small thing: the export button shows an error.": ("bug", False, None),
+    "Locked out of my account before a deadline. Urgent!": ("account", True, None),
+    "The courier left order 3349 next door. Just so you know.": ("delivery", False, 3349),
+}
+
+SETS = {"tools": [], "no-answer": []}
+for name, kind, tools, answers, unanswerable in _WITH_TOOLS:
+    SETS["tools"] += _group(name, kind, tools, answers)
+    SETS["no-answer"] += _group(f"no-{name}", kind, tools, dict.fromkeys(unanswerable, NO_VALUE))
+SETS["batch"] = _group(
+    "ticket",
+    Ticket,
+    (),
+    {
+        f"Classify this support ticket:\n{text}": dict(
+            zip(("topic", "is_urgent", "order"), labels, strict=True)
+        )
+        for text, labels in _TICKETS.items()
+    },
+)

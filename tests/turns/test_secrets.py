@@ -1,0 +1,101 @@
+"""What counts as a key, and where one must not show."""
+
+import sqlite3
+import traceback
+from contextlib import closing
+from dataclasses import dataclass
+
+import pytest
+from support.host import script
+
+import thinkwell
+
+KEY = "sk-0123456789abcdef"
+
+
+def is_cached(open_scripted, name, value):
+    agent = open_scripted(cache="answers.db", env={name: value})
+    assert agent.think(str).text(script(f"answer(os.environ[{name!r}])")).run() == value
+    with closing(sqlite3.connect("answers.db")) as database:
+        return bool(database.execute("SELECT * FROM answers").fetchall())
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("KEYCLOAK_REALM", "customers"),
+        ("SORT_KEY", "created_at"),
+        ("TOKENIZERS_MODE", "parallel"),
+        ("TOKEN_FILE", "/run/secrets/token"),
+        ("SORT_KEY", "createdAt"),
+        ("KEYCLOAK_REALM", "customers-eu-2024"),
+        ("KEYCLOAK_URL", "https://sso.example.com:8443"),
+        ("SECRETS_REGION", "us-east-1"),
+        ("MAX_TOKENS", "unlimited"),
+        ("KEYBOARD", "us-international"),
+    ],
+)
+def test_a_setting_that_only_sounds_like_a_secret_is_none(open_scripted, name, value):
+    assert is_cached(open_scripted, name, value)
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("MY_KEY", KEY),
+        ("KEYCLOAK_CLIENT_SECRET", "customers"),
+        ("PGPASSWORD", "swordfish"),
+        ("OPENAI_API_KEY", "swordfish"),
+        ("KEYCLOAK_ADMIN_PASS", "hunter2hunter2"),
+        ("KEYRING_PASSPHRASE", "correct horse battery"),
+        ("ENCRYPTION_KEY", "swordfish"),
+        ("SECRETSTRING", "Xk29!pqLm"),
+        ("TOKEN_URL", "https://me:swordfish@example.com"),
+        ("TOKENS_FOR_CI", KEY),
+    ],
+)
+def test_a_secret_is_not_cached_and_the_warning_names_it(open_scripted, caplog, name, value):
+    assert not is_cached(open_scripted, name, value)
+    assert f"holds the value of {name}" in caplog.text and value not in caplog.text
+
+
+def printed(error):
+    return "".join(traceback.format_exception(error))
+
+
+@dataclass
+class Login:
+    name: str
+
+    def __post_init__(self):
+        raise ValueError(f"{self.name} is no name")
+
+
+@pytest.mark.parametrize("kind", [int, Login])
+def test_no_traceback_shows_a_key_that_an_invalid_answer_held(open_scripted, create, server, kind):
+    server.otherwise = f'{{"name": "{KEY}"}}'
+    plans = [
+        create(api_key=KEY).think(kind),
+        open_scripted(env={"MY_KEY": KEY})
+        .think(kind)
+        .text(script("raw_call('return_result', {'name': os.environ['MY_KEY']})")),
+    ]
+    for plan in plans:
+        with pytest.raises(thinkwell.ResultError) as caught:
+            plan.run(retries=0)
+        assert KEY not in printed(caught.value)
+
+
+@pytest.mark.parametrize("padding", [(135, 400), (400, 112)])
+def test_nor_part_of_one_where_a_long_answer_is_shortened(create, server, padding):
+    server.otherwise = f'{{"result": "{"x" * padding[0]}{KEY}{"y" * padding[1]}"}}'
+    with pytest.raises(thinkwell.ResultError, match=r"\[redacted\] …|… \[redacted\]"):
+        create(api_key=KEY).think(int).run(retries=0)
+
+
+@pytest.mark.parametrize("start", ["htp://host/v1?", "http://host:port/?", "host/v1?a=1&", "//[?"])
+def test_a_malformed_address_is_shown_without_its_key(start):
+    url = f"{start}key={KEY}"
+    with pytest.raises(ValueError, match="must begin with") as caught:
+        thinkwell.open("openai-compatible:m", base_url=url)
+    assert KEY not in printed(caught.value)
