@@ -145,10 +145,10 @@ class Loop:
     def _prepare(self) -> Job:
         prompt, history, with_tools = self._prompt, self._history, not self._is_out_of_rounds()
         window = self._prepared_for = self._window()
-        if prompt.answer and not (prompt.answer.tool and with_tools):
+        answer_tool = prompt.answer.tool if prompt.answer and with_tools else None
+        if prompt.answer and not answer_tool:
             form = prompt.answer.schema
             self._options["response_format"] = {"type": "json_schema", "schema": form}
-        answer_tool = prompt.answer.tool if prompt.answer and with_tools else None
         request = ModelRequest(
             self._model,
             self._options,

@@ -5,6 +5,9 @@ from contextlib import suppress
 from typing import Any
 
 from thinkwell._util.json import as_text, dig, parse
+from thinkwell._values.usage import Usage
+
+from .provider import Reply
 
 _TOO_LONG = re.compile(
     r"context.(length|window|size)|prompt is too long|(input|prompt) (token count|length).* exceeds"
@@ -50,7 +53,13 @@ def wait_in(body: Any) -> float | None:
     return None
 
 
-def stop_reason_in(body: Any) -> str | None:
+def as_reply(body: Any) -> Reply | None:
+    """The empty reply that an error stands for, if it is about what the model was to write."""
+    stop_reason = _stop_reason_in(body)
+    return Reply("", None, (), stop_reason, Usage()) if stop_reason else None
+
+
+def _stop_reason_in(body: Any) -> str | None:
     error = error_in(body)
     if isinstance(error, str) and error.startswith("error parsing tool call"):
         return "malformed"

@@ -10,15 +10,11 @@ from typing import TypeAlias, TypeVar
 from urllib.parse import urljoin
 
 from thinkwell._backends.seam import Event
-from thinkwell._errors import (
-    AgentError,
-    fatal,
-)
+from thinkwell._errors import AgentError, fatal
 from thinkwell._util.host import without_sigpipe
 from thinkwell._util.json import Json, parse, to_bytes
 from thinkwell._util.lines import LINE_LIMIT, LineTooLong
 from thinkwell._util.secrets import Redactor, without_authorizations
-from thinkwell._values.usage import Usage
 from thinkwell._version import __version__
 
 from . import refusals
@@ -148,8 +144,8 @@ class WebProvider(Provider):
                     if response.status < 300:
                         return receive(response, control)
                     text = self._read(response)
-                    if stop_reason := refusals.stop_reason_in(text):
-                        return Reply("", None, (), stop_reason, Usage())
+                    if reply := refusals.as_reply(text):
+                        return reply
                     target = self._redirect_or_raise(response, text, target)
         except (OSError, http.client.HTTPException) as error:
             if control.deadline.cancelled.done:
@@ -184,8 +180,8 @@ class WebProvider(Provider):
             return api.read(whole)._replace(was_streamed=True)
         except Failed as failure:
             report = failure.args[0]
-            if stop_reason := refusals.stop_reason_in(report):
-                return Reply("", None, (), stop_reason, Usage())
+            if reply := refusals.as_reply(report):
+                return reply
             raise self._failures.of_report(
                 report, has_begun=has_begun, has_shown=has_shown
             ) from None

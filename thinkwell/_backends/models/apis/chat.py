@@ -101,10 +101,8 @@ class ChatCompletions(OpenAIStyle):
         for event in events:
             whole = event if event.get("usage") or not whole else whole
             for choice in (event.get("choices") or ())[:1]:
-                reason, delta = (
-                    choice.get("finish_reason") or reason,
-                    _with_plain_content(choice.get("delta") or {}),
-                )
+                reason = choice.get("finish_reason") or reason
+                delta = _with_plain_content(choice.get("delta") or {})
                 details += delta.get("reasoning_details") or ()
                 if delta.get("reasoning_content"):
                     delta.pop("reasoning", None)  # The same again.
