@@ -23,6 +23,7 @@ import json
 import os
 import queue
 import re
+import signal
 import sys
 import threading
 import time
@@ -353,9 +354,17 @@ def handle(id, method, params):
         send(id=id, error={"code": -32601, "message": "Method not found"})
 
 
+def put_off_sigterm(*_):
+    """Read on to the end of what has come. A cancelled turn's process may be ended at once."""
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    os.set_blocking(0, False)
+
+
 def main():
     note(started=dict(os.environ), arguments=sys.argv[2:], parent=os.getppid())
     exec(OPTIONS.get("on_start", ""))
+    if JOURNAL and signal.getsignal(signal.SIGTERM) is signal.SIG_DFL:
+        signal.signal(signal.SIGTERM, put_off_sigterm)
     for line in sys.stdin.buffer:
         message = json.loads(line)
         note(**message)
@@ -364,6 +373,8 @@ def main():
             handle(message.get("id"), message["method"], message["params"])
         elif str(message["id"]) in replies:
             replies[message["id"]].put(message)
+    if not os.get_blocking(0):
+        signal.raise_signal(signal.SIGTERM)
     exec(OPTIONS.get("on_eof", ""))
     os._exit(0)
 
