@@ -24,6 +24,22 @@ def folder(hub, downloads):
     return next((downloads / "models").glob("*SmolLM2-135M*/snapshots/*"))
 
 
+@pytest.fixture
+def check_stream_and_history():
+    """What must hold of the small model, whatever runs it."""
+
+    def check(agent):
+        stream = agent.stream("Tell a long story.", max_output_tokens=8)
+        deltas = [event.delta for event in stream if event.type == "response.output_text.delta"]
+        first = stream.result()
+        assert len(deltas) > 1 and "".join(deltas) == first.output_text
+        assert (first.status, first.usage.output_tokens) == ("incomplete", 8)
+        second = agent.run("Go on.", max_output_tokens=1)
+        assert second.usage.input_tokens > first.usage.total_tokens
+
+    return check
+
+
 @pytest.fixture(scope="session")
 def programs(downloads, download_environment):
     return real_agents.install(downloads / "agents", download_environment)

@@ -33,13 +33,8 @@ def test_the_grammar_holds_a_schema_with_keywords_that_it_lacks(agent):
     assert "RUST_LOG" not in os.environ
 
 
-def test_text_streams_and_history(agent):
-    stream = agent.stream("Tell a long story.", max_output_tokens=8)
-    deltas = [event.delta for event in stream if event.type == "response.output_text.delta"]
-    first = stream.result()
-    assert len(deltas) > 1 and "".join(deltas) == first.output_text
-    assert (first.status, first.usage.output_tokens) == ("incomplete", 8)
-    assert agent.run("Go on.", max_output_tokens=1).usage.input_tokens > first.usage.total_tokens
+def test_text_streams_and_history(agent, check_stream_and_history):
+    check_stream_and_history(agent)
 
 
 def test_a_tool_is_called_with_valid_arguments(agent):

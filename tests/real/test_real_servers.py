@@ -18,7 +18,7 @@ class Odd(TypedDict):
 
 @pytest.fixture(scope="session")
 def servers(folder, downloads, download_environment, tmp_path_factory):
-    """The arguments with which to open each."""
+    """The address of each, by its connector."""
     home = tmp_path_factory.mktemp("servers")
     ollama, llama = (
         real_servers.install(program, downloads / "servers", download_environment)
@@ -53,13 +53,8 @@ def test_a_plan_is_held_to_its_schema(agent):
     assert agent.think(Odd).text("Write a poem.").run(retries=0)["tag"] in ("zq", "xj")
 
 
-def test_a_stream_and_its_history(agent):
-    stream = agent.stream("Tell a long story.", max_output_tokens=8)
-    deltas = [event.delta for event in stream if event.type == "response.output_text.delta"]
-    first = stream.result()
-    assert len(deltas) > 1 and "".join(deltas) == first.output_text
-    assert (first.status, first.usage.output_tokens) == ("incomplete", 8)
-    assert agent.run("Go on.", max_output_tokens=1).usage.input_tokens > first.usage.total_tokens
+def test_a_stream_and_its_history(agent, check_stream_and_history):
+    check_stream_and_history(agent)
 
 
 def test_a_tool_is_called_and_its_result_goes_back(agent):

@@ -31,7 +31,7 @@ class Trials:
         self.longest = 0
 
     def attempt(self, action, *also):
-        """Return whether the action, which has to give 42, succeeded."""
+        """Count how the action ends. It has to give 42, or raise an expected error."""
         start = time.monotonic()
         try:
             assert action() == 42

@@ -1,9 +1,10 @@
 """Installs the real coding agents, and points them at a model server on loopback."""
 
-import fcntl
 import json
 import os
 import subprocess
+
+from .installing import install_once
 
 PACKAGES = {
     "@agentclientprotocol/claude-agent-acp": "0.101.0",
@@ -54,20 +55,17 @@ KEYS = """
 
 def install(folder, env):
     """Return the folder of their programs."""
-    wanted, stamp = json.dumps(PACKAGES), folder / "installed.json"
     programs = folder / "node_modules" / ".bin"
-    folder.mkdir(parents=True, exist_ok=True)
-    with open(folder / "lock", "w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)  # Several test processes may get here at once.
-        if stamp.exists() and stamp.read_text() == wanted:
-            return programs
+
+    def from_npm():
         pinned = [f"{package}@{version}" for package, version in PACKAGES.items()]
         subprocess.run(["npm", "install", "--prefix", folder, *pinned], env=env, check=True)
         for program in UNLINKED:
             link = programs / os.path.basename(program)
             link.unlink(missing_ok=True)
             link.symlink_to(f"../{program}")
-        stamp.write_text(wanted)
+
+    install_once(folder / "installed.json", json.dumps(PACKAGES), from_npm)
     return programs
 
 

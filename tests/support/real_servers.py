@@ -1,6 +1,5 @@
 """Installs Ollama and llama.cpp's server from conda-forge, and runs them on loopback."""
 
-import fcntl
 import os
 import signal
 import socket
@@ -9,6 +8,7 @@ import urllib.request
 from contextlib import contextmanager, suppress
 
 from .host import eventually
+from .installing import install_once
 
 # Each has an environment of its own, since Ollama crashes beside llama.cpp's libraries.
 PACKAGES = {"ollama": "ollama=0.24.0=cpu*", "llama-server": "llama.cpp=9222=cpu*"}
@@ -41,14 +41,13 @@ JINJA = """{% if tools %}<|im_start|>system
 
 def install(program, folder, env):
     """Return the path of the program."""
-    prefix, stamp = folder / program, folder / f"{program}.installed"
-    folder.mkdir(parents=True, exist_ok=True)
-    with open(folder / f"{program}.lock", "w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)  # Several test processes may get here at once.
-        if not (stamp.exists() and stamp.read_text() == PACKAGES[program]):
-            create = ["micromamba", "create", "--quiet", "--yes", "--channel", "conda-forge"]
-            subprocess.run([*create, "--prefix", prefix, PACKAGES[program]], env=env, check=True)
-            stamp.write_text(PACKAGES[program])
+    prefix, package = folder / program, PACKAGES[program]
+
+    def from_conda_forge():
+        create = ["micromamba", "create", "--quiet", "--yes", "--channel", "conda-forge"]
+        subprocess.run([*create, "--prefix", prefix, package], env=env, check=True)
+
+    install_once(folder / f"{program}.installed", package, from_conda_forge)
     return prefix / "bin" / program
 
 

@@ -4,6 +4,7 @@ The facts are made up, so that a model can learn them only from the tools.
 """
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field
@@ -94,9 +95,7 @@ class Ticket(BaseModel):
 def _group(name, kind, tools, answers):
     """A question whose answer is `NO_VALUE` has none, so that only raising is right."""
     return [
-        Question(
-            f"{name}-{number}", text, kind, lambda given, right=right: fits(given, right), tools
-        )
+        Question(f"{name}-{number}", text, kind, partial(fits, accepted=right), tools)
         for number, (text, right) in enumerate(answers.items(), 1)
     ]
 
