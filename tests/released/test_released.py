@@ -6,19 +6,60 @@ import shutil
 from pathlib import Path
 
 import pytest
+from support.folders import contents, write_files
 from support.host import run_python
-from support.stored import cached_plans, public_surface
+from support.stored import (
+    CODING_AGENT,
+    EDITED_SHOP,
+    RECORDED_IN,
+    SHOP,
+    UNPICKLABLE,
+    cached_plans,
+    coding_plans,
+    edit_plan,
+    public_classes,
+    public_surface,
+)
 
 import thinkwell
 
-RELEASES = [path.parent for path in Path(__file__).parent.glob("*/surface.json")]
+
+def releases_with(file_name):
+    folders = sorted(path.parent for path in Path(__file__).parent.glob(f"*/{file_name}"))
+    assert folders
+    return pytest.fixture(params=folders, ids=lambda folder: folder.name)
+
+
 #: The model was shown only numbers for these, so its answer was a guess.
 WRONGLY_ASKED = {"2576afb": ("numbered enum", "int enum")}
 
 
-@pytest.fixture(params=RELEASES, ids=lambda folder: folder.name)
+@releases_with("surface.json")
 def release(request):
     return request.param
+
+
+@releases_with("runs.jsonl")
+def later_release(request):
+    """One that had edits and logs."""
+    return request.param
+
+
+@pytest.fixture
+def instances(later_release):
+    """One of each public class. Their paths are moved to the test's own folder."""
+
+    def moved(*parts):
+        path = Path(*parts)
+        is_recorded = path.is_relative_to(RECORDED_IN)
+        return Path.cwd() / path.relative_to(RECORDED_IN) if is_recorded else path
+
+    class Unpickler(pickle.Unpickler):
+        def find_class(self, module, name):
+            return moved if name == "PosixPath" else super().find_class(module, name)
+
+    with open(later_release / "classes.pickle", "rb") as file:
+        return Unpickler(file).load()
 
 
 @pytest.fixture
@@ -49,6 +90,48 @@ def test_cached_plans_still_hit(release, create):
                 plan.run()
         else:
             assert plan.run() == value, name
+
+
+def test_a_coding_agents_cached_plans_and_edit_still_hit(later_release, temporary):
+    cache = shutil.copy(later_release / "answers.db", "answers.db")
+    replaying = {"cmd": CODING_AGENT, "cache": cache, "cache_mode": "replay"}
+    with thinkwell.open(**replaying) as agent:
+        for plan, value in coding_plans(agent):
+            assert plan.run() == value
+    with thinkwell.open(**replaying, permissions="all") as agent:
+        edit = edit_plan(agent).run()
+    edit.apply()
+    assert (edit.value, contents("shop")) == ("Done", EDITED_SHOP)
+
+
+def test_a_log_is_still_read(later_release):
+    def log(*arguments):
+        ran = run_python("-m", "thinkwell", "log", later_release / "runs.jsonl", *arguments)
+        assert (ran.returncode, ran.stderr) == (0, "")
+        return ran.stdout
+
+    assert "6 runs, 1 failed, 2 cached" in log()
+    assert "Tool: shout" in log(3) and "+two" in log(6)
+    assert all(step in log(5) for step in ("Denied: rm -r build", "Rejected answer", "ResultError"))
+    assert "6 runs" in log("--html", "page.html")
+
+
+def test_every_class_that_can_be_pickled_still_loads(instances):
+    assert {type(each) for each in instances.values()} == public_classes() - UNPICKLABLE
+    run, declined = instances["Run"], instances["DeclinedError"]
+    assert (run.value, run.rejected[0].value, run.events[0].text) == (1, "x", "Hm")
+    assert run.to_dict()["value"] == 1 and "Rejected answer" in str(run)
+    assert (declined.reason, declined.value) == ("No data", 1)
+    assert instances["EditError"].files == ["a.txt"]
+    assert repr(instances["Fake"].unplayed) == "[call('shout', text='a')]"
+
+
+@pytest.mark.parametrize("is_pickled_again", [False, True])
+def test_a_pickled_edit_still_applies(instances, is_pickled_again):
+    edit = pickle.loads(pickle.dumps(instances["Edit"])) if is_pickled_again else instances["Edit"]
+    write_files("shop", SHOP)
+    edit.apply()
+    assert (edit.files, contents("shop")) == (["a.txt", "old.txt", "run.sh"], EDITED_SHOP)
 
 
 def test_a_pickle_loads_before_thinkwell_is_imported(release):

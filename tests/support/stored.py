@@ -10,16 +10,18 @@ from dataclasses import dataclass, field
 from datetime import date
 from decimal import Decimal
 from enum import Enum, IntEnum, auto
+from pathlib import Path
 from typing import Annotated, Any, Generic, Literal, TypeVar
 
 import pydantic
-from typing_extensions import Doc, NotRequired, TypedDict
+from typing_extensions import Doc, NotRequired, TypedDict, is_typeddict
 
 import thinkwell
 from thinkwell import Field, testing
 
 from .dialects import Call, Say, Think
-from .host import PNG
+from .folders import doing, write_files
+from .host import PNG, script
 
 T = TypeVar("T")
 
@@ -190,6 +192,79 @@ def cached_plans(agent):
         "notes": (think(Letter), {"language": "en", "pages": 2}, Letter(Language.ENGLISH, 2)),
         "pydantic notes": (think(Author), author, Author(**author)),
         "nested schema": (think(list[thinkwell.schema_of(Invoice)]), [], []),
+    }
+
+
+#: The working directory of a recording, which a pickled edit names.
+RECORDED_IN = Path("/tmp/thinkwell-release")
+#: A key holds the command, so this name stands for the scripted agent's, which has a path in it.
+CODING_AGENT = "scripted-agent"
+SHOP = {"a.txt": "one\n", "old.txt": "Old\n"}
+EDITED_SHOP = {"a.txt": (b"one\ntwo\n", False), "run.sh": (b"true\n", True)}
+
+
+def coding_plans(agent):
+    """A plain answer and a tool plan for the scripted agent, each with its value."""
+    think = agent.think
+    return [
+        (think(int).text(script("answer(8)")), 8),
+        (think(str).tool(shout).text(script("answer(call('shout', text='hi'))")), "HI"),
+    ]
+
+
+def edit_plan(agent):
+    """Makes `SHOP` in the working directory, and gives the plan that changes it."""
+    write_files("shop", SHOP)
+    change = "echo two >> a.txt; rm old.txt; echo true > run.sh; chmod +x run.sh; printf Done"
+    return agent.think(str).edit("shop").text(doing(change))
+
+
+def public_classes():
+    """Those that have instances of their own."""
+    exported = [
+        (module, name)
+        for module in (thinkwell, thinkwell.types, testing)
+        for name in module.__all__
+    ]
+    classes = {value for pair in exported if isinstance(value := getattr(*pair), type)}
+    return {each for each in classes if not is_typeddict(each)} - {thinkwell.SchemaProvider}
+
+
+#: These hold a process, a connection, a function or money, and refuse to be pickled.
+UNPICKLABLE = {
+    *(thinkwell.Agent, thinkwell.Session, thinkwell.Plan, thinkwell.Budget),
+    *(thinkwell.ThoughtStream, thinkwell.ResponseStream, thinkwell.types.Context),
+    *(thinkwell.types.McpServer, thinkwell.types.McpTool, thinkwell.types.Schema),
+}
+
+
+def one_of_each_class(values, editor):
+    """An instance of every other public class, by name. `values` are from `pickled_values`."""
+    types = thinkwell.types
+    steps = "think('Hm'); update('plan', entries=[{'content': 'Look'}]); answer('x'); answer(1)"
+    run = editor.think(int).text(script(steps)).record()
+    with testing.fake(1, testing.call("shout", text="a")) as fake:
+        thinkwell.open("claude").think(int).text("One?").run()
+    found = [
+        *values.values(),
+        *values["history"],
+        *values["events"],
+        *values["response events"],
+        *(run, *run.events, run.events[1].entries[0], run.rejected[0], run.usage),
+        *(edit_plan(editor).run(), fake, thinkwell.Budget(tokens=5).spent),
+        *(types.Text("Hi"), types.Image("https://example.com/a.png"), types.Original("api", {})),
+        *(types.NativeToolCall("web_search"), types.CallStart("id", "weather")),
+        *(types.ArgumentsDelta("id", "{}"), types.ArgumentsDone("id", "weather", {})),
+        *(
+            types.ExecutionStart("id", "weather", {}),
+            types.ExecutionDone("id", "weather", "", False),
+        ),
+        thinkwell.DeclinedError("Why.", reason="No data", value=1),
+        thinkwell.EditError("Why.", files=["a.txt"]),
+    ]
+    errors = [each("Why.") for each in public_classes() if issubclass(each, Exception)]
+    return {
+        type(each).__name__: each for each in (*errors, *found) if type(each) in public_classes()
     }
 
 

@@ -15,7 +15,7 @@ from thinkwell import SessionError, testing
 RESUMING = {"capabilities": {"sessionCapabilities": {"resume": {}, "close": {}}}}
 LOADING = {"capabilities": {"loadSession": True}}
 COUNT_PROMPTS = script("say('New'); answer(len(self.history))")
-SAMPLES = ROOT / "tests/released/saved_format_1"
+SAMPLES = sorted(path.parent for path in ROOT.glob("tests/released/*/agent_session.json"))
 
 IN_ANOTHER_PROCESS = """
 import json, sys, thinkwell
@@ -185,15 +185,16 @@ def test_the_fake_saves_and_resumes():
     assert fake.instructions == ["Be Zeno."] * 2
 
 
-def test_format_1_is_still_read(create, server, open_lasting, tmp_path):
+@pytest.mark.parametrize("samples", SAMPLES, ids=lambda folder: folder.name)
+def test_format_1_is_still_read(create, server, open_lasting, samples):
     agent = create("anthropic", tools=[os.getcwd])
-    agent.context.load((SAMPLES / "model_context.json").read_text())
+    agent.context.load((samples / "model_context.json").read_text())
     server.play(lambda seen: [seen.call("memory_get", key="pet")])
     agent.run("Who?")
     assert server.requests[-1].results[-1] == "Rex" and "c2lnbmVk" in server.requests[-1].text
     server.otherwise = "1"
-    agent.resume_session((SAMPLES / "model_session.json").read_text()).think(int).run()
+    agent.resume_session((samples / "model_session.json").read_text()).think(int).run()
     assert all(text in server.requests[-1].text for text in ("Be Zeno.", "iVBOR", "JVBER"))
     Path("kept/sample").write_text('["Earlier"]')
-    session = open_lasting().resume_session((SAMPLES / "agent_session.json").read_text())
+    session = open_lasting().resume_session((samples / "agent_session.json").read_text())
     assert session.think(int).text(COUNT_PROMPTS).run() == 2
