@@ -274,7 +274,7 @@ def test_a_file_of_format_1_opens():
         PRAGMA user_version = 1;
         CREATE TABLE answers (key TEXT PRIMARY KEY, answer TEXT NOT NULL, saved TEXT NOT NULL);
         INSERT INTO answers VALUES (
-            'a12cb84941e2130b0e69d1a45abe84d6587f587d619f19704f9d9330aba7595f',
+            '784462871d4fa4a2d55079a4d5fa3985af5b668106433ed2911ec8508702d7b7',
             '[{"day":"2030-01-02"}]',
             '2026-12-26 08:00:00'
         );
@@ -288,7 +288,7 @@ def test_a_file_of_format_1_opens():
 
         day: date
 
-    def look_up(name: str, limit: int = 1):
+    def look_up(name: str, limit: int):
         """Find it."""
 
     agent = thinkwell.open("claude:haiku", thinking="low", cache=CACHE, cache_mode="replay")

@@ -3,6 +3,8 @@
 import json
 import pickle
 import shutil
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -30,8 +32,13 @@ def releases_with(file_name):
     return pytest.fixture(params=folders, ids=lambda folder: folder.name)
 
 
-#: The model was shown only numbers for these, so its answer was a guess.
-WRONGLY_ASKED = {"2576afb": ("numbered enum", "int enum")}
+#: The plans for which the model now sees another schema than it did in that release.
+CHANGED_SCHEMAS = {
+    "2576afb": (
+        *("defaults", "tool", "typed tool", "notes", "pydantic notes", "nested schema"),
+        *("numbered enum", "int enum", "recursive union", "generic", "expression", "two classes"),
+    )
+}
 
 
 @releases_with("surface.json")
@@ -85,11 +92,25 @@ def test_cached_plans_still_hit(release, create):
     cache = shutil.copy(release / "answers.db", "answers.db")
     agent = create(cache=cache, cache_mode="replay", instructions="Be exact.")
     for name, (plan, _, value) in cached_plans(agent).items():
-        if name in WRONGLY_ASKED.get(release.name, ()):
+        if name in CHANGED_SCHEMAS.get(release.name, ()):
             with pytest.raises(thinkwell.CacheError, match="has no answer"):
                 plan.run()
         else:
             assert plan.run() == value, name
+
+
+def test_writing_to_a_cache_keeps_every_row(release, create, server):
+    def rows():
+        with closing(sqlite3.connect("answers.db")) as database:
+            return set(database.execute("SELECT key, answer, saved FROM answers"))
+
+    shutil.copy(release / "answers.db", "answers.db")
+    stored, agent = rows(), create(cache="answers.db", instructions="Be exact.")
+    for plan, answer, value in cached_plans(agent).values():
+        server.otherwise = json.dumps(answer)
+        assert plan.run() == value
+    assert len(server.requests) == len(CHANGED_SCHEMAS.get(release.name, ()))
+    assert stored <= rows()
 
 
 def test_a_coding_agents_cached_plans_and_edit_still_hit(later_release, temporary):

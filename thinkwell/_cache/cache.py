@@ -33,16 +33,12 @@ class Cache:
         turn: Turn,
         mode: CacheMode | None,
         fingerprint: Json,
-        former_fingerprint: Callable[[], Json],
     ) -> "Entry":
         """The entry of a turn that has not begun. From now on, its answer will be kept."""
         store, key, known = self._store, self._keys.of(turn.task, fingerprint), None
         mode = mode or self._mode
         if mode != "refresh":
             known = self.backlog.get(key) or store.get(key, turn.deadline)
-            if not known and store.has_former_answers:
-                former_key = self._keys.of(turn.task, former_fingerprint())
-                known = store.get(former_key, turn.deadline, is_former=True)
         return Entry(self, key, known, turn, must_hit=mode == "replay")
 
 

@@ -27,9 +27,8 @@ _LONGEST_PAUSE = 0.1
 _chance = random.SystemRandom()  # Not the host's generator, which it may have seeded.
 RECORD_IT = 'Record it by running with cache_mode="use".'
 _TABLE = "CREATE TABLE answers (key TEXT PRIMARY KEY, answer TEXT NOT NULL, saved TEXT NOT NULL)"
+_SELECT = "SELECT answer FROM answers WHERE key = ?"
 _INSERT = "INSERT OR REPLACE INTO answers VALUES (?, ?, strftime('%Y-%m-%d %H:%M:%f'))"
-#: Only the first release wrote the time without a fraction of a second.
-_FORMER = "saved NOT LIKE '%.%'"
 _ELSEWHERE = "It was left as it is. Pass another path as cache=."
 
 
@@ -42,7 +41,6 @@ class Stored(NamedTuple):
 class Store:
     def __init__(self, path: str | os.PathLike[str], *, writes: bool) -> None:
         self.path = Path(path).expanduser().resolve()
-        self.has_former_answers = False
         if not self.path.is_file() and (self.path.exists() or not self.path.parent.is_dir()):
             raise self._error("is not a file in a folder that exists. Check the path.")
         if not writes and not self.path.exists():
@@ -56,12 +54,8 @@ class Store:
             self._prepare if writes else self._verify, Deadline(None), "rwc" if writes else "rw"
         )
 
-    def get(self, key: str, deadline: Deadline, *, is_former: bool = False) -> Stored | None:
-        """A former answer is one that the first release wrote."""
-        query = "SELECT answer FROM answers WHERE key = ?" + (
-            f" AND {_FORMER}" if is_former else ""
-        )
-        row = self._run(lambda database: database.execute(query, [key]).fetchone(), deadline)
+    def get(self, key: str, deadline: Deadline) -> Stored | None:
+        row = self._run(lambda database: database.execute(_SELECT, [key]).fetchone(), deadline)
         try:
             return Stored(parse(row[0])) if row else None
         except (ValueError, TypeError):
@@ -95,8 +89,7 @@ class Store:
             raise self._error(f"is empty. {RECORD_IT}")
         if (verdict := _pragma(database, "quick_check(1)")) != "ok":
             raise sqlite3.DatabaseError(" ".join(verdict.split()))
-        query = f"SELECT key, answer FROM answers WHERE {_FORMER} LIMIT 1"
-        self.has_former_answers = bool(database.execute(query).fetchall())
+        database.execute(_SELECT, [""])  # It raises if the table is not as it should be.
 
     def _is_ours(self, database: sqlite3.Connection) -> bool:
         """False for an empty file. Any other that is not ours raises."""

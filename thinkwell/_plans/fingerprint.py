@@ -4,9 +4,8 @@ It leaves out Thinkwell's own wording, so that a release which rewords a prompt 
 Any change to what it holds loses every stored answer.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
-from thinkwell._schema import Checker
 from thinkwell._schema.references import wrap
 from thinkwell._skills import LoadedSkill, file_digests
 from thinkwell._tools.tool import Tool
@@ -18,24 +17,13 @@ from .parts import PlanParts
 
 
 def fingerprint(parts: PlanParts, agents_tools: Sequence[Tool]) -> Json:
-    return _facts(parts, agents_tools, lambda checker: checker.schema)
-
-
-def former_fingerprint(parts: PlanParts, agents_tools: Sequence[Tool]) -> Json:
-    """The same with the schemas of the first release, under which it stored its answers."""
-    return _facts(parts, agents_tools, lambda checker: checker.former_schema)
-
-
-def _facts(
-    parts: PlanParts, agents_tools: Sequence[Tool], schema: Callable[[Checker], Json]
-) -> Json:
     def of_tool(tool: Tool) -> Json:
-        takes = schema(tool.input)
+        takes = tool.input.schema
         return {
             "name": tool.spec.name,
             "description": tool.spec.description,
             "input": wrap(takes, tool.input_key) if tool.input_key else takes,
-            "output": tool.output and schema(tool.output),
+            "output": tool.output and tool.output.schema,
             "advertised": tool.advertised,
         }
 
@@ -52,7 +40,7 @@ def _facts(
     facts: Json = {
         "text": parts.text(),
         "images": [each.image_url for each in attached if isinstance(each, Image)],
-        "schema": schema(parts.checker),
+        "schema": parts.checker.schema,
         "tools": list(map(of_tool, (*agents_tools, *parts.tools))),
         "skills": list(map(of_skill, parts.skills)),
     }

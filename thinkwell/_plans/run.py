@@ -22,7 +22,7 @@ from thinkwell._util.waiting import Promise
 from thinkwell._values.options import PlanOptions, check_plan_options, chosen_by
 from thinkwell._values.permissions import READING
 
-from .fingerprint import fingerprint, former_fingerprint
+from .fingerprint import fingerprint
 from .parts import EditRequest, PlanParts
 
 if TYPE_CHECKING:
@@ -74,7 +74,6 @@ class PlanRun:
                     self.turn,
                     mode,
                     fingerprint(parts, engine.tools) | facts,
-                    lambda: former_fingerprint(parts, engine.tools) | facts,
                 )
             if not (parts.checks or parts.edit):
                 self._recall()

@@ -49,16 +49,10 @@ def load_validator() -> Any:
 class Checker:
     """A schema, and the function that turns JSON that fits it into a Python value."""
 
-    def __init__(
-        self,
-        schema: Json,
-        build: Callable[[Any], Any],
-        find_former_schema: Callable[[], Json | None] = lambda: None,
-    ) -> None:
+    def __init__(self, schema: Json, build: Callable[[Any], Any]) -> None:
         self._source = schema
         self._validator: Validator | None = None
         self._build = build
-        self._find_former_schema = find_former_schema
         #: The schema as an agent sees it.
         self.schema = without_identity(schema)
         #: Whether the schema can stand as a tool's arguments without a wrapper.
@@ -68,11 +62,6 @@ class Checker:
             and not schema.keys() & {*_COMBINATORS, "$ref", "enum", "not", "if"}
             and schema.get("additionalProperties", False) is False
         )
-
-    @functools.cached_property
-    def former_schema(self) -> Json:
-        """The schema that the first release put in its cache keys."""
-        return without_identity(self._find_former_schema() or self.schema)
 
     def check(self, data: Any, *, null_is_absent: bool = False) -> Checked:
         """Raise `Invalid`, with each problem by path, unless the data fits or can be mended.

@@ -62,7 +62,7 @@ class Converter:
             return self.convert(argument, scope)
 
         if is_foreign(annotation):
-            return self._definitions.embedded(annotation, self.foreign(annotation))
+            return self._definitions.embedded(annotation, foreign_shape(annotation))
         if not isinstance(origin, abc.Hashable):
             raise Inexpressible(
                 f"{origin!r} is not a type. Pass a JSON Schema to schema_of() first"
@@ -74,7 +74,7 @@ class Converter:
         if origin in WRAPPERS and arguments:
             return inner(arguments[0])
         if origin in LITERAL:
-            return self._with_legend(choices.choice(arguments))
+            return _with_legend(choices.choice(arguments))
         if origin in (typing.Union, types.UnionType):
             return self._union([inner(argument) for argument in arguments])
         if origin in _CONTAINERS:
@@ -93,17 +93,14 @@ class Converter:
         if hasattr(origin, "__supertype__"):
             return inner(origin.__supertype__)
         if isinstance(origin, type) and issubclass(origin, Enum):
-            shape = self._with_legend(choices.enumeration(origin))
-            return self._described(shape, own_docstring(origin))
+            shape = _with_legend(choices.enumeration(origin))
+            return _described(shape, own_docstring(origin))
         if isinstance(origin, _ALIAS) or is_record(origin):
             return self._named(self._enter(annotation, scope))
         raise Inexpressible(
             f"{getattr(origin, '__name__', origin)} has no JSON form. Use a TypedDict, a "
             "dataclass, an Enum, a Literal, a scalar, or a container or union of those"
         )
-
-    def foreign(self, source: Any) -> Shape:
-        return foreign_shape(source)
 
     def record(
         self, members: Iterable[Member], place: Callable[[str], str], extra: Shape | None = None
@@ -131,7 +128,8 @@ class Converter:
         return Scope(outer.resolved, owner, dict(zip(variables, bound, strict=False)))
 
     def _named(self, scope: Scope) -> Shape:
-        owner, key = scope.owner, self._key(scope)
+        owner, bound = scope.owner, scope.bindings.values()
+        key = owner, *((to_text(each.shape.schema), each.identity) for each in bound)
 
         def convert() -> Shape:
             if is_record(owner):
@@ -139,10 +137,6 @@ class Converter:
             return self.convert(owner.__value__, scope)
 
         return self._definitions.shape(key, owner.__name__, convert)
-
-    def _key(self, scope: Scope) -> Hashable:
-        bound = scope.bindings.values()
-        return scope.owner, *((to_text(each.shape.schema), each.identity) for each in bound)
 
     def _class(self, scope: Scope, key: Hashable) -> Shape:
         cls = scope.owner
@@ -153,13 +147,11 @@ class Converter:
             lambda name: f"{cls.__name__}.{name}",
             self.convert(extra, scope) if is_open else None,
         )
-        shape = self._described(shape, own_docstring(cls))
+        shape = _described(shape, own_docstring(cls))
         if is_typeddict(cls):
             return shape
         schema = {**shape.schema, "type": class_object(cls.__name__, key)}
         return Shape(schema, lambda data: cls(**shape.build(data)), cls.__hash__ is not None)
-
-    # The first release did what follows in other ways, which `former.py` has.
 
     def _annotated(self, shape: Shape, note: object) -> Shape:
         whole = self._definitions.expanded(shape.schema)
@@ -167,15 +159,8 @@ class Converter:
             if field != Field(field.description):
                 whole = self._definitions.expanded(shape.schema)
                 shape = shape._replace(schema=constrain(whole, field))
-            shape = self._described(shape, field.description)
+            shape = _described(shape, field.description)
         return shape
-
-    def _described(self, shape: Shape, text: str | None) -> Shape:
-        return shape._replace(schema=describe(shape.schema, text))
-
-    def _with_legend(self, shape: Shape) -> Shape:
-        shown = shape.schema.get("enum", [])
-        return self._described(shape, choices.legend(list(map(shape.build, shown)), shown))
 
     def _with_notes(self, shape: Shape, member: Member) -> Shape:
         shape = functools.reduce(self._annotated, filter(None, member.notes), shape)
@@ -196,6 +181,15 @@ class Converter:
         """Among several classes, the name of each is part of what it means."""
         schema = told_apart({"$defs": self._definitions.schemas}, shape.schema, classes)
         return shape._replace(schema={"title": _class_of(shape), **schema})
+
+
+def _described(shape: Shape, text: str | None) -> Shape:
+    return shape._replace(schema=describe(shape.schema, text))
+
+
+def _with_legend(shape: Shape) -> Shape:
+    shown = shape.schema.get("enum", [])
+    return _described(shape, choices.legend(list(map(shape.build, shown)), shown))
 
 
 def _class_of(shape: Shape) -> str | None:

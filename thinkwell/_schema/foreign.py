@@ -9,7 +9,7 @@ from thinkwell._util.json import Json, to_text
 
 from .checker import load_validator
 from .marks import UncheckedPattern
-from .pydantic_models import former_schema, full_schema, is_pydantic
+from .pydantic_models import full_schema, is_pydantic
 from .references import follow, retarget, transform
 from .shapes import Shape, unchanged
 
@@ -26,15 +26,6 @@ def foreign_shape(source: Any) -> Shape:
     if checker := getattr(source, "_checker", None):  # It came from `schema_of`.
         return Shape(checker.schema, checker.build, hashable=False)
     return Shape(vetted(source.to_json_schema()), unchanged, hashable=False)
-
-
-def former_shape(source: Any) -> Shape:
-    """A shape with the schema that the first release gave it."""
-    if is_pydantic(source):
-        return Shape(former_schema(source), unchanged)
-    if checker := getattr(source, "_checker", None):
-        return Shape(checker.former_schema, unchanged)
-    return foreign_shape(source)
 
 
 def vetted(schema: object) -> Json:

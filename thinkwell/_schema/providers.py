@@ -3,18 +3,17 @@
 import functools
 import json
 from collections.abc import Callable
-from typing import Any, Generic, Protocol, TypeVar, overload
+from typing import Any, Generic, NoReturn, Protocol, TypeVar, overload
 
-from typing_extensions import TypeForm
+from typing_extensions import Self, TypeForm
 
 from thinkwell._errors import SchemaError, shorten
-from thinkwell._util.json import Json, to_text
+from thinkwell._util.json import to_text
 
 from .checker import Checker
 from .convert import Converter
 from .field import blaming
-from .foreign import is_foreign, vetted
-from .former import FormerConverter, TooLarge
+from .foreign import foreign_shape, is_foreign, vetted
 from .scope import Scope
 from .shapes import Shape, unchanged
 
@@ -39,6 +38,14 @@ class Schema(Generic[T_co]):
     def to_json_schema(self) -> dict[str, Any]:
         """Return the schema, as a copy that is yours to change."""
         return dict(json.loads(to_text(self._checker.schema)))
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("A schema cannot be pickled. Send its type, or its to_json_schema().")
+
+    def __deepcopy__(self, memo: object = None) -> Self:
+        return self  # It never changes.
+
+    __copy__ = __deepcopy__
 
     def __repr__(self) -> str:
         return f"schema_of({self._checker.schema!r})"
@@ -78,27 +85,17 @@ def _convert(source: Any) -> Checker:
         )
     name = source.__name__ if isinstance(source, type) else shorten(repr(source))
     if is_foreign(source):
-        return checker_by(lambda converter: converter.foreign(source), name)
-    scope = Scope({})
-    return checker_by(lambda converter: converter.convert(source, scope), name)
+        return checker_by(lambda _: foreign_shape(source), name)
+    return checker_by(lambda converter: converter.convert(source, Scope({})), name)
 
 
 def checker_by(convert: Callable[[Converter], Shape], name: str) -> Checker:
     """The checker of the shape that `convert` gives. Errors call the whole by this name."""
-
-    def former_schema() -> Json | None:
-        former = FormerConverter(name)
-        try:
-            with blaming(name):
-                return former.whole_schema(convert(former))
-        except (TooLarge, SchemaError, RecursionError):  # So it cannot have been cached.
-            return None
-
     converter = Converter(name)
     try:
         with blaming(name):
             shape = convert(converter)
-            return Checker(converter.whole_schema(shape), shape.build, former_schema)
+            return Checker(converter.whole_schema(shape), shape.build)
     except RecursionError:
         raise SchemaError(
             f"{name} expands without end. Let it refer to itself through a TypedDict or a "

@@ -45,13 +45,6 @@ def full_schema(model: Any) -> Json:
     return dict(schema)
 
 
-def former_schema(model: Any) -> Json:
-    """As the first release showed it, unless that hid the names of a numbered enum."""
-    classes = _classes_in(list(_rules_of(model)))
-    is_wrong = any(hasattr(cls, "__members__") and goes_by_name(cls) for cls in classes)
-    return full_schema(model) if is_wrong else _closed_schema(model)
-
-
 def _closed_schema(model: Any) -> Json:
     def close(node: Json) -> Json:
         # By default pydantic drops unknown keys in silence.

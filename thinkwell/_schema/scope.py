@@ -34,7 +34,7 @@ class Binding(NamedTuple):
 class Scope(NamedTuple):
     """Where an annotation was written: in `owner`, whose type variables are bound as given."""
 
-    #: What each text was found to mean. It outlasts the frames in which the names were looked up.
+    #: What each text was found to mean. Types are told apart by `id`, so they must stay alive.
     resolved: dict[Hashable, Any]
     owner: Any = None
     bindings: Mapping[Any, Binding] = {}
