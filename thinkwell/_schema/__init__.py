@@ -3,8 +3,7 @@
 from .checker import Checked, Checker, Invalid, load_validator
 from .encode import to_data
 from .field import Field
-from .providers import Schema, SchemaProvider, checker_for, schema_of
-from .signature import Parameters
+from .providers import Parameters, Schema, SchemaProvider, checker_for, schema_of
 
 __all__ = [
     "Checked",

@@ -1,18 +1,20 @@
 """Checks JSON against a schema, mends what is certain, and builds the Python value.
 
-*Misfits* are where data does not fit the schema, and *faults* are what a type's own constructor
-says against data that does. Either is told as a *problem*: a line of text with a path.
+Data can fail to fit the schema, or fit it and be refused by a type's own constructor, as in
+`__post_init__`. Either error is told as a *problem*: a line of text with a path.
 """
 
+import copy
 import functools
 import math
-from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
-from thinkwell._util.json import Json
+from thinkwell._errors import shorten
+from thinkwell._util.json import Json, parse_leniently
 
-from .faults import REJECTIONS, Path, at, faults_in
-from .mending import mended
+from .marks import FlagNames, LabelledRow, MemberName, choice_key, is_alias
 from .references import follow, without_identity
 
 if TYPE_CHECKING:
@@ -21,6 +23,10 @@ if TYPE_CHECKING:
 NESTING_LIMIT = 64
 _MOST_PROBLEMS = 20
 _COMBINATORS = ("anyOf", "oneOf", "allOf")
+_ABSENT = object()
+Path: TypeAlias = tuple[str | int, ...]
+#: What a constructor raises to reject its arguments.
+REJECTIONS = (ValueError, TypeError, ArithmeticError, AssertionError)
 
 
 class Invalid(Exception):
@@ -102,11 +108,11 @@ class Checker:
                 raise Invalid(data, problems)
             try:
                 with self._examination() as examination:
-                    if not (misfits := examination.misfits(data)):
+                    if not (schema_errors := examination.schema_errors(data)):
                         return self._built(data)
-                    better = mended(data, misfits.causes(), null_is_absent=null_is_absent)
+                    better = _mended(data, schema_errors.causes(), null_is_absent=null_is_absent)
                     if better is data or not rounds_left:
-                        problems = misfits.problems()
+                        problems = schema_errors.problems()
                         break
                     data = better
             except RecursionError:
@@ -117,7 +123,7 @@ class Checker:
         try:
             return Checked(data, self._build(data))
         except REJECTIONS as error:
-            raise Invalid(data, [at(*fault) for fault in faults_in(error)]) from error
+            raise Invalid(data, [at(*each) for each in constructor_errors(error)]) from error
 
     def _examination(self) -> "Examination":
         self._validator = self._validator or load_validator().Validator(self._source)
@@ -152,3 +158,88 @@ def _beyond_json(data: Any, path: Path) -> Iterator[str]:
         for step, inner in data.items() if isinstance(data, dict) else enumerate(data):
             if isinstance(inner, float | dict | list):
                 yield from _beyond_json(inner, (*path, step))
+
+
+def _mended(data: Any, causes: Iterable[tuple[Path, Any]], *, null_is_absent: bool) -> Any:
+    """A copy of the data in which each slip that has one cure is mended, or else `data` itself.
+
+    Where the meaning is certain, the agent need not be asked again.
+    """
+    cures: dict[Path, list[Any]] = {}
+    for path, error in causes:
+        for cure in _cures(error, null_is_absent):
+            # An error about an object's key has the path of the object.
+            if _value_at(data, path) is error.instance and cure not in cures.setdefault(path, []):
+                cures[path].append(cure)
+    certain = {path: found[0] for path, found in cures.items() if len(found) == 1}
+    if not certain:
+        return data
+    root = [copy.deepcopy(data)]
+    for path in certain:
+        if not any(path[:length] in certain for length in range(len(path))):  # Not in another.
+            *parents, last = (0, *path)
+            if certain[path] is _ABSENT:
+                del _value_at(root, parents)[last]
+            else:
+                _value_at(root, parents)[last] = certain[path]
+    return root[0]
+
+
+def _cures(error: Any, null_is_absent: bool) -> Iterator[Any]:
+    sent, wanted = error.instance, error.validator_value
+    if is_alias(wanted, sent):
+        yield wanted.aliases[choice_key(sent)]
+    elif error.validator == "null" and null_is_absent:
+        yield _ABSENT
+    elif error.validator not in ("type", "enum"):
+        return
+    elif isinstance(sent, LabelledRow | MemberName | FlagNames):
+        yield sent.bare
+    elif isinstance(sent, str) and error.validator == "type":
+        with suppress(ValueError):  # An array or an object that was sent as text.
+            parsed = parse_leniently(sent)
+            kind = {"dict": "object", "list": "array"}.get(type(parsed).__name__)
+            if kind and kind in wanted:
+                yield parsed
+
+
+def _value_at(data: Any, path: Iterable[Any]) -> Any:
+    for step in path:
+        data = data[step]
+    return data
+
+
+class ConstructorErrors(ValueError):
+    def __init__(self, found: list[tuple[Path, str]]) -> None:
+        self.found = found
+
+
+def build_each(parts: Iterable[tuple[str | int, Callable[[Any], Any], Any]]) -> list[Any]:
+    """Build each part from its data. If any is rejected, raise the errors of them all."""
+    values, found, cause = [], [], None
+    for step, build, data in parts:
+        try:
+            values.append(build(data))
+        except REJECTIONS as error:
+            found += [((step, *path), text) for path, text in constructor_errors(error)]
+            cause = cause or error.__cause__ or error
+    if found:
+        raise ConstructorErrors(found) from cause
+    return values
+
+
+def constructor_errors(error: Exception) -> list[tuple[Path, str]]:
+    if isinstance(error, ConstructorErrors):
+        return error.found
+    if hasattr(error, "error_count") and hasattr(error, "errors"):  # From pydantic.
+        return [(each["loc"], shorten(each["msg"], 1000)) for each in error.errors()]
+    return [((), shorten(str(error) or repr(error), 1000))]
+
+
+def at(path: Path, text: str) -> str:
+    """A problem, as the agent and the user read it."""
+    return f"${''.join(map(_step, path))}: {text}"
+
+
+def _step(step: str | int) -> str:
+    return f".{step}" if isinstance(step, str) and step.isidentifier() else f"[{step!r}]"

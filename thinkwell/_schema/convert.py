@@ -14,16 +14,13 @@ from typing_extensions import is_typeddict
 
 from thinkwell._util.json import Json, to_text
 
-from . import choices, shapes
-from .defaults import shown_default
-from .definitions import Definitions
-from .docstrings import own_docstring
-from .field import Field, Inexpressible, blaming, constrain, describe
+from . import shapes
+from .ambiguous_unions import check_distinct, told_apart
+from .field import Field, Inexpressible, blaming, constrain, describe, fields_in
 from .foreign import foreign_shape, is_foreign
 from .marks import ClassObject, class_object
-from .members import Member, is_record, members_of
-from .notes import fields_in
-from .rivals import check_distinct, told_apart
+from .members import Member, is_record, members_of, own_docstring, shown_default
+from .references import as_definition, without_identity
 from .scope import LITERAL, WRAPPERS, Binding, Scope, forms
 from .shapes import Shape
 
@@ -34,6 +31,8 @@ _CONTAINERS: dict[Any, type] = {
     **dict.fromkeys((set, abc.Set, abc.MutableSet), set),
     frozenset: frozenset,
 }
+#: A part of more characters than this is defined once, in case it is used many times.
+_LONGEST_IN_PLACE = 10_000
 
 
 class Converter:
@@ -74,7 +73,7 @@ class Converter:
         if origin in WRAPPERS and arguments:
             return inner(arguments[0])
         if origin in LITERAL:
-            return _with_legend(choices.choice(arguments))
+            return _with_legend(shapes.choice(arguments))
         if origin in (typing.Union, types.UnionType):
             return self._union([inner(argument) for argument in arguments])
         if origin in _CONTAINERS:
@@ -93,7 +92,7 @@ class Converter:
         if hasattr(origin, "__supertype__"):
             return inner(origin.__supertype__)
         if isinstance(origin, type) and issubclass(origin, Enum):
-            shape = _with_legend(choices.enumeration(origin))
+            shape = _with_legend(shapes.enumeration(origin))
             return _described(shape, own_docstring(origin))
         if isinstance(origin, _ALIAS) or is_record(origin):
             return self._named(self._enter(annotation, scope))
@@ -189,7 +188,7 @@ def _described(shape: Shape, text: str | None) -> Shape:
 
 def _with_legend(shape: Shape) -> Shape:
     shown = shape.schema.get("enum", [])
-    return _described(shape, choices.legend(list(map(shape.build, shown)), shown))
+    return _described(shape, shapes.legend(list(map(shape.build, shown)), shown))
 
 
 def _class_of(shape: Shape) -> str | None:
@@ -205,3 +204,78 @@ def _stand_in(variable: Any) -> Any:
     if variable.__constraints__:
         return typing.Union[variable.__constraints__]  # noqa: UP007
     return variable.__bound__ or Any
+
+
+class Definitions:
+    """Keeps the `$defs` of one schema, so that its size grows no faster than its types do.
+
+    Models and vendors do best without `$ref`, so a type is written in place where it can be.
+    """
+
+    def __init__(self) -> None:
+        self.schemas: Json = {}
+        self._names: dict[Hashable, str] = {}
+        #: The types being converted, outermost first: each one's name, and a slot for its shape.
+        self._open: dict[Hashable, tuple[str, list[Shape]]] = {}
+        self._finished: dict[Hashable, Shape] = {}
+
+    def shape(self, key: Hashable, name: str, convert: Callable[[], Shape]) -> Shape:
+        """The shape of a class or an alias: the only types that can contain themselves."""
+        if key in self._open:
+            keys = list(self._open)
+            for inner in keys[keys.index(key) :]:  # These form a cycle.
+                self._reference(inner, self._open[inner][0])
+            return self._forward_reference(key, name)
+        if key not in self._finished:
+            shape = self._convert(key, name, convert)
+            is_long = self._open and len(to_text(shape.schema)) > _LONGEST_IN_PLACE
+            is_defined = is_long or key in self._names
+            self._finished[key] = self._define(key, name, shape) if is_defined else shape
+        return self._finished[key]
+
+    def shared(self, union: Shape) -> Shape:
+        """Define a union of recursive types once, since each of them may hold it."""
+        references = sum("$ref" in branch for branch in union.schema["anyOf"])
+        if self._open and references > 2:  # With fewer, that would save nothing.
+            return self._define(to_text(union.schema), "Choice", union)
+        return union
+
+    def embedded(self, source: object, shape: Shape) -> Shape:
+        """Place a whole schema inside ours, with its references still pointing into it."""
+        reference = self._reference(id(source), getattr(source, "__name__", "Schema"))
+        name = self._names[id(source)]
+        schema = without_identity(shape.schema)
+        if (moved := as_definition(schema, name)) == schema:
+            return shape._replace(schema=schema)
+        self.schemas[name] = moved
+        return shape._replace(schema=reference)
+
+    def expanded(self, schema: Json) -> Json:
+        """The schema itself in place of a reference to it, if it is finished."""
+        target = self.schemas.get(schema.get("$ref", "").removeprefix("#/$defs/"))
+        if target is None or "$defs" in target:
+            return schema
+        rest = {key: value for key, value in schema.items() if key not in ("$ref", "description")}
+        return describe(target | rest, schema.get("description"))
+
+    def _convert(self, key: Hashable, name: str, convert: Callable[[], Shape]) -> Shape:
+        self._open[key] = name, []
+        shape = convert()
+        self._open.pop(key)[1].append(shape)
+        return shape
+
+    def _forward_reference(self, key: Hashable, name: str) -> Shape:
+        """The shape of a type that is still being converted."""
+        _, slot = self._open[key]
+        return Shape(self._reference(key, name), lambda data: slot[0].build(data))
+
+    def _define(self, key: Hashable, name: str, shape: Shape) -> Shape:
+        reference = self._reference(key, name)
+        self.schemas[self._names[key]] = shape.schema
+        return shape._replace(schema=reference)
+
+    def _reference(self, key: Hashable, wanted: str) -> Json:
+        if key not in self._names:
+            is_taken = wanted in self._names.values()
+            self._names[key] = f"{wanted}-{len(self._names)}" if is_taken else wanted
+        return {"$ref": f"#/$defs/{self._names[key]}"}

@@ -2,25 +2,29 @@
 
 import functools
 import json
+import re
+from collections.abc import Iterator
 from typing import Any
 
 from thinkwell._errors import SchemaError
 from thinkwell._util.json import Json, to_text
+from thinkwell._util.secret_names import holds_secret
 
+from .ambiguous_unions import check_distinct
 from .checker import load_validator
-from .marks import UncheckedPattern
-from .pydantic_models import full_schema, is_pydantic
+from .field import Field, Inexpressible, blaming, describe, is_reading_pydantic
+from .marks import Choices, UncheckedPattern, choice_key, class_object
 from .references import follow, retarget, transform
-from .shapes import Shape, unchanged
+from .shapes import Shape, goes_by_name, legend, spellings, unchanged
 
 
 def is_foreign(source: Any) -> bool:
-    return hasattr(source, "to_json_schema") or is_pydantic(source)
+    return hasattr(source, "to_json_schema") or _is_pydantic(source)
 
 
 def foreign_shape(source: Any) -> Shape:
-    if is_pydantic(source):
-        vetted(transform(schema := full_schema(source), _without_unchecked_pattern))
+    if _is_pydantic(source):
+        vetted(transform(schema := _pydantic_schema(source), _without_unchecked_pattern))
         is_hashable = source.__hash__ is not None
         return Shape(schema, lambda data: source.model_validate_json(to_text(data)), is_hashable)
     if checker := getattr(source, "_checker", None):  # It came from `schema_of`.
@@ -53,3 +57,115 @@ def _vetted(text: str) -> Json:
 
 def _without_unchecked_pattern(node: Json) -> Json:
     return {key: value for key, value in node.items() if not isinstance(value, UncheckedPattern)}
+
+
+def _is_pydantic(source: Any) -> bool:
+    return isinstance(source, type) and hasattr(source, "model_json_schema")
+
+
+def _pydantic_schema(model: Any) -> Json:
+    """A model's schema, with what pydantic leaves out of it."""
+    token = is_reading_pydantic.set(True)
+    try:
+        schema: Json = _closed_schema(model)
+    finally:
+        is_reading_pydantic.reset(token)
+    with blaming(model.__name__):
+        rules = list(_rules_of(model))
+        if any(isinstance(rule.get("default"), Field) for rule in rules):
+            raise Inexpressible("a thinkwell.Field is a default here. Put it in Annotated[...]")
+        patterns = {rule["pattern"] for rule in rules if isinstance(rule.get("pattern"), str)}
+        unreadable = set(filter(_python_cannot_read, patterns))
+        schema = transform(schema, lambda node: _leave_to_pydantic(node, unreadable))
+        _complete(schema, model)
+        classes = _classes_in(rules)
+        for name, definition in schema.get("$defs", {}).items():
+            # pydantic names a definition for its class or, if two share a name, for its full name.
+            found = {cls for cls in classes if name in _definition_names(cls)}
+            if len(found) == 1:
+                _complete(definition, *found)
+            elif "enum" in definition and any(goes_by_name(cls) for cls in found):
+                raise Inexpressible(f"two of its enums are called {name}. Rename one")
+        transform(schema, lambda node: _checked(schema, node))
+    return dict(schema)
+
+
+def _closed_schema(model: Any) -> Json:
+    def close(node: Json) -> Json:
+        # By default pydantic drops unknown keys in silence.
+        is_open = "properties" in node and "additionalProperties" not in node
+        return {**node, "additionalProperties": False} if is_open else node
+
+    try:
+        schema: Json = transform(model.model_json_schema(), close)
+    except Exception as error:
+        raise SchemaError(f"{model.__name__} has no JSON Schema: {error}") from error
+    return schema
+
+
+def _rules_of(model: Any) -> Iterator[Json]:
+    """Each node of the description that pydantic validates by."""
+    pending = [getattr(model, "__pydantic_core_schema__", None)]
+    while pending:
+        if type(node := pending.pop()) is dict:
+            yield node
+            pending += node.values()
+        elif isinstance(node, list | tuple):
+            pending += node
+
+
+def _classes_in(rules: list[Json]) -> set[Any]:
+    named = (rule for rule in rules if rule.get("type") in ("model", "dataclass", "enum"))
+    return {rule["cls"] for rule in named if isinstance(rule.get("cls"), type)}
+
+
+def _definition_names(cls: type) -> list[str]:
+    names = cls.__name__, f"{cls.__module__}.{cls.__qualname__}"
+    return [re.sub(r"[^a-zA-Z0-9._-]", "_", name).replace(".", "__") for name in names]
+
+
+def _complete(node: Json, cls: Any) -> None:
+    """Add to the schema of this class what only the class knows."""
+    if "enum" in node and hasattr(cls, "__members__"):
+        shown = node["enum"] = Choices(node["enum"])
+        members = [each for each in dict.fromkeys(cls.__members__.values()) if each.value in shown]
+        shown.owner = cls
+        shown.aliases = {choice_key(name): m.value for m in members for name in spellings(m)}
+        node |= describe(node, legend(members, [each.value for each in members]))
+    elif properties := node.get("properties"):
+        for name, inner in properties.items():
+            if holds_secret(name, inner.get("default")):
+                del inner["default"]
+        for name, field in getattr(cls, "model_fields", {}).items():
+            key = field.validation_alias if isinstance(field.validation_alias, str) else name
+            for note in field.metadata:
+                if isinstance(note, str) and key in properties:
+                    properties[key] = describe(properties[key], note)
+    if "properties" in node:
+        node["type"] = class_object(cls.__name__, cls)
+
+
+def _leave_to_pydantic(node: Json, patterns: set[str]) -> Json:
+    if node.get("pattern") in patterns:
+        node["pattern"] = UncheckedPattern(node["pattern"])
+    if len(keyed := node.get("patternProperties", {})) == 1 and patterns.issuperset(keyed):
+        [(pattern, values)] = node.pop("patternProperties").items()
+        names = {**node.get("propertyNames", {}), "pattern": UncheckedPattern(pattern)}
+        node |= {"propertyNames": names, "additionalProperties": values}
+    return node
+
+
+def _python_cannot_read(pattern: str) -> bool:
+    if re.search(r"\[:\^?[a-z]+:]|&&|--|~~|\[\[", pattern):  # It would misread these, and warn.
+        return True
+    try:
+        re.compile(pattern)
+    except re.error:
+        return True
+    return False
+
+
+def _checked(root: Json, node: Json) -> Json:
+    if "anyOf" in node:
+        check_distinct(root, node)
+    return node

@@ -3,21 +3,35 @@
 import dataclasses
 import functools
 import inspect
+import json
+import re
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
+from itertools import takewhile
 from typing import Any, NamedTuple, get_args, get_origin
 
 from typing_extensions import Format, get_annotations, is_typeddict
 
-from .docstrings import described_names, own_docstring
-from .field import Inexpressible, blaming
-from .notes import fields_in, is_pydantic_field, is_rule
+from thinkwell._util.json import Json, to_text
+from thinkwell._util.secret_names import holds_secret
+
+from .encode import to_data
+from .field import Inexpressible, blaming, fields_in, is_pydantic_field, is_rule
 from .scope import WRAPPERS, Scope, forms
 
 NO_DEFAULT = inspect.Parameter.empty
 _REQUIRED = forms("Required")
 _NOT_REQUIRED = forms("NotRequired")
+_LONGEST_DEFAULT = 1000
+_SECTION = re.compile(
+    r"((keyword|other) )?(args|arguments|params|parameters|attributes|fields)", re.IGNORECASE
+)
+_HEADING = re.compile(r"([A-Z][A-Za-z ]*):")
+# Each gives the names, and the text on their own line.
+_SPHINX = re.compile(r"[:@](?:param|parameter|arg|key|keyword|ivar|var) (?:[^:]* )?\**(\w+):(.*)")
+_GOOGLE = re.compile(r"(?:[-*] )?[*`]*(\w+)[*`]*(?: ?\(.*?\))? ?(?::| -+ )(.*)")
+_NUMPY = re.compile(r"\**(\w+(?:, \w+)*)(?: ?:.*)?()")
 
 
 class Member(NamedTuple):
@@ -161,3 +175,55 @@ def _is_required(annotation: Any, scope: Scope, by_default: bool) -> bool:
     if origin in WRAPPERS:
         return _is_required(get_args(annotation)[0], scope, by_default)
     return by_default
+
+
+def shown_default(member: Member) -> Json:
+    """The `default` keyword, unless the value is no data, is very long or may be a secret."""
+    value = member.default
+    is_sentinel = type(value).__module__.startswith(("attr.", "dataclasses"))
+    if value is NO_DEFAULT or is_sentinel:
+        return {}
+    try:
+        data = to_data(value, for_check=True)
+    except Exception:  # Whatever it is, it is no data.
+        return {}
+    text = to_text(data)
+    is_lost = data is None and value is not None  # An infinity, say.
+    if is_lost or len(text) > _LONGEST_DEFAULT or holds_secret(member.name, data):
+        return {}
+    return {"default": json.loads(text)}
+
+
+def own_docstring(cls: type) -> str | None:
+    """The class's docstring, unless it was inherited or generated."""
+    text = vars(cls).get("__doc__") or ""
+    is_generated = text.startswith(f"{cls.__name__}(") or text == "An enumeration."
+    return None if is_generated else inspect.cleandoc(text)
+
+
+def described_names(docstring: str | None) -> dict[str, str]:
+    """What a docstring says of each argument or attribute, in the three common styles."""
+    lines = (docstring or "").splitlines()
+    found: dict[str, str] = {}
+    style, number = None, 0
+    while number < len(lines):
+        line, number = lines[number], number + 1
+        text, following = line.strip(), "".join(lines[number : number + 1]).strip()
+        if text and following.startswith("---"):
+            style = _NUMPY if _SECTION.fullmatch(text) else None
+        elif heading := _HEADING.fullmatch(text):
+            style = _GOOGLE if _SECTION.fullmatch(heading[1]) else None
+        elif entry := _SPHINX.fullmatch(text) or (style and style.fullmatch(text)):
+            rest = _continuation(line, lines[number:])
+            number += len(rest)
+            for name in entry[1].split(", "):
+                found.setdefault(name, " ".join(" ".join([entry[2], *rest]).split()))
+    return found
+
+
+def _continuation(line: str, later: list[str]) -> list[str]:
+    return list(takewhile(lambda each: not each.strip() or _indent(each) > _indent(line), later))
+
+
+def _indent(line: str) -> int:
+    return len(line) - len(line.lstrip())

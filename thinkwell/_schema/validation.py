@@ -1,8 +1,8 @@
-"""Sets up `jsonschema`. It is slow to import, so this module is imported late."""
+"""Sets up `jsonschema`, and reads its errors. It is slow to import, so this is imported late."""
 
 import functools
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextvars import ContextVar
 from fractions import Fraction
 from itertools import chain
@@ -15,13 +15,95 @@ from jsonschema import ValidationError
 from thinkwell._errors import SchemaError, shorten
 from thinkwell._util.json import Json
 
+from .ambiguous_unions import Candidate, candidates_in
+from .checker import Path, at
 from .formats import PARSERS
-from .marks import ClassObject, UncheckedPattern
-from .misfits import Misfits, NoBranchFits, OptionalNull
-from .rivals import Rival, rivals_in
+from .marks import ClassObject, UncheckedPattern, is_alias
 
 _DOLLAR = re.compile(r"\\.|\[\^?]?(?:\\.|[^]\\])*]|\$")  # Escapes and classes are passed over.
 _formats = jsonschema.FormatChecker(("email", "ipv4", "ipv6", "regex"))
+
+
+class NoBranchFits(ValidationError):
+    """A union's error. Why each branch failed is worked out only if someone asks."""
+
+    def __init__(self, validator: Any, branches: list[Any], value: Any) -> None:
+        super().__init__("is not valid under any of the given schemas")
+        self._attempts = [functools.partial(validator.descend, value, each) for each in branches]
+
+    @functools.cached_property
+    def branches(self) -> list[list[ValidationError]]:
+        """The errors of each branch, and of each branch of a union among them."""
+        found = []
+        for attempt in self._attempts:
+            match errors := list(attempt()):
+                case [NoBranchFits() as inner] if not inner.path:
+                    found += inner.branches
+                case _:
+                    found.append(errors)
+        return found
+
+
+class OptionalNull(ValidationError):
+    """A key that may be left out holds null, which its type does not take."""
+
+    def __init__(self, key: str) -> None:
+        message = "null is not allowed here. Give a value, or leave the key out"
+        super().__init__(message, validator="null", path=[key], instance=None)
+
+
+class SchemaErrors:
+    def __init__(self, errors: list[ValidationError]) -> None:
+        self._errors = errors
+
+    def problems(self) -> list[str]:
+        """Say what is wrong, by path. In a union, speak of the branch that came closest."""
+        return list(_problems(self._errors, ()))
+
+    def causes(self) -> Iterator[tuple[Path, ValidationError]]:
+        """Each error, with those of every branch of a union that may have been meant."""
+        return _causes(self._errors, (), set())
+
+
+def _problems(errors: Iterable[ValidationError], base: Path) -> Iterator[str]:
+    for error in errors:
+        path = (*base, *error.path)
+        if not isinstance(error, NoBranchFits):
+            yield at(path, shorten(error.message) + (f" ({error.cause})" if error.cause else ""))
+        elif near := [each for each in error.branches if not any(map(_is_another_type, each))]:
+            yield from _problems(min(near, key=lambda each: (_wrong_tags(each), len(each))), path)
+        else:
+            reasons = "; ".join(shorten(each[0].message, 100) for each in error.branches)
+            yield at(path, f"{shorten(repr(error.instance))} {error.message} ({reasons})")
+
+
+def _causes(
+    errors: Iterable[ValidationError], base: Path, seen: set[tuple[int, Path]]
+) -> Iterator[tuple[Path, ValidationError]]:
+    for error in errors:
+        path = (*base, *error.path)
+        if not isinstance(error, NoBranchFits):
+            yield path, error
+        elif (id(error.schema), path) not in seen:
+            seen.add((id(error.schema), path))
+            for branch in error.branches:
+                if not _wrong_tags(branch):
+                    yield from _causes(branch, path, seen)
+
+
+def _is_another_type(error: ValidationError) -> bool:
+    return error.validator == "type" and not error.path
+
+
+def _wrong_tags(errors: list[ValidationError]) -> int:
+    """How many of an object's keys that allow only certain values have another."""
+    return sum(len(error.path) == 1 and _is_wrong_tag(error) for error in errors)
+
+
+def _is_wrong_tag(error: Any) -> bool:
+    if error.validator != "enum":
+        return bool(error.validator == "const")
+    return not is_alias(error.validator_value, error.instance)
 
 
 def _parses(parser: Callable[[str], object], value: object) -> bool:
@@ -111,7 +193,7 @@ class Validator:
             self.root, format_checker=_formats, registry=referencing.Registry()
         )
         #: For each union, by its id.
-        self.rivals: dict[int, list[Rival]] = {}
+        self.candidates: dict[int, list[Candidate]] = {}
 
     def examination(self) -> "Examination":
         return Examination(self)
@@ -134,21 +216,23 @@ class Examination:
     def __exit__(self, *exc_info: object) -> None:
         _examination.reset(self._token)
 
-    def misfits(self, value: Any) -> Misfits | None:
+    def schema_errors(self, value: Any) -> SchemaErrors | None:
         errors = list(self.validator.engine.iter_errors(value))
-        return Misfits(errors) if errors else None
+        return SchemaErrors(errors) if errors else None
 
     def classes_for(self, union: Json, value: Any) -> list[str]:
         """The names of the union's classes that the value could stand for."""
-        known = self.validator.rivals
+        known = self.validator.candidates
         if id(union) not in known:
-            known[id(union)] = list(chain(*rivals_in(self.validator.root, union)))
-        fitting = [rival for rival in known[id(union)] if fits(rival.schema, value)]
+            known[id(union)] = list(chain(*candidates_in(self.validator.root, union)))
+        fitting = [candidate for candidate in known[id(union)] if fits(candidate.schema, value)]
         if not value:  # An empty list is the same, whatever it might have held.
             fitting = [
-                rival for rival in fitting if isinstance(rival.schema.get("type"), ClassObject)
+                candidate
+                for candidate in fitting
+                if isinstance(candidate.schema.get("type"), ClassObject)
             ]
-        return list({rival.identity: rival.name for rival in fitting}.values())
+        return list({candidate.identity: candidate.name for candidate in fitting}.values())
 
 
 _examination: ContextVar[Examination] = ContextVar("examination")

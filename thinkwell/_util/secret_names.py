@@ -33,3 +33,11 @@ def is_secret(name: str, value: str) -> bool:
     if _SECRET_WORD.search(_KEY_OF_DATA.sub("", words)) and not _ABOUT_A_SECRET.search(words):
         return True
     return not all(map(_PLAIN_WORD.fullmatch, re.split("[-_./:~ ]", value)))
+
+
+def holds_secret(name: str, data: object) -> bool:
+    if isinstance(data, dict):
+        return any(holds_secret(f"{name}.{key}", inner) for key, inner in data.items())
+    if isinstance(data, list):
+        return any(holds_secret(name, inner) for inner in data)
+    return isinstance(data, str) and may_be_secret(name, data)

@@ -15,13 +15,13 @@ from .references import follow
 _WITHOUT_EFFECT = ("title", "description", "default", "examples", "$defs")
 
 
-class Rival(NamedTuple):
+class Candidate(NamedTuple):
     name: str
     identity: Hashable
     schema: Json
 
 
-def rivals_in(root: Json, union: Json) -> list[list[Rival]]:
+def candidates_in(root: Json, union: Json) -> list[list[Candidate]]:
     """The classes that each branch may give, if more than one branch gives any."""
     found = [list(_classes(root, branch, set())) for branch in union["anyOf"]]
     return found if sum(map(bool, found)) > 1 else []
@@ -29,7 +29,7 @@ def rivals_in(root: Json, union: Json) -> list[list[Rival]]:
 
 def check_distinct(root: Json, union: Json) -> None:
     """Raise `Inexpressible` if the union has a class or a member that no JSON would single out."""
-    for ours, theirs in combinations(rivals_in(root, union), 2):
+    for ours, theirs in combinations(candidates_in(root, union), 2):
         for a, b in product(ours, theirs):
             if a.identity == b.identity:
                 continue
@@ -58,15 +58,17 @@ def told_apart(root: Json, wide: Json, others: list[Json]) -> Json:
     return wide
 
 
-def _classes(root: Json, schema: Any, seen: set[int], *, is_held: bool = False) -> Iterator[Rival]:
+def _classes(
+    root: Json, schema: Any, seen: set[int], *, is_held: bool = False
+) -> Iterator[Candidate]:
     schema = _resolved(root, schema)
     if not isinstance(schema, dict) or id(schema) in seen:
         return
     seen = seen | {id(schema)}
     if isinstance(kind := schema.get("type"), ClassObject):
-        yield Rival(kind.name, kind.identity, schema)
+        yield Candidate(kind.name, kind.identity, schema)
     elif isinstance(choices := schema.get("enum"), Choices) and choices.owner:
-        yield Rival(choices.owner.__name__, choices.owner, schema)
+        yield Candidate(choices.owner.__name__, choices.owner, schema)
     elif "anyOf" in schema:
         for branch in schema["anyOf"]:
             yield from _classes(root, branch, seen, is_held=is_held)
@@ -75,7 +77,9 @@ def _classes(root: Json, schema: Any, seen: set[int], *, is_held: bool = False) 
         parts += [schema.get("items"), schema.get("additionalProperties")]
         if held := [each for part in parts for each in _classes(root, part, seen, is_held=True)]:
             names = " and ".join(dict.fromkeys(each.name for each in held))
-            yield Rival(f"an {kind} with {names}", tuple(each.identity for each in held), schema)
+            yield Candidate(
+                f"an {kind} with {names}", tuple(each.identity for each in held), schema
+            )
 
 
 def _is_within(root: Json, narrow: Any, wide: Any, known: dict[tuple[int, int], bool]) -> bool:
