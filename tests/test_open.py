@@ -10,7 +10,7 @@ import pytest
 from support.host import agent_command, script
 
 import thinkwell
-from thinkwell._util.command import split_command
+from thinkwell._runtime.programs import split_command
 
 SETTINGS = script("answer(self.settings)")
 

@@ -18,14 +18,14 @@ from ._config import Config, split_name
 from ._connect import connect
 from ._keywords import AgentOptions, takes_agent_options
 from ._plans.plan import Plan, Thinker, existing_folder
+from ._runtime.waiting import Deadline
 from ._turns import saving
 from ._turns.engine import Engine
 from ._turns.scopes import OneOff, Persistent
 from ._turns.session_tools import SESSION_TOOLS
-from ._util.checks import check_choice, check_count, check_text
+from ._util.arguments import check_choice, check_count, check_text
 from ._util.json import Json
 from ._util.text import paragraphs
-from ._util.waiting import Deadline
 from ._values.options import (
     PlanOptions,
     check_plan_options,

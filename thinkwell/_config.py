@@ -9,8 +9,10 @@ from typing import Any, get_args
 from ._calls.options import read_options
 from ._keywords import DEFAULTS, AgentOptions
 from ._runs.run import Run
+from ._runtime.host import environment_for_children
+from ._runtime.programs import Command
 from ._tools.tool import Tool, tools_from
-from ._util.checks import (
+from ._util.arguments import (
     check_choice,
     check_count,
     check_folders,
@@ -19,8 +21,6 @@ from ._util.checks import (
     check_seconds,
     check_text,
 )
-from ._util.command import Command
-from ._util.host import environment_for_children
 from ._values.budget import Budget, check_budget
 from ._values.options import CacheMode, Options
 from ._values.permissions import Policy

@@ -8,8 +8,8 @@ from typing import Any, Literal, TypeVar
 from typing_extensions import TypedDict
 
 from ._runs.run import Run
+from ._runtime.programs import Command
 from ._tools.tool import ToolSource
-from ._util.command import Command
 from ._values.budget import Budget
 from ._values.options import (
     CacheMode,

@@ -29,9 +29,9 @@ from ._backends.seam import (
     post_tool_start,
 )
 from ._errors import AgentError, fatal, shorten
+from ._runtime.waiting import Deadline
 from ._schema import to_data
 from ._util.json import as_text
-from ._util.waiting import Deadline
 from ._values.events import Message
 from ._values.items import FunctionCall, MessageItem
 from ._values.options import Options

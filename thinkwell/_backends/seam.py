@@ -17,9 +17,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, TypeAlias
 
+from thinkwell._runtime.waiting import Deadline, Promise
 from thinkwell._util.json import Json
 from thinkwell._util.secrets import Redactor
-from thinkwell._util.waiting import Deadline, Promise
 from thinkwell._values.events import ThoughtEvent, ToolDone, ToolStart, ToolUpdate
 from thinkwell._values.items import Item
 from thinkwell._values.options import Options

@@ -23,10 +23,11 @@ from thinkwell._plans.plan import Plan, answer_fields, prepare, scope_of
 from thinkwell._plans.run import PlanRun
 from thinkwell._runs.recorder import unsent
 from thinkwell._runs.run import Run
+from thinkwell._runtime.host import is_from_signal_handler
+from thinkwell._runtime.threads import join_threads, start_thread
+from thinkwell._runtime.waiting import new_queue
 from thinkwell._turns.engine import Engine
 from thinkwell._util.exceptions import let_go_of_variables
-from thinkwell._util.host import is_from_signal_handler
-from thinkwell._util.waiting import join_threads, new_queue, start_thread
 from thinkwell._values.options import PlanOptions
 
 from .duplicates import Duplicates, Job

@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from thinkwell._util.terminal import in_notebook, is_watched
+from thinkwell._util.display import in_notebook, is_watched
 from thinkwell._values.usage import total
 
 _REDRAW_SECONDS = 0.1

@@ -5,7 +5,7 @@ from copy import deepcopy
 from typing import Any
 
 from thinkwell._errors import CacheError
-from thinkwell._util.waiting import Deadline
+from thinkwell._runtime.waiting import Deadline
 
 from .store import Store, Stored
 

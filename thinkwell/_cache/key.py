@@ -10,8 +10,8 @@ from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
+from thinkwell._runtime.programs import Command, split_command
 from thinkwell._turns.task import Task
-from thinkwell._util.command import Command, split_command
 from thinkwell._util.json import Json, canonical, digest
 from thinkwell._util.secret_names import may_be_secret
 from thinkwell._util.secrets import without_authorizations

@@ -2,7 +2,7 @@
 
 from thinkwell._backends.seam import Backend, Capabilities, Conversation, Setup
 from thinkwell._errors import CacheError, fatal
-from thinkwell._util.waiting import Deadline
+from thinkwell._runtime.waiting import Deadline
 from thinkwell._values.options import Options
 
 

@@ -14,9 +14,9 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from thinkwell._errors import CacheError, fatal
-from thinkwell._util import forking
+from thinkwell._runtime import forking
+from thinkwell._runtime.waiting import Deadline
 from thinkwell._util.json import parse, to_bytes
-from thinkwell._util.waiting import Deadline
 
 T = TypeVar("T")
 

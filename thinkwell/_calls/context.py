@@ -4,13 +4,13 @@ from collections.abc import Mapping
 from typing import Any
 
 from thinkwell._backends.seam import Setup
+from thinkwell._runtime.waiting import Deadline
 from thinkwell._turns import saving
 from thinkwell._turns.engine import Engine
 from thinkwell._turns.scopes import Persistent
 from thinkwell._turns.session_tools import SESSION_TOOLS
 from thinkwell._turns.turn import Turn
 from thinkwell._util.json import Json
-from thinkwell._util.waiting import Deadline
 from thinkwell._values.items import Item
 from thinkwell._values.response import Response
 from thinkwell._values.stored_items import item_from_json, item_to_json

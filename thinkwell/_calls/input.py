@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 from thinkwell._errors import shorten
 from thinkwell._schema import to_data
-from thinkwell._util.checks import check_text
+from thinkwell._util.arguments import check_text
 from thinkwell._util.json import as_text
 from thinkwell._values.items import (
     FunctionCall,

@@ -8,7 +8,7 @@ from typing import Any, cast, get_args
 from typing_extensions import TypedDict
 
 from thinkwell._tools.tool import ToolSource
-from thinkwell._util.checks import check_choice, check_count, check_keys, check_text
+from thinkwell._util.arguments import check_choice, check_count, check_keys, check_text
 from thinkwell._util.json import Json, dig
 from thinkwell._values.budget import Budget
 from thinkwell._values.options import (

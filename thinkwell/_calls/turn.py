@@ -13,7 +13,7 @@ from thinkwell._turns.judge import Judge
 from thinkwell._turns.scopes import ConversationScope
 from thinkwell._turns.task import Task
 from thinkwell._turns.turn import Turn
-from thinkwell._util.checks import check_keys, check_seconds, check_text
+from thinkwell._util.arguments import check_keys, check_seconds, check_text
 from thinkwell._util.text import paragraphs
 from thinkwell._values.budget import check_budget
 from thinkwell._values.items import Item, with_text

@@ -10,7 +10,7 @@ from thinkwell._errors import DeclinedError, SchemaError, ThinkwellError
 from thinkwell._open import open as open_agent
 from thinkwell._runs.run import plain
 from thinkwell._schema import schema_of
-from thinkwell._util.terminal import printable
+from thinkwell._util.display import printable
 
 from .types import declared_type
 

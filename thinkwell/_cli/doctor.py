@@ -14,7 +14,7 @@ from thinkwell._backends.seam import Setup
 from thinkwell._config import Config, split_name
 from thinkwell._connect import connect
 from thinkwell._errors import AuthenticationError, ThinkwellError
-from thinkwell._util.waiting import Deadline
+from thinkwell._runtime.waiting import Deadline
 from thinkwell._values.permissions import Permissions
 
 from .trials import Trials

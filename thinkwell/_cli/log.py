@@ -10,8 +10,8 @@ from thinkwell._runs.log_file import open_privately, read_log
 from thinkwell._runs.page import as_page, as_row
 from thinkwell._runs.totals import COLUMNS, Rows, Totals
 from thinkwell._runs.transcript import as_text
+from thinkwell._util.display import printable
 from thinkwell._util.json import Json
-from thinkwell._util.terminal import printable
 
 T = TypeVar("T")
 

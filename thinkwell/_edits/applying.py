@@ -12,8 +12,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from thinkwell._errors import EditError
-from thinkwell._util.locking import unlock, wait_for_lock
-from thinkwell._util.waiting import Deadline
+from thinkwell._runtime.file_locks import unlock, wait_for_lock
+from thinkwell._runtime.waiting import Deadline
 
 from .merging import LINK, PROGRAM, Change, Content, steps_for
 

@@ -5,8 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
-from thinkwell._util.diffs import DIFF_STYLE, diff_html, diff_text
-from thinkwell._util.terminal import takes_colour
+from thinkwell._util.display import DIFF_STYLE, diff_html, diff_text, takes_colour
 
 if TYPE_CHECKING:
     from .merging import Change

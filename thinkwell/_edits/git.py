@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from thinkwell._errors import EditError, UnsupportedError, shorten
-from thinkwell._util.host import environment_for_children
-from thinkwell._util.programs import run_program
+from thinkwell._runtime.host import environment_for_children
+from thinkwell._runtime.programs import run_program
 
 _SECONDS = 300
 #: With these, a file is stored and checked out byte for byte, whatever `.gitattributes` says.

@@ -11,9 +11,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
-from thinkwell._util import forking
-from thinkwell._util.locking import try_lock
-from thinkwell._util.waiting import new_lock
+from thinkwell._runtime import forking
+from thinkwell._runtime.file_locks import try_lock
+from thinkwell._runtime.waiting import new_lock
 
 if TYPE_CHECKING:
     from .snapshot import Snapshot

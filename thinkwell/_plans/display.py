@@ -3,8 +3,8 @@
 from typing import TextIO
 
 from thinkwell._errors import shorten
+from thinkwell._util.display import checkbox, printable, takes_colour
 from thinkwell._util.json import Json, to_text
-from thinkwell._util.terminal import checkbox, printable, takes_colour
 from thinkwell._values.events import ThoughtEvent
 
 _STYLES = {"thought": "90", "tool": "36", "failure": "31", "plan": "35"}

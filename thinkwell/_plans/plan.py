@@ -17,7 +17,7 @@ from thinkwell._skills import SkillSource, find_skills, load_skill
 from thinkwell._tools.tool import ToolSource, make_tool, tools_from, with_tool
 from thinkwell._turns.checks import Check
 from thinkwell._turns.scopes import ConversationScope
-from thinkwell._util.checks import check_text
+from thinkwell._util.arguments import check_text
 from thinkwell._util.json import to_text
 from thinkwell._util.text import Part, code_block, paragraphs, quote_block
 from thinkwell._values.attachments import FileSource, PilImage, load_file, load_image

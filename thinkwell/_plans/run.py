@@ -7,6 +7,8 @@ from thinkwell._backends.seam import Prompt
 from thinkwell._edits import Snapshots
 from thinkwell._runs.recorder import Recorder
 from thinkwell._runs.run import Run
+from thinkwell._runtime.forking import in_this_process
+from thinkwell._runtime.waiting import Promise
 from thinkwell._schema import Checked, Invalid
 from thinkwell._tools.caller import budgets_with
 from thinkwell._turns.briefing import Briefing, brief
@@ -15,10 +17,8 @@ from thinkwell._turns.judge import Judge
 from thinkwell._turns.scopes import ConversationScope
 from thinkwell._turns.task import Task
 from thinkwell._turns.wording import IN_A_COPY, WITHOUT_TEXT
-from thinkwell._util.forking import in_this_process
 from thinkwell._util.json import dig
 from thinkwell._util.text import paragraphs
-from thinkwell._util.waiting import Promise
 from thinkwell._values.options import PlanOptions, check_plan_options, chosen_by
 from thinkwell._values.permissions import READING
 

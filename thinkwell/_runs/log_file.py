@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+from thinkwell._runtime.file_locks import unlock, wait_for_lock
+from thinkwell._runtime.waiting import Deadline
 from thinkwell._util.json import Json, dig
-from thinkwell._util.locking import unlock, wait_for_lock
-from thinkwell._util.waiting import Deadline
 
 from .run import FORMAT_VERSION, Run
 

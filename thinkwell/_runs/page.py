@@ -3,9 +3,8 @@
 import html
 from collections.abc import Iterable, Iterator
 
-from thinkwell._util.diffs import DIFF_STYLE, diff_html
+from thinkwell._util.display import DIFF_STYLE, diff_html, printable
 from thinkwell._util.json import Json
-from thinkwell._util.terminal import printable
 
 from .totals import COLUMNS
 from .transcript import Step, headline, is_diff, steps_of

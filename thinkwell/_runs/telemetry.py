@@ -10,7 +10,7 @@ from thinkwell._schema import Checked
 from thinkwell._turns.engine import global_watchers
 from thinkwell._turns.record import Denial, Happening, Outcome, Rejection, ToolRun
 from thinkwell._turns.turn import Turn
-from thinkwell._util.checks import check_choice
+from thinkwell._util.arguments import check_choice
 from thinkwell._util.json import Json, as_text, to_text, without_none
 from thinkwell._values.events import ToolDone, ToolStart
 from thinkwell._values.response import Response

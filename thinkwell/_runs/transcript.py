@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from thinkwell._util.display import checkbox, printable
 from thinkwell._util.json import Json, to_text
-from thinkwell._util.terminal import checkbox, printable
 
 
 @dataclass

@@ -18,7 +18,7 @@ from pathlib import PurePath
 from typing import Any
 from uuid import UUID
 
-from thinkwell._util.checks import is_missing
+from thinkwell._util.arguments import is_missing
 from thinkwell._util.json import Json, as_text, to_text
 
 from .checker import NESTING_LIMIT

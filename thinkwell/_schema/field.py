@@ -15,7 +15,7 @@ from decimal import Decimal
 from typing import Any
 
 from thinkwell._errors import SchemaError
-from thinkwell._util.checks import check_count
+from thinkwell._util.arguments import check_count
 from thinkwell._util.json import Json
 
 # For each constraint, its JSON Schema keyword and the JSON types that it applies to.

@@ -5,7 +5,7 @@ from collections.abc import Awaitable
 from contextlib import suppress
 from typing import Any
 
-from thinkwell._util.waiting import Promise, start_thread
+from thinkwell._runtime.threads import Background
 
 
 def wait_for(awaitable: Awaitable[Any]) -> Any:
@@ -16,7 +16,6 @@ def wait_for(awaitable: Awaitable[Any]) -> Any:
 
     loop = asyncio.new_event_loop()
     task = loop.create_task(main())  # It takes a copy of this thread's context variables.
-    finished: Promise[None] = Promise()
 
     def drive() -> None:
         try:
@@ -26,14 +25,12 @@ def wait_for(awaitable: Awaitable[Any]) -> Any:
             loop.run_until_complete(asyncio.wait([task, *unfinished]))
             loop.run_until_complete(loop.shutdown_asyncgens())
             loop.close()
-            finished.resolve(None)
 
     if not _loop_is_running():
         drive()
         return task.result()
-    start_thread("async-tool", drive)
     try:
-        finished.wait(None)
+        Background("async-tool", drive).wait(None)
     except BaseException:
         with suppress(RuntimeError):  # The loop has just closed.
             loop.call_soon_threadsafe(task.cancel)

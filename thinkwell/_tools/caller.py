@@ -3,7 +3,7 @@
 from contextvars import ContextVar
 from typing import NamedTuple
 
-from thinkwell._util.waiting import Deadline
+from thinkwell._runtime.waiting import Deadline
 from thinkwell._values.budget import Budget
 
 

@@ -8,9 +8,9 @@ from thinkwell._backends.seam import Backend, Conversation, Setup
 from thinkwell._backends.support import check_consent
 from thinkwell._edits import Workshop
 from thinkwell._errors import AgentError, agent_closed
+from thinkwell._runtime import forking
+from thinkwell._runtime.waiting import Deadline
 from thinkwell._tools.tool import Tool
-from thinkwell._util import forking
-from thinkwell._util.waiting import Deadline
 from thinkwell._values.budget import Budget
 from thinkwell._values.options import Options
 from thinkwell._values.permissions import Policy

@@ -5,7 +5,7 @@ from queue import SimpleQueue
 from typing import TypeAlias
 
 from thinkwell._backends.seam import Ended, Event, PermissionCall, ToolCall
-from thinkwell._util.waiting import new_lock, new_queue, sleep_on
+from thinkwell._runtime.waiting import new_lock, new_queue, sleep_on
 
 #: A post that a reading thread has to act on.
 Demand: TypeAlias = ToolCall | PermissionCall | Ended | BaseException

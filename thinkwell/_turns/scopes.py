@@ -7,9 +7,9 @@ from typing import Any
 
 from thinkwell._backends.seam import Conversation, Setup
 from thinkwell._errors import START_AFRESH, AgentError, ThinkwellError
-from thinkwell._util.forking import in_this_process
+from thinkwell._runtime.forking import in_this_process
+from thinkwell._runtime.waiting import Deadline, Promise, new_lock
 from thinkwell._util.json import Json
-from thinkwell._util.waiting import Deadline, Promise, new_lock
 
 from .engine import Engine
 from .task import Task

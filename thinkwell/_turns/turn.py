@@ -33,11 +33,11 @@ from thinkwell._errors import (
     ThinkwellError,
     fatal,
 )
+from thinkwell._runtime.waiting import Deadline, Promise
 from thinkwell._tools.caller import Caller, caller
 from thinkwell._tools.tool import CALL_TOOL, RETURN_RESULT, run_tool
 from thinkwell._util.exceptions import blank_out_secrets
 from thinkwell._util.text import paragraphs, well_formed
-from thinkwell._util.waiting import Deadline, Promise
 from thinkwell._values.events import Message, ToolStart
 from thinkwell._values.items import user_says
 from thinkwell._values.permissions import READING, PermissionRequest, Policy

@@ -1,1 +1,1 @@
-"""Plumbing that knows nothing of agents."""
+"""Text, JSON and the checks of arguments. Nothing here knows of agents."""

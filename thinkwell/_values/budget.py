@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from typing import NoReturn
 
 from thinkwell._errors import BudgetError
-from thinkwell._util import forking
-from thinkwell._util.checks import check_count
-from thinkwell._util.waiting import new_lock
+from thinkwell._runtime import forking
+from thinkwell._runtime.waiting import new_lock
+from thinkwell._util.arguments import check_count
 
 from .usage import Usage
 

@@ -5,7 +5,7 @@ from typing import Any, Literal, TypeAlias, get_args
 
 from typing_extensions import NotRequired, TypedDict
 
-from thinkwell._util.checks import check_choice, check_count, check_keys, check_seconds
+from thinkwell._util.arguments import check_choice, check_count, check_keys, check_seconds
 
 from .budget import Budget, check_budget
 

@@ -8,7 +8,7 @@ from typing import Literal, TypeAlias
 from typing_extensions import NotRequired, TypedDict
 
 from thinkwell._errors import UnsupportedError
-from thinkwell._util.checks import check_keys
+from thinkwell._util.arguments import check_keys
 
 from .usage import Usage
 

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
-from thinkwell._util import forking
-from thinkwell._util.waiting import new_lock
+from thinkwell._runtime import forking
+from thinkwell._runtime.waiting import new_lock
 
 
 @dataclass(frozen=True, slots=True)

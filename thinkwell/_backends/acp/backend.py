@@ -12,10 +12,10 @@ from thinkwell._errors import (
     agent_closed,
     is_fatal,
 )
-from thinkwell._util import forking
+from thinkwell._runtime import forking
+from thinkwell._runtime.waiting import Deadline, new_lock
 from thinkwell._util.json import dig
 from thinkwell._util.secrets import Redactor
-from thinkwell._util.waiting import Deadline, new_lock
 from thinkwell._values.options import Options
 
 from . import CAPABILITIES

@@ -14,8 +14,9 @@ from thinkwell._errors import (
     fatal,
     shorten,
 )
+from thinkwell._runtime.threads import start_thread
+from thinkwell._runtime.waiting import Deadline, Promise
 from thinkwell._util.json import Json, as_text, dig
-from thinkwell._util.waiting import Deadline, Promise, start_thread
 from thinkwell._version import __version__
 
 from .failures import model_failure, status_in

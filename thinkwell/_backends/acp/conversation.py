@@ -21,8 +21,9 @@ from thinkwell._errors import (
     CancelledError,
     is_fatal,
 )
+from thinkwell._runtime.threads import start_thread
+from thinkwell._runtime.waiting import Deadline, Promise, new_lock
 from thinkwell._util.json import Json, dig, digest, without_none
-from thinkwell._util.waiting import Deadline, Promise, new_lock, start_thread
 
 from .blocks import content_blocks, text_block
 from .client import Client

@@ -14,8 +14,8 @@ from thinkwell._backends.seam import (
     ToolCall,
 )
 from thinkwell._errors import shorten
+from thinkwell._runtime.waiting import Promise
 from thinkwell._util.json import Json, dig, to_text
-from thinkwell._util.waiting import Promise
 from thinkwell._values.events import Message
 from thinkwell._values.usage import total
 

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from thinkwell._errors import AgentError, UnsupportedError, fatal
-from thinkwell._util.command import Command, split_command
-from thinkwell._util.host import current_folder
+from thinkwell._runtime.host import current_folder
+from thinkwell._runtime.programs import Command, split_command
 from thinkwell._values.permissions import Policy
 
 from .agents import AGENTS, profile_for_command

@@ -17,10 +17,9 @@ from threading import Thread, current_thread
 from typing import NamedTuple
 
 from thinkwell._errors import AgentError
-from thinkwell._util.forking import drop_sockets
-from thinkwell._util.host import without_sigpipe
-from thinkwell._util.waiting import join_threads, start_thread
-from thinkwell._util.workers import Workers
+from thinkwell._runtime.forking import drop_sockets
+from thinkwell._runtime.host import without_sigpipe
+from thinkwell._runtime.threads import Workers, join_threads, start_thread
 
 log = logging.getLogger("thinkwell")
 

@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator
 from itertools import count
 from typing import Any, Protocol
 
+from thinkwell._runtime.waiting import Promise
 from thinkwell._util.json import Json, dig, parse, to_bytes
 from thinkwell._util.secrets import new_token
-from thinkwell._util.waiting import Promise
 from thinkwell._version import __version__
 
 from .habits import Route

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import IO, cast
 
-from thinkwell._util.host import without_sigpipe
+from thinkwell._runtime.host import without_sigpipe
 
 _CAN_POLL = hasattr(select, "poll")
 

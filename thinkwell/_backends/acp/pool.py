@@ -6,9 +6,10 @@ from collections.abc import Callable
 
 from thinkwell._backends.seam import Setup
 from thinkwell._errors import agent_closed
-from thinkwell._util import forking
+from thinkwell._runtime import forking
+from thinkwell._runtime.threads import Background, join_threads, start_thread
+from thinkwell._runtime.waiting import Promise, new_lock
 from thinkwell._util.json import dig
-from thinkwell._util.waiting import Promise, join_threads, new_lock, start_thread
 
 from .client import Client
 from .conversation import AcpConversation
@@ -29,24 +30,15 @@ class ProcessPool:
         self._sweeper: threading.Thread | None = None
 
     def start_client(self) -> Client:
-        started: Promise[Client | Exception] = Promise()
+        def start() -> Client:
+            # A child that was forked just now would hold pipes which it does not know to close.
+            with forking.postponed():
+                self._clients.append(client := Client(self.launch))
+            if self._closed.done:
+                client.process.stop("was closed")
+            return client
 
-        def start() -> None:
-            try:
-                # A child that was forked just now would hold pipes which it does not know to close.
-                with forking.postponed():
-                    self._clients.append(client := Client(self.launch))
-                if self._closed.done:
-                    client.process.stop("was closed")
-                started.resolve(client)
-            except Exception as error:
-                started.resolve(error)
-
-        start_thread("start", start)  # Out of reach of Ctrl-C, so the process always has an owner.
-        started.wait(None)
-        if isinstance(started.value, Exception):
-            raise started.value
-        return started.value
+        return Background("start", start).result()  # So that the process always has an owner.
 
     def assign(
         self, converse: Callable[[Client], AcpConversation], setup: Setup

@@ -10,9 +10,10 @@ from queue import SimpleQueue
 from threading import Thread
 
 from thinkwell._errors import AgentError, fatal, shorten
+from thinkwell._runtime.threads import join_threads, start_thread
+from thinkwell._runtime.waiting import Promise, new_lock, new_queue
 from thinkwell._util.lines import LINE_LIMIT, LineTooLong, split_lines
 from thinkwell._util.secrets import Redactor
-from thinkwell._util.waiting import Promise, join_threads, new_lock, new_queue, start_thread
 
 from .pipes import Pipes
 from .start import Start

@@ -3,8 +3,8 @@
 import os
 
 from thinkwell._errors import AgentError, SessionError, UnsupportedError, is_fatal
+from thinkwell._runtime.waiting import Deadline, Promise
 from thinkwell._util.json import Json
-from thinkwell._util.waiting import Deadline, Promise
 
 from .client import Client
 from .rpc import Failure

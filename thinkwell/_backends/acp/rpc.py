@@ -7,8 +7,8 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias
 
 from thinkwell._errors import shorten
+from thinkwell._runtime.waiting import Promise
 from thinkwell._util.json import Json, dig, parse, to_bytes
-from thinkwell._util.waiting import Promise
 
 from .process import Process
 

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from thinkwell._errors import AgentError, AuthenticationError, UnsupportedError
+from thinkwell._runtime.waiting import Deadline
 from thinkwell._util.json import Json, dig
-from thinkwell._util.waiting import Deadline
 from thinkwell._values.options import Options, Thinking
 
 from .client import Client

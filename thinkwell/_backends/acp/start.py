@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from thinkwell._util.host import current_folder
+from thinkwell._runtime.host import current_folder
 from thinkwell._util.json import Json, parse
 from thinkwell._values.permissions import Policy
 

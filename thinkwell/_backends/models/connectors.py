@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from thinkwell._backends.seam import Capabilities
 from thinkwell._errors import AuthenticationError, UnsupportedError
-from thinkwell._util.checks import check_headers
+from thinkwell._util.arguments import check_headers
 
 if TYPE_CHECKING:
     from .apis.api import Api

@@ -6,8 +6,8 @@ from typing import Any
 
 from thinkwell._backends.support import cache_hint, refuse_others
 from thinkwell._errors import AgentError, AgentTimeoutError, UnsupportedError, fatal, shorten
+from thinkwell._runtime.threads import Background
 from thinkwell._util.json import Json, to_text
-from thinkwell._util.waiting import Promise, start_thread
 from thinkwell._values.events import Message, Thought
 from thinkwell._values.items import Item, Reasoning
 from thinkwell._values.usage import tokens
@@ -59,16 +59,12 @@ class LocalProvider(Provider):
 
     def wait_until_ready(self) -> None:
         folder = self._folder()
-        loaded: Promise[Any] = Promise()
-        start_thread("load", lambda: loaded.resolve(self._load(folder)))
-        if not loaded.wait(self._timeout):
+        loading = Background("load", lambda: self._load(folder))
+        if not loading.wait(self._timeout):
             raise AgentTimeoutError(
                 f"{self.model} did not load in {self._timeout} s. Raise timeout=."
             )
-        if isinstance(loaded.value, BaseException):
-            advice = "Choose a chat model with safetensors weights that mistral.rs supports."
-            raise fatal(AgentError(f"Cannot load {folder}: {shorten(str(loaded.value))}\n{advice}"))
-        self._runner = loaded.value
+        self._runner = loading.result()
         self._window: int = self._runner.max_sequence_length() or 4096
 
     def prepare(self, request: ModelRequest) -> Job:
@@ -135,7 +131,9 @@ class LocalProvider(Provider):
             which = engine.Which.Plain(model_id=folder, dtype=engine.ModelDType.F32)
             return engine.Runner(which=which, token_source="none")
         except BaseException as error:  # A panic in Rust is no `Exception`.
-            return error
+            advice = "Choose a chat model with safetensors weights that mistral.rs supports."
+            problem = f"Cannot load {folder}: {shorten(str(error))}"
+            raise fatal(AgentError(f"{problem}\n{advice}")) from None
 
     def _generate(self, job: Any, chat: PlainChat, control: Control) -> Reply:
         if (runner := self._runner) is None:

@@ -18,9 +18,9 @@ from thinkwell._backends.seam import (
     post_tool_end,
     post_tool_start,
 )
+from thinkwell._runtime.waiting import Deadline
 from thinkwell._util.json import to_text
 from thinkwell._util.text import paragraphs
-from thinkwell._util.waiting import Deadline
 from thinkwell._values.events import Message, Thought
 from thinkwell._values.items import (
     FunctionCall,

@@ -11,8 +11,8 @@ from contextlib import contextmanager, suppress
 from typing import Any
 from urllib.parse import SplitResult, unquote, urlsplit
 
-from thinkwell._util.forking import drop_sockets
-from thinkwell._util.waiting import Promise
+from thinkwell._runtime.forking import drop_sockets
+from thinkwell._runtime.waiting import Promise
 
 CONNECT_SECONDS = 10
 SILENCE_SECONDS = 600

@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeAlias
 
 from thinkwell._backends.seam import Event, ToolSpec
+from thinkwell._runtime.waiting import Deadline
 from thinkwell._util.secrets import Redactor
-from thinkwell._util.waiting import Deadline
 from thinkwell._values.items import Item
 from thinkwell._values.options import Options
 from thinkwell._values.usage import Usage

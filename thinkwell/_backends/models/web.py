@@ -11,7 +11,7 @@ from urllib.parse import urljoin
 
 from thinkwell._backends.seam import Event
 from thinkwell._errors import AgentError, fatal
-from thinkwell._util.host import without_sigpipe
+from thinkwell._runtime.host import without_sigpipe
 from thinkwell._util.json import Json, parse, to_bytes
 from thinkwell._util.lines import LINE_LIMIT, LineTooLong
 from thinkwell._util.secrets import Redactor, without_authorizations

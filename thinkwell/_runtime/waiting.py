@@ -15,15 +15,13 @@ from itertools import repeat
 from queue import Empty, SimpleQueue
 from typing import Any, Generic, TypeVar, cast
 
-from thinkwell._errors import AgentError, CancelledError
+from thinkwell._errors import CancelledError
 
 from . import greenlets
 
 T = TypeVar("T")
 
 _LONGEST_SLEEP = 1.0
-#: How long to wait for the system to have a thread to spare.
-_THREAD_SECONDS = 2.0
 
 
 class Deadline:
@@ -148,45 +146,3 @@ def new_lock() -> "threading.RLock":
     lock = threading.RLock()
     is_native = type(lock) is _thread.RLock  # gevent has its own.
     return _Lock() if is_native and sys.version_info >= (3, 14) else lock
-
-
-def start_thread(name: str, work: Callable[[], object]) -> threading.Thread:
-    """Raise `AgentError` if the system has no thread to spare, and goes on having none."""
-    deadline, work = Deadline(_THREAD_SECONDS), greenlets.tracked(work)
-    while True:
-        thread = threading.Thread(target=work, name=f"thinkwell-{name}", daemon=True)
-        try:
-            _start(thread)
-            return thread
-        except RuntimeError as error:
-            if deadline.passed() or "shutdown" in str(error):
-                advice = "Run fewer plans at once, or raise the limit on processes or on memory."
-                raise AgentError(f"Python {error}. {advice}") from None
-        time.sleep(0.02)
-
-
-def _start(thread: threading.Thread) -> None:
-    if threading.current_thread() is not threading.main_thread():
-        thread.start()
-        return
-    # `Thread.start` waits on an `Event`, so it is called where Ctrl-C cannot land.
-    started: SimpleQueue[RuntimeError | None] = new_queue()
-
-    def start() -> None:
-        try:
-            thread.start()
-        except RuntimeError as error:
-            started.put(error)
-        else:
-            started.put(None)
-
-    _thread.start_new_thread(start, ())
-    if error := started.get():
-        raise error
-
-
-def join_threads(threads: list[threading.Thread], seconds: float) -> None:
-    deadline = Deadline(seconds)
-    for thread in threads:
-        if thread is not threading.current_thread() and thread.is_alive():
-            thread.join(deadline.remaining())

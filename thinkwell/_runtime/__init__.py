@@ -1,0 +1,1 @@
+"""Living in a host program: waiting, threads, forks, locks and child programs."""

@@ -1,0 +1,75 @@
+"""Reads a command line without a shell, and runs a short-lived program."""
+
+import os
+import shlex
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeAlias
+
+from thinkwell._errors import AgentError
+
+from .host import without_sigpipe
+from .threads import Background
+from .waiting import Promise
+
+if TYPE_CHECKING:
+    import subprocess
+
+Command: TypeAlias = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
+_SECONDS_TO_DIE = 0.5
+
+
+def split_command(command: Command, *, windows: bool = os.name == "nt") -> list[str]:
+    if isinstance(command, str):
+        lexer = shlex.shlex(command, posix=True)
+        lexer.whitespace_split, lexer.commenters = True, ""
+        if windows:
+            lexer.escape, lexer.quotes = "", '"'
+        try:
+            # A bare path may hold spaces, as under "Program Files".
+            words = [command] if os.path.isfile(command) else list(lexer)
+        except ValueError as error:
+            raise ValueError(f"cmd cannot be split into words: {error}. Pass a list.") from None
+    elif isinstance(command, os.PathLike):
+        words = [os.fspath(command)]
+    else:
+        words = [os.fspath(word) for word in command]
+    if not words:
+        raise ValueError("cmd is empty. Give the program and its arguments.")
+    return words
+
+
+def run_program(
+    command: Sequence[str | Path], input: bytes, env: Mapping[str, str], seconds: float
+) -> "subprocess.CompletedProcess[bytes]":
+    """Return its status and output, or kill it and raise `subprocess.TimeoutExpired`.
+
+    An interrupt within `subprocess.run` can lose the child's pipes, and it then waits on them for
+    ever. So the child is left to another thread.
+    """
+    import subprocess  # It is slow to import.
+
+    unwanted: Promise[None] = Promise()
+
+    def run() -> "subprocess.CompletedProcess[bytes]":
+        pipe = subprocess.PIPE
+        with subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe, env=env) as child:
+            try:
+                unwanted.then(lambda _: child.kill())
+                with without_sigpipe():
+                    output = child.communicate(input, seconds)
+            finally:
+                child.kill()  # Harmless if it has ended.
+        return subprocess.CompletedProcess(command, child.returncode, *output)
+
+    running = None
+    try:
+        with suppress(AgentError):  # No thread can be had, as when Python is exiting.
+            running = Background("program", run)
+        return running.result() if running else run()
+    except BaseException:
+        unwanted.resolve(None)
+        if running:  # The caller may then remove the folder that it writes in.
+            running.wait(_SECONDS_TO_DIE)
+        raise
