@@ -158,6 +158,10 @@ def test_reasoning_streams_as_thoughts_however_it_is_cut_up(agent):
     [
         ("<think>Hm.</think>\n\nYes.", "Hm.", "Yes."),
         ("Hm.\n</think>\n\nYes.", "Hm.", "Yes."),
+        ("<thinking>Hm.</thinking>\n\nYes.", "Hm.", "Yes."),
+        ("[THINK]Hm.[/THINK]Yes.", "Hm.", "Yes."),
+        ("<think>Use </thought>.</think>Yes.", "Use </thought>.", "Yes."),
+        ("<b>Yes.</b>", None, "<b>Yes.</b>"),
         ("It ends with </think> there.", None, "It ends with </think> there."),
         ("So:\n<think>\nHm.\n</think>", None, "So:\n<think>\nHm.\n</think>"),
         ("End it with:\n</think>\nand answer.", None, "End it with:\n</think>\nand answer."),

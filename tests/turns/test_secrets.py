@@ -33,6 +33,10 @@ def is_cached(open_scripted, name, value):
         ("SECRETS_REGION", "us-east-1"),
         ("MAX_TOKENS", "unlimited"),
         ("KEYBOARD", "us-international"),
+        ("HOTKEY_MODE", "standard"),
+        ("MONKEY", "capuchin"),
+        ("AUTH_PROVIDER", "microsoft"),
+        ("GIT_AUTHOR_NAME", "José Núñez"),
     ],
 )
 def test_a_setting_that_only_sounds_like_a_secret_is_none(open_scripted, name, value):
@@ -52,6 +56,10 @@ def test_a_setting_that_only_sounds_like_a_secret_is_none(open_scripted, name, v
         ("SECRETSTRING", "Xk29!pqLm"),
         ("TOKEN_URL", "https://me:swordfish@example.com"),
         ("TOKENS_FOR_CI", KEY),
+        ("APIKEY", "swordfish"),
+        ("serviceToken2", "swordfish"),
+        ("REGISTRY_AUTH", "swordfish"),
+        ("DATABASE_URL", "postgres://me:swordfish@db/app"),
     ],
 )
 def test_a_secret_is_not_cached_and_the_warning_names_it(open_scripted, caplog, name, value):

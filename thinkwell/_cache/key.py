@@ -4,7 +4,6 @@ Any change to what is hashed loses every stored answer.
 """
 
 import os
-import re
 from collections.abc import Mapping, Set
 from itertools import pairwise
 from pathlib import Path
@@ -13,10 +12,8 @@ from typing import NamedTuple
 from thinkwell._runtime.programs import Command, split_command
 from thinkwell._turns.task import Task
 from thinkwell._util.json import Json, canonical, digest
-from thinkwell._util.secret_names import may_be_secret
-from thinkwell._util.secrets import without_authorizations
+from thinkwell._util.secrets import is_secret, names_a_secret, without_authorizations
 
-_SECRET_FLAG = re.compile(r"(^--?|[-_])(api[-_]?key|token|secret|password)$", re.IGNORECASE)
 _WITHOUT_EFFECT = ("prompt_cache", "data_handling")
 
 
@@ -43,7 +40,7 @@ class Keys:
             "instructions": agent.instructions,
         }
         # A gateway may choose the model by a header.
-        if routing := {k.lower(): v for k, v in agent.headers.items() if not may_be_secret(k, v)}:
+        if routing := {k.lower(): v for k, v in agent.headers.items() if not is_secret(k, v)}:
             self._agent["headers"] = routing
 
     def of(self, task: Task, fingerprint: Json) -> str:
@@ -60,7 +57,7 @@ class Keys:
         portable = [os.path.basename(words[0])]
         for before, word in pairwise(words):
             name, equals, value = word.partition("=") if "=" in word else (before, "", word)
-            if _SECRET_FLAG.search(name):
+            if name.startswith("-") and names_a_secret(name):  # A mere guess could join two agents.
                 value = ""
             elif os.path.isabs(value) and Path(value).resolve().is_relative_to(self._folder):
                 value = self._relative(value)

@@ -8,7 +8,7 @@ from typing import Any
 
 from thinkwell._errors import SchemaError
 from thinkwell._util.json import Json, to_text
-from thinkwell._util.secret_names import holds_secret
+from thinkwell._util.secrets import holds_secret
 
 from .ambiguous_unions import check_distinct
 from .checker import load_validator

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, get_args, get_origin
 from typing_extensions import Format, get_annotations, is_typeddict
 
 from thinkwell._util.json import Json, to_text
-from thinkwell._util.secret_names import holds_secret
+from thinkwell._util.secrets import holds_secret
 
 from .encode import to_data
 from .field import Inexpressible, blaming, fields_in, is_pydantic_field, is_rule

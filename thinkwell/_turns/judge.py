@@ -3,11 +3,10 @@
 from collections.abc import Callable, Collection
 from typing import Any
 
+from thinkwell._backends.model_text import calls_in, parse_inline_calls, parse_message
 from thinkwell._backends.seam import ACCEPTED, AnswerForm, Ended, ToolReply
-from thinkwell._backends.written_calls import calls_in, written_calls
 from thinkwell._errors import DeclinedError, ResultError, shorten
 from thinkwell._schema import Checked, Checker, Invalid
-from thinkwell._util import prose
 from thinkwell._util.json import as_text, dig, to_text
 from thinkwell._util.text import bullets
 
@@ -61,7 +60,7 @@ class Judge(Goal):
         return ACCEPTED
 
     def calls_in_text(self, ended: Ended) -> list[tuple[str, Any]]:
-        return written_calls(self._final_text(ended), self._offered)
+        return parse_inline_calls(self._final_text(ended), self._offered)
 
     def conclude(self, ended: Ended) -> str | None:
         if self.is_reached:
@@ -105,17 +104,17 @@ class Judge(Goal):
 
     def _answer_in(self, text: str) -> Checked | None:
         """The value that ends the text. Raise `Invalid` if that is wrong, or has a rival."""
-        reading = prose.read(text)
-        if reading.syntax_error:
-            raise Invalid(text, [f"$: the message is not valid JSON: {reading.syntax_error}"])
-        if not reading.values:
+        parsed = parse_message(text)
+        if parsed.syntax_error:
+            raise Invalid(text, [f"$: the message is not valid JSON: {parsed.syntax_error}"])
+        if not parsed.values:
             return None
-        *earlier, last = reading.values
-        if not reading.ends_with_value:
+        *earlier, last = parsed.values
+        if not parsed.ends_with_value:
             raise Invalid(last, ["$: more text follows the JSON, so it is no answer"])
-        if calls_in(last, self._offered) or written_calls(text, self._offered):
+        if calls_in(last, self._offered) or parse_inline_calls(text, self._offered):
             raise Invalid(last, ["$: this is a tool call written as text, so it did not run"])
-        if self._record.denied and not reading.is_only_a_value:  # It may be saying what it lacks.
+        if self._record.denied and not parsed.is_only_a_value:  # It may be saying what it lacks.
             raise Invalid(last, ["$: after a denial, JSON that follows other text is no answer"])
         answer = self._checked(last)
         if any(to_text(each) != to_text(last) and self._is_valid(each) for each in earlier):

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any, NamedTuple
 
+from thinkwell._backends.model_text import ReasoningSplitter
 from thinkwell._backends.seam import (
     TURN_OVER,
     Conversation,
@@ -24,7 +25,6 @@ from thinkwell._backends.seam import (
     post_tool_start,
     usage_added,
 )
-from thinkwell._backends.thinking import ThinkingSplitter
 from thinkwell._errors import (
     AgentError,
     AgentTimeoutError,
@@ -97,7 +97,7 @@ class Turn:
         self._has_asked = self._has_had_effects = False
         self._rules = rules
         self._mailbox = mailbox = Mailbox()
-        self._splitter = ThinkingSplitter()
+        self._splitter = ReasoningSplitter()
         self._serving = threading.Lock()
         self._serving_thread: int | None = None
         #: The reply to the latest answer, which is pending until a reader has judged that.

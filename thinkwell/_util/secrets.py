@@ -1,13 +1,60 @@
-"""Keeps keys and tokens out of logs and error messages."""
+"""Tells what is a secret, and keeps those out of prompts, caches, logs and error messages."""
 
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import pairwise
 
-from .secret_names import SHORTEST_SECRET, is_secret
-
+#: Shorter values, such as "1" or "true", would blank out ordinary text.
+_SHORTEST_SECRET = 8
 _TOKEN_PREFIX = "thinkwell_token_"
+
+_LOGIN = re.compile(r"://[^/]*@|(?:key|token|secret|password|pwd)=|^bearer ", re.IGNORECASE)
+_SUGGESTIVE = re.compile("key|token|secret|passw|credential|auth(?!or(?!iz))", re.IGNORECASE)
+# These three read a name as `_words` gives it.
+_SECRET_WORD = re.compile(
+    r"\b((api|access|private) ?keys?|pass|authorization)\d* |\bauth $"
+    r"|(token|secrets?|pass(words?|wd|phrase)|credentials?)\d* "
+)
+_KEY_OF_DATA = re.compile(
+    "(cache|foreign|group|index|join|order|partition|primary|project|range|routing|shard|sort) key"
+)
+_ABOUT_A_SECRET = re.compile(" (dir|file|host|mode|name|path|realm|region|type|url) $")
+_PLAIN_WORD = re.compile(r"[a-z]{,20}([A-Z][a-z]{1,20})*\d{,2}|[A-Z]{,20}|\d{,9}")
+
+
+def names_a_secret(name: str) -> bool:
+    """Whether a whole word of the name leaves no doubt, as in API_KEY, PGPASSWORD or --token."""
+    words = _words(name)
+    return bool(_SECRET_WORD.search(words)) and not _ABOUT_A_SECRET.search(words)
+
+
+def is_secret(name: str, value: str) -> bool:
+    """Guess whether a variable, a flag, a header or a default is one.
+
+    KEYCLOAK_REALM, TOKEN_FILE and SORT_KEY only sound like secrets, and answers may well hold
+    their values. They count only if the value is not made of plain words.
+    """
+    if len(value) < _SHORTEST_SECRET:
+        return False
+    is_a_key = re.search(r"\bkeys?\d* ", _KEY_OF_DATA.sub("", words := _words(name)))
+    if (
+        names_a_secret(name)
+        or _LOGIN.search(value)
+        or (is_a_key and not _ABOUT_A_SECRET.search(words))
+    ):
+        return True
+    is_plain = all(map(_PLAIN_WORD.fullmatch, re.split("[-_./:~ ]", value)))
+    return bool(_SUGGESTIVE.search(name)) and not is_plain
+
+
+def holds_secret(name: str, data: object) -> bool:
+    """The same for JSON data."""
+    if isinstance(data, dict):
+        return any(holds_secret(f"{name}.{key}", inner) for key, inner in data.items())
+    if isinstance(data, list):
+        return any(holds_secret(name, inner) for inner in data)
+    return isinstance(data, str) and is_secret(name, data)
 
 
 def new_token() -> str:
@@ -25,7 +72,7 @@ class Redactor:
 
     def __init__(self, named: Iterable[tuple[str, str]] = ()) -> None:
         """Each secret comes after the name by which the user knows it."""
-        names = {secret: name for name, secret in named if len(secret) >= SHORTEST_SECRET}
+        names = {secret: name for name, secret in named if len(secret) >= _SHORTEST_SECRET}
         self._names = {secret: names[secret] for secret in sorted(names, key=len, reverse=True)}
 
     @classmethod
@@ -45,9 +92,9 @@ class Redactor:
     def __call__(self, text: str) -> str:
         for secret in self._names:
             text = text.replace(secret, "[redacted]")
-            ends = secret[:SHORTEST_SECRET], secret[-SHORTEST_SECRET:]
+            ends = secret[:_SHORTEST_SECRET], secret[-_SHORTEST_SECRET:]
             if " … " in text and any(end in text for end in ends):  # `shorten` has cut it in two.
-                for size in range(len(secret) - 1, SHORTEST_SECRET - 1, -1):
+                for size in range(len(secret) - 1, _SHORTEST_SECRET - 1, -1):
                     text = text.replace(f"{secret[:size]} … ", "[redacted] … ")
                     text = text.replace(f" … {secret[-size:]}", " … [redacted]")
         return re.sub(_TOKEN_PREFIX + "[0-9a-f]+", "[redacted]", text)
@@ -57,3 +104,8 @@ class Redactor:
         names = [f"the value of {name}" for secret, name in self._names.items() if secret in text]
         names += ["a token of Thinkwell's"] if re.search(_TOKEN_PREFIX + "[0-9a-f]", text) else []
         return " and ".join(dict.fromkeys(names))
+
+
+def _words(name: str) -> str:
+    """Its words in lower case, with a space after each."""
+    return re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]+", " ", name).lower() + " "

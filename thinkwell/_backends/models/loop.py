@@ -44,7 +44,7 @@ from thinkwell._values.response import (
 from .history import History, check_fits
 from .memory import MEMORY_TOOLS
 from .provider import Abandoned, Control, Job, ModelRequest, Provider, Reply, TooLong
-from .replies import as_meant, last_message
+from .replies import last_message, with_inline_items
 
 log = logging.getLogger("thinkwell")
 
@@ -185,7 +185,7 @@ class Loop:
     def _request(self) -> Reply:
         if self._control.deadline.cancelled.done:
             raise Abandoned
-        reply = as_meant(self._reply_that_fits(), self._asked)
+        reply = with_inline_items(self._reply_that_fits(), self._asked)
         self._options.pop("continuation_token", None)
         self._post(reply.usage)
         if not self._prompt.is_direct:
