@@ -8,7 +8,7 @@ from support.host import ROOT
 #: From the bottom up. A part imports only from lower rows. The rest of the root is on top.
 LAYERS = [
     ["_errors", "_version"],
-    ["_util"],
+    ["_util", "_runtime"],
     ["_values"],
     ["_schema"],
     ["_backends"],

@@ -60,7 +60,7 @@ def connect(config: Config) -> "tuple[Engine, Cache | None]":
 def _find(config: Config) -> tuple[Capabilities, Callable[[Config, Workshop], Backend]]:
     """What the backend will be able to do, and the function that imports and starts it."""
     from ._backends.acp import AGENTS, CAPABILITIES
-    from ._backends.models import CONNECTORS
+    from ._backends.models.connectors import CONNECTORS
 
     name = config.name
     if name in AGENTS or (name is None and config.cmd is not None):
@@ -95,9 +95,10 @@ def _start_agent(config: Config, workshop: Workshop) -> Backend:
 
 
 def _start_model(config: Config, workshop: Workshop) -> Backend:
-    from ._backends.models import CONNECTORS, Access
     from ._backends.models.backend import ModelBackend
+    from ._backends.models.connectors import CONNECTORS
     from ._backends.models.loop import Limits
+    from ._backends.models.provider import Access
 
     if config.cmd is not None:
         raise ValueError(

@@ -1,5 +1,1 @@
-"""Model APIs, and a model in this process."""
-
-from .connectors import CONNECTORS, Access
-
-__all__ = ["CONNECTORS", "Access"]
+"""Model APIs, and a model in this process. To add a vendor, begin in `connectors.py`."""

@@ -2,30 +2,18 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from thinkwell._backends.seam import Capabilities
 from thinkwell._errors import AuthenticationError, UnsupportedError
 from thinkwell._util.arguments import check_headers
 
+from .provider import Access, Provider
+
 if TYPE_CHECKING:
     from .apis.api import Api
-    from .provider import Provider
-    from .web import WebProvider
-
-
-@dataclass(frozen=True, repr=False)  # It holds keys.
-class Access:
-    """Which model to reach, and how."""
-
-    model: str | None
-    env: Mapping[str, str]
-    api_key: str | None = None
-    base_url: str | None = None
-    #: The seconds allowed for loading a local model.
-    timeout: float | None = None
-    headers: Mapping[str, str] = field(default_factory=dict)
+    from .http.sending import HttpProvider
 
 
 class Connector:
@@ -53,7 +41,7 @@ class Connector:
         reports_cost=False,
     )
 
-    def start(self, access: Access) -> "Provider":
+    def start(self, access: Access) -> Provider:
         if access.model is None:
             raise ValueError(f'Say which model to use, as in open("{self.name}:{self.example}").')
         env, url, key = access.env, self.address(access), self.key(access).strip()
@@ -69,10 +57,10 @@ class Connector:
     def api(self, env: Mapping[str, str]) -> "Api":
         raise NotImplementedError
 
-    def provider_class(self) -> "type[WebProvider]":
-        from .web import WebProvider
+    def provider_class(self) -> "type[HttpProvider]":
+        from .http.sending import HttpProvider
 
-        return WebProvider
+        return HttpProvider
 
     def headers(self, env: Mapping[str, str]) -> dict[str, str]:
         """Those that the vendor's SDK takes from the environment."""
@@ -174,12 +162,12 @@ class Ollama(Connector):
 
         return OllamaV1(env)
 
-    def provider_class(self) -> "type[WebProvider]":
-        from .ollama import OllamaProvider
+    def provider_class(self) -> "type[HttpProvider]":
+        from .http.ollama_provider import OllamaProvider
 
         return OllamaProvider
 
-    def start(self, access: Access) -> "Provider":
+    def start(self, access: Access) -> Provider:
         this_machine = r"\w+://(localhost|127\.[\d.]+|0\.0\.0\.0|\[::1\])([:/]|$)"
         if re.match(this_machine, self.address(access)):
             access = replace(access, env={**access.env, "no_proxy": "*"})
@@ -205,7 +193,7 @@ class Local(Connector):
         is_shown_whole_tools=False, is_misled_by_schemas=True
     )
 
-    def start(self, access: Access) -> "Provider":
+    def start(self, access: Access) -> Provider:
         from .local import LocalProvider
 
         if access.headers:

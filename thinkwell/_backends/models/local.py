@@ -4,17 +4,42 @@ import itertools
 import os
 from typing import Any
 
-from thinkwell._backends.support import cache_hint, refuse_others
-from thinkwell._errors import AgentError, AgentTimeoutError, UnsupportedError, fatal, shorten
+from thinkwell._backends.support import cache_hint, refuse_others, takes_no_pdf
+from thinkwell._errors import (
+    AgentError,
+    AgentTimeoutError,
+    UnsupportedError,
+    fatal,
+    per_item,
+    shorten,
+)
 from thinkwell._runtime.threads import Background
-from thinkwell._util.json import Json, to_text
+from thinkwell._schema.references import as_definition, object_schema
+from thinkwell._util.json import Json, parse, to_text
 from thinkwell._values.events import Message, Thought
-from thinkwell._values.items import Item, Reasoning
+from thinkwell._values.items import (
+    FunctionCall,
+    FunctionCallOutput,
+    Image,
+    Item,
+    MessageItem,
+    Pdf,
+    Reasoning,
+    model_says,
+)
+from thinkwell._values.options import chosen_tool
 from thinkwell._values.usage import tokens
 
-from .connectors import Access
-from .plain_chat import PlainChat
-from .provider import Abandoned, Control, Job, ModelRequest, Provider, Reply
+from .provider import (
+    Abandoned,
+    Access,
+    Control,
+    ModelReply,
+    ModelRequest,
+    PreparedRequest,
+    Provider,
+    new_call_id,
+)
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 # A small model can ramble until its context is full, which takes minutes.
@@ -33,6 +58,80 @@ _WHO = "The local connector"
 
 _numbers = itertools.count(1)
 _orphans: list[Any] = []
+
+
+class PlainChat:
+    """Tool calls for a model that knows only text.
+
+    Many small models have no notion of a tool. So the tools are described in words, and a grammar
+    leaves the model only two things to write: a call, or its reply.
+    """
+
+    def __init__(self, request: ModelRequest) -> None:
+        self.has_tools = bool(request.tools)
+        self._request = request
+        form = request.options.get("response_format")
+        self._format: Json | None = form.get("schema", {"type": "object"}) if form else None
+        #: What the model's output must fit, if anything.
+        self.schema = self._choices() if self.has_tools else self._format
+        system = "\n\n".join(filter(None, [request.instructions, self._explanation()]))
+        turns = [("system", system), *map(self._turn, request.items)]
+        # Chat templates want the roles to alternate.
+        self.messages = [
+            {"role": role, "content": "\n\n".join(text for _, text in run)}
+            for role, run in itertools.groupby((t for t in turns if t[1]), lambda turn: turn[0])
+        ]
+
+    def read(self, text: str) -> Item:
+        match parse(text) if self.has_tools else None:
+            case {"call": name, "arguments": arguments}:
+                return FunctionCall(new_call_id(), name, arguments)
+            case {"reply": reply}:
+                return model_says(reply if self._format is None else to_text(reply))
+        return model_says(text)
+
+    def _choices(self) -> Json:
+        request, definitions = self._request, dict[str, Any]()
+
+        def embedded(name: str, schema: Json) -> Json:
+            definitions[name] = as_definition(schema, name)
+            return {"$ref": f"#/$defs/{name}"}
+
+        choice = request.options.get("tool_choice", "auto")
+        choices = [
+            {"call": {"const": name}, "arguments": embedded(f"tool-{name}", schema)}
+            for name, _, schema in request.tools
+            if chosen_tool(request.options) in (None, name)
+        ]
+        if choice == "auto" and not request.answer_tool:
+            choices.append({"reply": embedded("reply", self._format or {"type": "string"})})
+        return {
+            "anyOf": [object_schema(each, list(each)) for each in choices],
+            "$defs": definitions,
+        }
+
+    def _explanation(self) -> str:
+        lines = [
+            f"- {name}({', '.join(schema.get('properties', ()))}): {description}"
+            for name, description, schema in self._request.tools
+        ]
+        how = 'To use a tool, write {"call": NAME, "arguments": {...}}.'
+        if not self._request.answer_tool:
+            how += ' To answer, write {"reply": ...}.'
+        return "\n".join([f"{how} The tools are:", *lines]) if lines else ""
+
+    def _turn(self, item: Item) -> tuple[str, str]:
+        if isinstance(item, FunctionCall):
+            return "assistant", to_text({"call": item.name, "arguments": item.arguments})
+        if isinstance(item, FunctionCallOutput):
+            return "user", f"The tool {'failed' if item.is_error else 'returned'}: {item.output}"
+        if not isinstance(item, MessageItem):
+            return "assistant", ""
+        if any(isinstance(part, Pdf) for part in item.content):
+            raise takes_no_pdf(_WHO)
+        if any(isinstance(part, Image) for part in item.content):
+            raise per_item(UnsupportedError(f"{_WHO} takes no images. Use another connector."))
+        return item.role, item.text
 
 
 class LocalProvider(Provider):
@@ -67,13 +166,13 @@ class LocalProvider(Provider):
         self._runner = loading.result()
         self._window: int = self._runner.max_sequence_length() or 4096
 
-    def prepare(self, request: ModelRequest) -> Job:
+    def prepare(self, request: ModelRequest) -> PreparedRequest:
         options = request.options
         refuse_others(_WHO, options, _HONOURED)
         cache_hint(_WHO, options, ())
         if request.model not in ("", self.model):
             raise UnsupportedError(f"This agent has loaded {self.model}. Open another for another.")
-        chat = PlainChat(request, _WHO)
+        chat = PlainChat(request)
         settings: Json = {
             "messages": chat.messages,
             "model": "default",
@@ -135,7 +234,7 @@ class LocalProvider(Provider):
             problem = f"Cannot load {folder}: {shorten(str(error))}"
             raise fatal(AgentError(f"{problem}\n{advice}")) from None
 
-    def _generate(self, job: Any, chat: PlainChat, control: Control) -> Reply:
+    def _generate(self, job: Any, chat: PlainChat, control: Control) -> ModelReply:
         if (runner := self._runner) is None:
             raise fatal(AgentError("A local model does not survive a fork. Open it in the child."))
         said: list[str] = []
@@ -163,7 +262,7 @@ class LocalProvider(Provider):
         output: list[Item] = [Reasoning("".join(thought))] if thought else []
         if reason == "stop" or not chat.has_tools:  # Half of a call is of no use.
             output.append(chat.read("".join(said)))
-        return Reply(
+        return ModelReply(
             f"local-{next(_numbers)}",
             self.model,
             output,

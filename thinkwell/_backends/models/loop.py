@@ -2,8 +2,10 @@
 
 import logging
 from collections.abc import Iterator, Sequence
+from itertools import dropwhile, takewhile
 from typing import NamedTuple
 
+from thinkwell._backends.model_text import parse_inline_calls, split_reasoning
 from thinkwell._backends.seam import (
     ACCEPTED,
     TURN_OVER,
@@ -43,8 +45,16 @@ from thinkwell._values.response import (
 
 from .history import History, check_fits
 from .memory import MEMORY_TOOLS
-from .provider import Abandoned, Control, Job, ModelRequest, Provider, Reply, TooLong
-from .replies import last_message, with_inline_items
+from .provider import (
+    Abandoned,
+    Control,
+    ModelReply,
+    ModelRequest,
+    PreparedRequest,
+    Provider,
+    TooLong,
+    new_call_id,
+)
 
 log = logging.getLogger("thinkwell")
 
@@ -81,7 +91,9 @@ class Loop:
         self._history = history
         self._prompt = prompt
         self._post = post
-        self._control = Control(post if prompt.answer is None else self._emit, deadline, post)
+        self._control = Control(
+            post if prompt.answer is None else self._emit_unless_a_call, deadline, post
+        )
         self._is_answered = False
         self._options = prompt.options.copy()
         if prompt.is_retry:
@@ -128,7 +140,7 @@ class Loop:
     def _window(self) -> int:
         return self._limits.context_window or self._provider.context_window(self._model)
 
-    def _begin(self) -> Job:
+    def _begin(self) -> PreparedRequest:
         prompt, history, items = self._prompt, self._history, self._prompt.input
         if not items and not prompt.is_direct:  # It resumes a reply that was cut short.
             self._asked = history.resumed(self._options)._replace(streams=prompt.streams)
@@ -142,7 +154,7 @@ class Loop:
         history.begin_turn(items, is_retry=prompt.is_retry)
         return self._prepare()
 
-    def _prepare(self) -> Job:
+    def _prepare(self) -> PreparedRequest:
         prompt, history, with_tools = self._prompt, self._history, not self._is_out_of_rounds()
         window = self._prepared_for = self._window()
         answer_tool = prompt.answer.tool if prompt.answer and with_tools else None
@@ -182,10 +194,10 @@ class Loop:
         taken = {tool.name for tool in tools}
         return [*tools, *(tool for tool in MEMORY_TOOLS if tool.name not in taken)]
 
-    def _request(self) -> Reply:
+    def _request(self) -> ModelReply:
         if self._control.deadline.cancelled.done:
             raise Abandoned
-        reply = with_inline_items(self._reply_that_fits(), self._asked)
+        reply = _parse_inline_items(self._reply_that_fits(), self._asked)
         self._options.pop("continuation_token", None)
         self._post(reply.usage)
         if not self._prompt.is_direct:
@@ -195,7 +207,7 @@ class Loop:
             self._control.emit(event)
         return reply
 
-    def _reply_that_fits(self) -> Reply:
+    def _reply_that_fits(self) -> ModelReply:
         while True:
             try:
                 return self._job(self._control)
@@ -204,7 +216,7 @@ class Loop:
                     raise refusal.args[0] from None
                 self._job = self._prepare()
 
-    def _emit(self, event: Event) -> None:
+    def _emit_unless_a_call(self, event: Event) -> None:
         if not isinstance(event, CallEvent):
             self._post(event)
 
@@ -240,7 +252,7 @@ class Loop:
             raise Abandoned
         return call.reply.value
 
-    def _end(self, reply: Reply, *, is_broken_off: bool) -> Ended:
+    def _end(self, reply: ModelReply, *, is_broken_off: bool) -> Ended:
         stop_reason = "max_turn_requests" if is_broken_off else reply.stop_reason
         if stop_reason == "end_turn":
             self._history.add(reply.output)
@@ -260,14 +272,14 @@ class Loop:
         )
         if stop_reason != "refusal":
             self.to_keep = self._history
-        return Ended(stop_reason, None, response, self._is_out_of_rounds(), last_message(reply))
+        return Ended(stop_reason, None, response, self._is_out_of_rounds(), _last_message(reply))
 
 
 def _output(call: FunctionCall, reply: ToolReply) -> FunctionCallOutput:
     return FunctionCallOutput(call.call_id, reply.text, reply.is_error)
 
 
-def _events(reply: Reply) -> Iterator[Event]:
+def _events(reply: ModelReply) -> Iterator[Event]:
     """The events of a reply that have not been streamed already."""
     for item in reply.output:
         if isinstance(item, FunctionCall):
@@ -277,3 +289,43 @@ def _events(reply: Reply) -> Iterator[Event]:
             yield ArgumentsDone(item.call_id, item.name, item.arguments)
         elif not reply.was_streamed and isinstance(item, MessageItem | Reasoning) and item.text:
             yield Message(item.text) if isinstance(item, MessageItem) else Thought(item.text)
+
+
+def _parse_inline_items(reply: ModelReply, request: ModelRequest) -> ModelReply:
+    """Make items of the reasoning and the tool calls that the model wrote as plain text."""
+    is_cut = reply.stop_reason == "max_tokens"
+    is_json = "response_format" in request.options or bool(request.answer_tool)
+    output = [
+        piece for item in reply.output for piece in _with_reasoning_apart(item, is_json, is_cut)
+    ]
+    reply = reply._replace(output=output)
+    has_calls = any(isinstance(item, FunctionCall) for item in output)
+    if has_calls or not request.tools or reply.stop_reason != "end_turn":
+        return reply
+    calls = parse_inline_calls(_last_message(reply), [tool.name for tool in request.tools])
+    if calls and not any(isinstance(item, Reasoning) and item.original for item in output):
+        # A vendor's own reasoning has to go back together with the message that it led to.
+        output = [item for item in output if not isinstance(item, MessageItem)]
+    return reply._replace(output=[*output, *(FunctionCall(new_call_id(), *call) for call in calls)])
+
+
+def _last_message(reply: ModelReply) -> str:
+    """What the model said after its last step of any other kind."""
+    if reply.last_message is not None:
+        return reply.last_message
+    backwards = dropwhile(lambda item: isinstance(item, Reasoning), reversed(reply.output))
+    run = takewhile(lambda item: isinstance(item, MessageItem), backwards)
+    return "".join([item.text for item in run if isinstance(item, MessageItem)][::-1])
+
+
+def _with_reasoning_apart(item: Item, is_json: bool, is_cut: bool) -> Iterator[Item]:
+    if not isinstance(item, MessageItem):
+        yield item
+        return
+    thought, said = split_reasoning(item.text, is_json=is_json, is_cut=is_cut)
+    if thought:
+        yield Reasoning(thought)
+    if said == item.text:
+        yield item
+    elif said:
+        yield model_says(said, item.original)

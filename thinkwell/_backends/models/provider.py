@@ -2,7 +2,8 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
 from thinkwell._backends.seam import Event, ToolSpec
@@ -11,6 +12,19 @@ from thinkwell._util.secrets import Redactor
 from thinkwell._values.items import Item
 from thinkwell._values.options import Options
 from thinkwell._values.usage import Usage
+
+
+@dataclass(frozen=True, repr=False)  # It holds keys.
+class Access:
+    """Which model to reach, and how."""
+
+    model: str | None
+    env: Mapping[str, str]
+    api_key: str | None = None
+    base_url: str | None = None
+    #: The seconds allowed for loading a local model.
+    timeout: float | None = None
+    headers: Mapping[str, str] = field(default_factory=dict)
 
 
 class ModelRequest(NamedTuple):
@@ -34,7 +48,7 @@ class ModelRequest(NamedTuple):
     resumes: str | None = None
 
 
-class Reply(NamedTuple):
+class ModelReply(NamedTuple):
     id: str
     model: str | None
     output: Sequence[Item]
@@ -67,7 +81,7 @@ class TooLong(Exception):
     """The server found the request too long for its model. The argument is the error to raise."""
 
 
-Job: TypeAlias = Callable[[Control], Reply]
+PreparedRequest: TypeAlias = Callable[[Control], ModelReply]
 
 
 def new_call_id() -> str:
@@ -89,7 +103,7 @@ class Provider(ABC):
         """Ask the server about a model, if need be. That may change its `context_window`."""
 
     @abstractmethod
-    def prepare(self, request: ModelRequest) -> Job:
+    def prepare(self, request: ModelRequest) -> PreparedRequest:
         """Raise `UnsupportedError`, or return the job that makes the request."""
 
     @abstractmethod

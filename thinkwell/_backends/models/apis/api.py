@@ -9,15 +9,15 @@ from typing import Any, NamedTuple
 from thinkwell._backends.support import cannot_honour
 from thinkwell._errors import UnsupportedError
 from thinkwell._util.json import Json
+from thinkwell._util.lines import LINE_LIMIT, LineTooLong, split_lines
 from thinkwell._util.text import ask_for_json
 from thinkwell._values.items import FunctionCall, Item, Original
 from thinkwell._values.options import NativeTool, Options, ResponseFormat
 
-from ..provider import Emit, ModelRequest, Reply
-from ..sse import event_data
+from ..provider import Emit, ModelReply, ModelRequest
 
 
-class Post(NamedTuple):
+class ApiRequest(NamedTuple):
     path: str
     body: Json
     headers: dict[str, str] = {}  # noqa: RUF012
@@ -61,14 +61,14 @@ class Api(ABC):
         return ""
 
     @abstractmethod
-    def build(self, request: ModelRequest) -> Post: ...
+    def build(self, request: ModelRequest) -> ApiRequest: ...
 
     @abstractmethod
-    def read(self, body: Json) -> Reply: ...
+    def read(self, body: Json) -> ModelReply: ...
 
     def split(self, chunks: Iterable[bytes]) -> Iterator[str]:
         """The text of each event of a stream."""
-        return event_data(chunks)
+        return _server_sent_data(chunks)
 
     @abstractmethod
     def assemble(self, events: Iterator[Json], emit: Emit) -> Json:
@@ -140,3 +140,29 @@ def text(value: object) -> str:
     if not isinstance(value, str):
         raise TypeError(f"{value!r} is not text")
     return value
+
+
+def _server_sent_data(chunks: Iterable[bytes]) -> Iterator[str]:
+    """Yield each event's data. Every API repeats the event's name there."""
+    data: list[str] = []
+    size = 0
+    for line in split_lines(_with_plain_newlines(chunks)):
+        if not line:
+            if data:
+                yield "\n".join(data)
+            data, size = [], 0
+        elif line.startswith(("data:", "\ufeffdata:")):
+            data.append(line.partition(":")[2].removeprefix(" "))
+            size += len(line) + 64  # Many short lines take more room than their text.
+            if size > LINE_LIMIT:
+                raise LineTooLong
+    if data:  # Some servers leave out the last blank line. A cut event fails to parse.
+        yield "\n".join(data)
+
+
+def _with_plain_newlines(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    follows_cr = False
+    for chunk in filter(None, chunks):
+        rest = chunk.removeprefix(b"\n") if follows_cr else chunk
+        follows_cr = chunk.endswith(b"\r")
+        yield rest.replace(b"\r\n", b"\n").replace(b"\r", b"\n")

@@ -21,8 +21,17 @@ from thinkwell._values.items import (
 from thinkwell._values.response import ArgumentsDelta, CallStart
 from thinkwell._values.usage import tokens
 
-from ..provider import Emit, ModelRequest, Reply, new_call_id
-from .api import Failed, Post, Unfinished, arguments_object, ask_for_format, finished, present, text
+from ..provider import Emit, ModelReply, ModelRequest, new_call_id
+from .api import (
+    ApiRequest,
+    Failed,
+    Unfinished,
+    arguments_object,
+    ask_for_format,
+    finished,
+    present,
+    text,
+)
 from .openai import OpenAIStyle, function, output_text
 
 _LACKING = {"continuation_token", "previous_response_id", "native_tools"}
@@ -45,7 +54,7 @@ class ChatCompletions(OpenAIStyle):
     def takes_schema(self, schema: Json) -> bool:
         return True
 
-    def build(self, request: ModelRequest) -> Post:
+    def build(self, request: ModelRequest) -> ApiRequest:
         options = request.options
         refuse_others(self.name, options, options.keys() - _LACKING)
         cache_hint(self.name, options, ())
@@ -67,9 +76,9 @@ class ChatCompletions(OpenAIStyle):
                 else {}
             ),
         }
-        return Post("/chat/completions", finished(body, options.get("vendor_options", {})))
+        return ApiRequest("/chat/completions", finished(body, options.get("vendor_options", {})))
 
-    def read(self, body: Json) -> Reply:
+    def read(self, body: Json) -> ModelReply:
         choice, output = body["choices"][0], list[Item]()
         if choice.get("finish_reason") in _FAILURES:
             raise Failed(choice.get("error") or f"it finished with {choice['finish_reason']}")
@@ -89,7 +98,7 @@ class ChatCompletions(OpenAIStyle):
         cached = dig(used, "prompt_tokens_details", "cached_tokens")
         usage = tokens(used.get("prompt_tokens"), cached, used.get("completion_tokens"))
         stop_reason = "refusal" if message.get("refusal") else reason
-        return Reply(str(body.get("id", "")), body.get("model"), output, stop_reason, usage)
+        return ModelReply(str(body.get("id", "")), body.get("model"), output, stop_reason, usage)
 
     def assemble(self, events: Iterator[Json], emit: Emit) -> Json:
         whole: Json = {}

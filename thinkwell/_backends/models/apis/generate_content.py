@@ -1,10 +1,12 @@
 """Google's older generateContent API, which alone takes a thinking budget."""
 
+import base64
 import itertools
+import mimetypes
 from collections.abc import Iterator, Sequence
-from urllib.parse import quote
+from urllib.parse import quote, urlsplit
 
-from thinkwell._backends.support import refuse_others
+from thinkwell._backends.support import cache_hint, refuse_detail, refuse_others
 from thinkwell._util.json import Json, dig, to_text
 from thinkwell._values.events import Message, Thought
 from thinkwell._values.items import (
@@ -12,6 +14,7 @@ from thinkwell._values.items import (
     ContentPart,
     FunctionCall,
     FunctionCallOutput,
+    Image,
     Item,
     MessageItem,
     NativeToolCall,
@@ -26,10 +29,11 @@ from thinkwell._values.options import NativeTool, Options, chosen_tool
 from thinkwell._values.response import ArgumentsDelta, CallStart
 from thinkwell._values.usage import tokens, total
 
-from ..provider import Emit, ModelRequest, Reply, new_call_id
+from ..provider import Emit, ModelReply, ModelRequest, new_call_id
 from .api import (
+    Api,
+    ApiRequest,
     Failed,
-    Post,
     Unfinished,
     arguments_object,
     by_role,
@@ -39,8 +43,10 @@ from .api import (
     present,
     text,
 )
-from .google import NO_SIGNATURE, REFUSALS, GoogleStyle
 
+#: Gemini refuses an unsigned call. This stands for the signature of one from elsewhere.
+NO_SIGNATURE = base64.b64encode(b"skip_thought_signature_validator").decode()
+REFUSALS = ("SAFETY", "RECITATION", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII")
 _NATIVE_TOOLS = {
     "web_search": "googleSearch",
     "web_fetch": "urlContext",
@@ -54,10 +60,33 @@ _STOP_REASONS = {
 }
 
 
+class GoogleStyle(Api):
+    """What Google's two APIs have in common."""
+
+    windows = (("gemma", 262_144), ("", 1_000_000))
+    bad_key_mark = "API key not valid"
+
+    def authorize(self, key: str) -> dict[str, str]:
+        return {"x-goog-api-key": key}
+
+    def version(self, model: str) -> str:
+        usual = "v1beta" if model.endswith("-latest") else "v1"
+        version = self.env.get("GOOGLE_GENAI_API_VERSION") or usual
+        return "v1beta" if version == "beta" else version
+
+    def check(self, options: Options) -> None:
+        cache_hint(self.name, options, ("mode",))  # It caches by itself, in its own way.
+
+    def media_type(self, image: Image) -> str | None:
+        refuse_detail(self.name, image)
+        inline = image.inline()
+        return inline[0] if inline else mimetypes.guess_type(urlsplit(image.image_url).path)[0]
+
+
 class GenerateContent(GoogleStyle):
     name = "Google with a thinking budget"
 
-    def build(self, request: ModelRequest) -> Post:
+    def build(self, request: ModelRequest) -> ApiRequest:
         options, form = request.options, request.options.get("response_format")
         self.check(options)
         refuse_others(self.name, options, options.keys() - {"previous_response_id"})
@@ -90,9 +119,9 @@ class GenerateContent(GoogleStyle):
         method = "streamGenerateContent?alt=sse" if request.streams else "generateContent"
         model = quote(request.model.removeprefix("models/"), safe="")
         path = f"/{self.version(request.model)}/models/{model}:{method}"
-        return Post(path, finished(body, options.get("vendor_options", {})))
+        return ApiRequest(path, finished(body, options.get("vendor_options", {})))
 
-    def read(self, body: Json) -> Reply:
+    def read(self, body: Json) -> ModelReply:
         if dig(body, "promptFeedback", "blockReason"):
             candidate: Json = {"finishReason": "SAFETY"}
         else:
@@ -109,7 +138,7 @@ class GenerateContent(GoogleStyle):
         ]
         used = body.get("usageMetadata") or {}
         written = total(used.get("candidatesTokenCount"), used.get("thoughtsTokenCount"))
-        return Reply(
+        return ModelReply(
             str(body.get("responseId", "")),
             body.get("modelVersion"),
             [*sources, *map(self._output, parts)],

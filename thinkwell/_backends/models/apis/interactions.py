@@ -23,11 +23,11 @@ from thinkwell._values.options import NativeTool, Options, chosen_tool
 from thinkwell._values.response import ArgumentsDelta, CallStart
 from thinkwell._values.usage import tokens, total
 
-from ..provider import Emit, ModelRequest, Reply
+from ..provider import Emit, ModelReply, ModelRequest
 from .api import (
     Api,
+    ApiRequest,
     Failed,
-    Post,
     Unfinished,
     arguments_object,
     calls_by_id,
@@ -36,8 +36,7 @@ from .api import (
     present,
     text,
 )
-from .generate_content import GenerateContent
-from .google import NO_SIGNATURE, REFUSALS, GoogleStyle
+from .generate_content import NO_SIGNATURE, REFUSALS, GenerateContent, GoogleStyle
 
 _NATIVE_TOOLS: dict[str, Json] = {
     "web_search": {"type": "google_search"},
@@ -61,7 +60,7 @@ class Interactions(GoogleStyle):
         is_budgeted = thinking and ("budget_tokens" in thinking or thinking.get("effort") == "none")
         return GenerateContent(self.env) if is_budgeted else self
 
-    def build(self, request: ModelRequest) -> Post:
+    def build(self, request: ModelRequest) -> ApiRequest:
         options, extras = request.options, request.options.get("vendor_options", {})
         self.check(options)
         if (effort := dig(options, "thinking", "effort")) == "max":
@@ -91,13 +90,13 @@ class Interactions(GoogleStyle):
             ),
             "stream": request.streams or None,
         }
-        return Post(f"/{self.version(request.model)}/interactions", finished(body, extras))
+        return ApiRequest(f"/{self.version(request.model)}/interactions", finished(body, extras))
 
     def checked(self, message: Json) -> Json:
         is_refusal = "error" in message and _is_refusal(message["error"])
         return message if is_refusal else super().checked(message)
 
-    def read(self, body: Json) -> Reply:
+    def read(self, body: Json) -> ModelReply:
         steps = [step for step in body.get("steps") or () if step["type"] != "user_input"]
         errors = body.get("errors") or [step["error"] for step in steps if step.get("error")]
         stop_reason = _STOP_REASONS.get(body["status"])
@@ -109,7 +108,7 @@ class Interactions(GoogleStyle):
         written = total(used.get("total_output_tokens"), used.get("total_thought_tokens"))
         usage = tokens(used.get("total_input_tokens"), used.get("total_cached_tokens"), written)
         output, token = [self._output(step) for step in steps], body.get("continuation_token")
-        return Reply(
+        return ModelReply(
             str(body.get("id") or ""), body.get("model"), output, stop_reason, usage, token
         )
 

@@ -1,10 +1,11 @@
 """Anthropic's Messages API."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from thinkwell._backends.seam import ToolSpec
-from thinkwell._backends.support import cache_hint, refuse_detail, refuse_others
+from thinkwell._backends.support import cache_hint, cannot_honour, refuse_detail, refuse_others
 from thinkwell._util.json import Json, dig
 from thinkwell._values.events import Message, Thought
 from thinkwell._values.items import (
@@ -26,10 +27,10 @@ from thinkwell._values.options import NativeTool, Options, chosen_tool
 from thinkwell._values.response import ArgumentsDelta, CallStart
 from thinkwell._values.usage import tokens, total
 
-from ..provider import Emit, ModelRequest, Reply
+from ..provider import Emit, ModelReply, ModelRequest
 from .api import (
     Api,
-    Post,
+    ApiRequest,
     Unfinished,
     arguments_object,
     ask_for_format,
@@ -40,7 +41,6 @@ from .api import (
     present,
     text,
 )
-from .claude import Claude
 from .strict import for_anthropic
 
 _VERSION, _VERSION_WITH_TEMPERATURE = "2026-10-21", "2023-06-01"
@@ -64,6 +64,73 @@ _PIECES = {
     "signature_delta": "signature",
     "input_json_delta": "partial_json",
 }
+_LEAST_BUDGET, _DEFAULT_BUDGET = 1024, 4096
+
+
+class Claude:
+    """What each generation takes. A name that has no version is taken for the newest."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+        found = re.search(r"claude-(?:[a-z]+-)?(\d)(?:-(\d)(?!\d))?", name)
+        self._version = (int(found[1]), int(found[2] or 0)) if found else (9, 9)
+        self._always_thinks = bool(re.search("fable|mythos|opus-5-[5-9]", name))
+        #: Whether replayed thinking is checked against everything before it.
+        self.binds_thinking = bool(found) and self._version > (5, 0)
+        # Another vendor's model behind this API has the last word itself.
+        self._is_known = bool(found)
+
+    def thinking(self, options: Options) -> tuple[Json | None, str | None]:
+        """The `thinking` field and the effort."""
+        given = options.get("thinking")
+        if not given or not given["enabled"]:
+            return None, None
+        effort, budget = given.get("effort"), given.get("budget_tokens")
+        if effort == "none" or budget == 0:
+            return self._no_thinking(), None
+        if effort == "minimal":
+            raise cannot_honour(self._name, 'the effort "minimal"', 'Use "low".')
+        if effort and self._version < (4, 6) and "opus-4-5" not in self._name:
+            raise cannot_honour(self._name, "an effort", "Give thinking a budget_tokens instead.")
+        if budget is None and self._version >= (4, 6):
+            return {"type": "adaptive", "display": "summarized"}, effort
+        if self._is_known and self._version > (4, 6):
+            raise cannot_honour(
+                self._name, "a thinking budget", 'Give an effort, as in thinking="high".'
+            )
+        budget = budget or _DEFAULT_BUDGET
+        if not _LEAST_BUDGET <= budget < options.get("max_output_tokens", budget + 1):
+            cure = f"Give one of at least {_LEAST_BUDGET}, and below max_output_tokens."
+            raise cannot_honour(self._name, f"a thinking budget of {budget}", cure)
+        return {"type": "enabled", "budget_tokens": budget, "display": "summarized"}, effort
+
+    def check(self, options: Options, thinking_type: str | None) -> None:
+        if "temperature" in options:
+            if self._is_known and self._version > (4, 6):
+                raise cannot_honour(self._name, "temperature")
+            if thinking_type in ("adaptive", "enabled") or options["temperature"] > 1:
+                raise cannot_honour(self._name, "a temperature above 1, or with thinking")
+        if options.get("tool_choice", "auto") != "auto":
+            is_refused = self.binds_thinking and "haiku" not in self._name
+            if is_refused or thinking_type == "enabled":
+                raise cannot_honour(
+                    self._name, "a forced tool_choice", "Ask for the tool in the prompt."
+                )
+
+    def native_tools(self) -> dict[str, Json]:
+        versions = {"web_search": "20260318", "web_fetch": "20260318", "code_execution": "20260521"}
+        if self._version < (4, 6):
+            versions = {
+                "web_search": "20250305",
+                "web_fetch": "20250910",
+                "code_execution": "20250825",
+            }
+        return {name: {"type": f"{name}_{date}", "name": name} for name, date in versions.items()}
+
+    def _no_thinking(self) -> Json:
+        if self._always_thinks:
+            raise cannot_honour(self._name, 'the effort "none"', 'It always thinks. Use "low".')
+        return {"type": "between_tools" if "sonnet-5-5" in self._name else "disabled"}
 
 
 class Messages(Api):
@@ -74,7 +141,7 @@ class Messages(Api):
     def json_hint(self, request: ModelRequest) -> str:
         return "" if self._format(request.options) else ask_for_format(request.options)
 
-    def build(self, request: ModelRequest) -> Post:
+    def build(self, request: ModelRequest) -> ApiRequest:
         options, model = request.options, Claude(request.model)
         refuse_others(self.name, options, options.keys() - _LACKING)
         extras = dict(options.get("vendor_options", {}))
@@ -121,9 +188,9 @@ class Messages(Api):
         is_sampled = body.keys() & {"temperature", "top_p", "top_k"}
         headers = {"anthropic-version": _VERSION_WITH_TEMPERATURE if is_sampled else _VERSION}
         headers |= {"anthropic-beta": ",".join(betas)} if betas else {}
-        return Post("/v1/messages", body, headers)
+        return ApiRequest("/v1/messages", body, headers)
 
-    def read(self, body: Json) -> Reply:
+    def read(self, body: Json) -> ModelReply:
         stop_reason = _STOP_REASONS.get(body["stop_reason"], "end_turn")
         output = [] if stop_reason == "malformed" else [self._output(b) for b in body["content"]]
         container = dig(body, "container", "id")
@@ -134,7 +201,7 @@ class Messages(Api):
         cached = used.get("cache_read_input_tokens")
         read = total(used.get("input_tokens"), cached, used.get("cache_creation_input_tokens"))
         usage = tokens(read, cached, used.get("output_tokens"))
-        return Reply(text(body["id"]), body.get("model"), output, stop_reason, usage)
+        return ModelReply(text(body["id"]), body.get("model"), output, stop_reason, usage)
 
     def assemble(self, events: Iterator[Json], emit: Emit) -> Json:
         whole: Json = {}

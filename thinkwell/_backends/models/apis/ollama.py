@@ -16,8 +16,8 @@ from thinkwell._util.json import Json, dig, parse
 from thinkwell._util.lines import split_lines
 from thinkwell._values.items import Image, MessageItem, Pdf
 
-from ..provider import Emit, ModelRequest, Reply
-from .api import Post, present
+from ..provider import Emit, ModelReply, ModelRequest
+from .api import ApiRequest, present
 from .chat import ChatCompletions
 from .strict import in_words
 
@@ -34,7 +34,7 @@ class OllamaV1(ChatCompletions):
     name = "Ollama"
     windows = (("", SMALLEST_WINDOW),)  # Past its window, it cuts the prompt without a word.
 
-    def build(self, request: ModelRequest) -> Post:
+    def build(self, request: ModelRequest) -> ApiRequest:
         refuse_others(self.name, request.options, request.options.keys() - {"tool_choice"})
         parts = [p for item in request.items if isinstance(item, MessageItem) for p in item.content]
         if any(isinstance(part, Pdf) for part in parts):
@@ -46,13 +46,13 @@ class OllamaV1(ChatCompletions):
         if request.must_call:  # It ignores `tool_choice`.
             form = {"type": "json_schema", "json_schema": {"schema": _any_call(request)}}
             body.setdefault("response_format", form)
-        return Post(f"/v1{path}", body)
+        return ApiRequest(f"/v1{path}", body)
 
 
 class OllamaNative(OllamaV1):
     stream_type = "ndjson"
 
-    def build(self, request: ModelRequest) -> Post:
+    def build(self, request: ModelRequest) -> ApiRequest:
         chat = super().build(request).body
         options = {name: chat.pop(name, None) for name in _OPTIONS}
         options["num_predict"] = chat.pop("max_completion_tokens", chat.pop("max_tokens", None))
@@ -73,9 +73,9 @@ class OllamaNative(OllamaV1):
             "messages": list(_messages(chat["messages"])),
             "options": present(**options) | (chat.get("options") or {}),
         }
-        return Post("/api/chat", present(**body))
+        return ApiRequest("/api/chat", present(**body))
 
-    def read(self, body: Json) -> Reply:
+    def read(self, body: Json) -> ModelReply:
         whole = body if "choices" in body else _as_chat(body, "message")
         return super().read(whole)._replace(id=f"ollama-{os.urandom(6).hex()}")
 

@@ -23,8 +23,8 @@ from thinkwell._values.options import NativeTool, Options, chosen_tool
 from thinkwell._values.response import ArgumentsDelta, CallStart
 from thinkwell._values.usage import tokens
 
-from ..provider import Emit, ModelRequest, Reply
-from .api import Failed, Post, Unfinished, finished, present, text
+from ..provider import Emit, ModelReply, ModelRequest
+from .api import ApiRequest, Failed, Unfinished, finished, present, text
 from .openai import OpenAIStyle, function, output_text
 
 _NATIVE_TOOLS: dict[str, Json] = {
@@ -46,7 +46,7 @@ class Responses(OpenAIStyle):
         ("", 1_000_000),
     )
 
-    def build(self, request: ModelRequest) -> Post:
+    def build(self, request: ModelRequest) -> ApiRequest:
         options = request.options
         refuse_others(self.name, options, options.keys() - {"continuation_token"})
         effort, choice = self.effort(options), options.get("tool_choice")
@@ -74,9 +74,9 @@ class Responses(OpenAIStyle):
             "stream": request.streams or None,
             **self._caching(request),
         }
-        return Post("/responses", finished(body, options.get("vendor_options", {})))
+        return ApiRequest("/responses", finished(body, options.get("vendor_options", {})))
 
-    def read(self, body: Json) -> Reply:
+    def read(self, body: Json) -> ModelReply:
         if body.get("status") not in ("completed", "incomplete", None):
             raise Failed(body.get("error") or f"the response is {body['status']}")
         parts = [p for item in body["output"] if item["type"] == "message" for p in item["content"]]
@@ -95,7 +95,7 @@ class Responses(OpenAIStyle):
             if isinstance(item, MessageItem) and sent.get("phase") != "commentary"
         ]
         id, last = text(body["id"]), "".join(finals[-1:])
-        return Reply(id, body.get("model"), output, stop_reason, usage, last_message=last)
+        return ModelReply(id, body.get("model"), output, stop_reason, usage, last_message=last)
 
     def assemble(self, events: Iterator[Json], emit: Emit) -> Json:
         call_ids, items = {}, []

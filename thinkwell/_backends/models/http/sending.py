@@ -17,13 +17,12 @@ from thinkwell._util.lines import LINE_LIMIT, LineTooLong
 from thinkwell._util.secrets import Redactor, without_authorizations
 from thinkwell._version import __version__
 
-from . import refusals
-from .additions import ADDITIONS, Addition, blamed, build_without
-from .apis.api import Api, Failed, Post, Unfinished
-from .failures import Failures
-from .pacing import Pace, Setback
-from .pool import ConnectionPool
-from .provider import Abandoned, Control, Job, ModelRequest, Provider, Reply
+from ..apis.api import Api, ApiRequest, Failed, Unfinished
+from ..provider import Abandoned, Control, ModelReply, ModelRequest, PreparedRequest, Provider
+from .connections import ConnectionPool
+from .failures import Failures, as_reply
+from .optional_features import FEATURES, Feature, build_without, rejected_feature
+from .retries import RetryableError, RetryPolicy
 
 log = logging.getLogger("thinkwell")
 
@@ -36,7 +35,7 @@ _CHECK_URL = "Check that the base URL is that of this API."
 _MALFORMED = (LookupError, TypeError, ValueError, AttributeError)
 
 
-class WebProvider(Provider):
+class HttpProvider(Provider):
     def __init__(
         self,
         name: str,
@@ -49,9 +48,8 @@ class WebProvider(Provider):
     ) -> None:
         self.always_takes_tools = api.always_takes_tools
         self._api = api
-        self._context_window = functools.lru_cache(16)(api.context_window)
         self._pool = ConnectionPool(url, env)
-        self._pace = Pace()
+        self._retries = RetryPolicy()
         self.redact = Redactor.for_server(url, headers, key)
         who, proxy = f"{name} at {self._pool.origin}", self._pool.proxy
         self._failures = Failures(
@@ -63,44 +61,51 @@ class WebProvider(Provider):
         }
         self._headers |= api.authorize(key) if key else {}
         self._users_headers = headers
-        #: The additions that the server has refused.
+        #: The optional features that the server has refused.
         self._verdicts: set[tuple[str, str, str]] = set()
 
-    def prepare(self, request: ModelRequest) -> Job:
+    def prepare(self, request: ModelRequest) -> PreparedRequest:
         return self._job(self._api.for_request(request), request)
 
-    def _job(self, api: Api, request: ModelRequest) -> Job:
+    def _job(self, api: Api, request: ModelRequest) -> PreparedRequest:
         verdicts = self._verdicts
-        refused = [each for each in ADDITIONS if verdicts and each.verdict_key(request) in verdicts]
+        refused = [each for each in FEATURES if verdicts and each.verdict_key(request) in verdicts]
         receive = functools.partial(self._receive, api)
         send = self._sender(build_without(refused, api, request), receive)
 
-        def attempt(control: Control) -> Reply:
+        def attempt(control: Control) -> ModelReply:
             nonlocal send
             while True:
                 try:
                     return self._learn(refused, request, send(control))
-                except (AgentError, Setback) as failure:
-                    error = failure.error if isinstance(failure, Setback) else failure
+                except (AgentError, RetryableError) as failure:
+                    error = failure.error if isinstance(failure, RetryableError) else failure
                     is_refusal = error.status in (400, 422, 500, 501)
-                    if not (is_refusal and (addition := blamed(str(error), refused, api, request))):
+                    if not (
+                        is_refusal
+                        and (feature := rejected_feature(str(error), refused, api, request))
+                    ):
                         raise
-                    refused.append(addition)
+                    refused.append(feature)
                     send = self._sender(build_without(refused, api, request), receive)
 
-        return lambda control: self._pace.attempt(lambda: attempt(control), control)
+        return lambda control: self._retries.attempt(lambda: attempt(control), control)
 
-    def _learn(self, refused: list[Addition], request: ModelRequest, reply: Reply) -> Reply:
+    def _learn(
+        self, refused: list[Feature], request: ModelRequest, reply: ModelReply
+    ) -> ModelReply:
         """Only a request that then succeeds shows that those were the cause."""
-        for addition in refused:
-            if (key := addition.verdict_key(request)) not in self._verdicts:
+        for feature in refused:
+            if (key := feature.verdict_key(request)) not in self._verdicts:
                 self._verdicts.add(key)
                 log.info(
-                    "%s refused %s, so Thinkwell goes without.", self._failures.who, addition.name
+                    "%s refused %s, so Thinkwell goes without.", self._failures.who, feature.name
                 )
         return reply
 
-    def _sender(self, post: Post, receive: Receiver[T]) -> Callable[[Control], T | Reply]:
+    def _sender(
+        self, post: ApiRequest, receive: Receiver[T]
+    ) -> Callable[[Control], T | ModelReply]:
         (path, body, headers), base = post, self._pool.url
         query = ("&" if "?" in path else "?") + base.query if base.query else ""
         version = path[: path.find("/", 1)] if re.match(r"/v\d\w*/", path) else ""
@@ -112,7 +117,7 @@ class WebProvider(Provider):
         return functools.partial(self._send, receive, target, headers, to_bytes(body))
 
     def context_window(self, model: str) -> int:
-        return self._context_window(model)
+        return self._api.context_window(model)
 
     def json_hint(self, request: ModelRequest) -> str:
         return self._api.json_hint(request)
@@ -133,7 +138,7 @@ class WebProvider(Provider):
         headers: dict[str, str],
         body: bytes,
         control: Control,
-    ) -> T | Reply:
+    ) -> T | ModelReply:
         try:
             for _ in range(_MOST_REDIRECTS + 1):
                 if log.isEnabledFor(logging.DEBUG):
@@ -144,7 +149,7 @@ class WebProvider(Provider):
                     if response.status < 300:
                         return receive(response, control)
                     text = self._read(response)
-                    if reply := refusals.as_reply(text):
+                    if reply := as_reply(text):
                         return reply
                     target = self._redirect_or_raise(response, text, target)
         except (OSError, http.client.HTTPException) as error:
@@ -157,7 +162,9 @@ class WebProvider(Provider):
             ) from None
         raise fatal(self._failures.error("redirects without end", _CHECK_URL))
 
-    def _receive(self, api: Api, response: http.client.HTTPResponse, control: Control) -> Reply:
+    def _receive(
+        self, api: Api, response: http.client.HTTPResponse, control: Control
+    ) -> ModelReply:
         is_stream = api.stream_type in response.headers.get("content-type", "")
         text = "" if is_stream else self._read(response)
         has_begun = has_shown = False
@@ -180,7 +187,7 @@ class WebProvider(Provider):
             return api.read(whole)._replace(was_streamed=True)
         except Failed as failure:
             report = failure.args[0]
-            if reply := refusals.as_reply(report):
+            if reply := as_reply(report):
                 return reply
             raise self._failures.of_report(
                 report, has_begun=has_begun, has_shown=has_shown
@@ -225,7 +232,7 @@ class WebProvider(Provider):
         """Return the next target, if this is a redirect that the key may follow."""
         status, origin, failures = response.status, self._pool.origin, self._failures
         if status >= 400:
-            path, has_key_worked = target.partition("?")[0], bool(self._pace.successes)
+            path, has_key_worked = target.partition("?")[0], bool(self._retries.successes)
             raise failures.of_status(response, text, path, has_key_worked=has_key_worked)
         address = urljoin(origin + target, response.headers.get("location", ""))
         if status in (307, 308) and address.startswith(f"{origin}/"):

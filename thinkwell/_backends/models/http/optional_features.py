@@ -11,11 +11,11 @@ from typing import NamedTuple
 from thinkwell._util.json import Json, dig, digest
 from thinkwell._util.text import paragraphs
 
-from .apis.api import Api, Post, ask_for_format
-from .provider import ModelRequest
+from ..apis.api import Api, ApiRequest, ask_for_format
+from ..provider import ModelRequest
 
 
-class Addition(NamedTuple):
+class Feature(NamedTuple):
     name: str
     #: A pattern for the words with which servers refuse it.
     sign: str
@@ -39,31 +39,31 @@ def _remove_strictness(body: Json) -> None:
 
 
 _ABOUT_SCHEMAS = r"schema|grammar|strict|\benum|response.?format|output.?config|structured.?output"
-_FORMAT = Addition(
+_FORMAT = Feature(
     "holding the reply to its schema",
     _ABOUT_SCHEMAS + "|json.?(object|mode)",
     subject=lambda request: request.options.get("response_format"),
 )
-_MUST_CALL = Addition(
+_MUST_CALL = Feature(
     "holding the reply to a tool call",
     _ABOUT_SCHEMAS + "|tool.?choice",
     subject=lambda request: request.tools,
 )
-ADDITIONS = (
-    Addition(
+FEATURES = (
+    Feature(
         "a summary of the reasoning",
         "summar",
         "reasoning",
         lambda body: body["reasoning"].pop("summary", None),
     ),
-    Addition(
+    Feature(
         "usage in a stream",
         "stream_options|include_usage",
         "stream_options",
         lambda body: body.pop("stream_options"),
     ),
     # Some servers ignore the newer name in silence, while those that want it say so.
-    Addition(
+    Feature(
         "the older name, max_tokens",
         "max_completion_tokens",
         "max_tokens",
@@ -71,11 +71,11 @@ ADDITIONS = (
     ),
     _MUST_CALL,
     _FORMAT,
-    Addition("strict tools", _ABOUT_SCHEMAS, "tools", _remove_strictness, lambda r: r.tools),
+    Feature("strict tools", _ABOUT_SCHEMAS, "tools", _remove_strictness, lambda r: r.tools),
 )
 
 
-def build_without(refused: Collection[Addition], api: Api, request: ModelRequest) -> Post:
+def build_without(refused: Collection[Feature], api: Api, request: ModelRequest) -> ApiRequest:
     form, options = request.options.get("response_format"), request.options.copy()
     if _FORMAT in refused and form and not form.get("strict"):
         instructions, words = request.instructions or "", ask_for_format(options)
@@ -83,17 +83,17 @@ def build_without(refused: Collection[Addition], api: Api, request: ModelRequest
         del options["response_format"]
         request = request._replace(options=options, instructions=instructions)
     post = api.build(request._replace(must_call=False) if _MUST_CALL in refused else request)
-    for addition in refused:
-        if addition.field in post.body and not dig(options, "vendor_options", addition.field):
-            addition.remove(post.body)
+    for feature in refused:
+        if feature.field in post.body and not dig(options, "vendor_options", feature.field):
+            feature.remove(post.body)
     return post
 
 
-def blamed(
-    refusal: str, refused: list[Addition], api: Api, request: ModelRequest
-) -> Addition | None:
-    """The addition that a refusal may be about, if the request still has one."""
+def rejected_feature(
+    refusal: str, refused: list[Feature], api: Api, request: ModelRequest
+) -> Feature | None:
+    """The feature that a refusal may be about, if the request still has one."""
     sent = build_without(refused, api, request)
-    suspects = (each for each in ADDITIONS if re.search(each.sign, refusal, re.IGNORECASE))
+    suspects = (each for each in FEATURES if re.search(each.sign, refusal, re.IGNORECASE))
     untried = (each for each in suspects if each not in refused)
     return next((e for e in untried if build_without([*refused, e], api, request) != sent), None)

@@ -11,7 +11,7 @@ from typing import TypeVar
 
 from thinkwell._errors import AgentError, ThinkwellError, fatal
 
-from .provider import Abandoned, Control
+from ..provider import Abandoned, Control
 
 log = logging.getLogger("thinkwell")
 
@@ -21,7 +21,7 @@ ATTEMPTS = 3
 LONGEST_WAIT = 120.0
 
 
-class Setback(Exception):
+class RetryableError(Exception):
     """A failure that may pass. `error` is raised if it does not."""
 
     def __init__(
@@ -33,7 +33,7 @@ class Setback(Exception):
         self.is_rate_limit = is_rate_limit
 
 
-class Pace:
+class RetryPolicy:
     def __init__(self) -> None:
         self._not_before = 0.0
         self._limit = ""
@@ -47,26 +47,26 @@ class Pace:
                 _sleep(wait * random.uniform(1, 1.25), control)  # Not all at once.
             try:
                 result = action()
-            except Setback as setback:
+            except RetryableError as failure:
                 # While others get through, a rate limit is a queue and not a failure.
-                is_queue = setback.is_rate_limit and successes != self.successes
+                is_queue = failure.is_rate_limit and successes != self.successes
                 failures, successes = (1 if is_queue else failures + 1), self.successes
-                self._back_off(setback, failures, control)
+                self._back_off(failure, failures, control)
             else:
                 self.successes += 1
                 return result
 
-    def _back_off(self, setback: Setback, failures: int, control: Control) -> None:
+    def _back_off(self, failure: RetryableError, failures: int, control: Control) -> None:
         backoff = 0.5 * 2 ** (failures - 1) * random.uniform(0.75, 1)
-        wait = backoff if setback.wait is None else setback.wait
-        if setback.is_rate_limit and wait <= LONGEST_WAIT:
-            self._limit = str(setback.error)
+        wait = backoff if failure.wait is None else failure.wait
+        if failure.is_rate_limit and wait <= LONGEST_WAIT:
+            self._limit = str(failure.error)
             self._not_before = max(self._not_before, time.monotonic() + wait)
-        _check_wait(wait, setback.error, control)
+        _check_wait(wait, failure.error, control)
         if failures == ATTEMPTS:
-            raise setback.error from setback.__cause__
-        log.info("Trying again in %.1f s. %s", wait, setback.error)
-        if not setback.is_rate_limit:
+            raise failure.error from failure.__cause__
+        log.info("Trying again in %.1f s. %s", wait, failure.error)
+        if not failure.is_rate_limit:
             _sleep(wait, control)
 
 

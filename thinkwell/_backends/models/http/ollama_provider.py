@@ -14,11 +14,11 @@ from typing import Any, NamedTuple
 from thinkwell._errors import AgentError, AuthenticationError, fatal
 from thinkwell._util.json import dig, parse
 
-from .apis.api import Post
-from .apis.ollama import SMALLEST_WINDOW, OllamaNative
-from .history import estimated_tokens
-from .provider import Control, Job, ModelRequest, Reply, TooLong
-from .web import WebProvider
+from ..apis.api import ApiRequest
+from ..apis.ollama import SMALLEST_WINDOW, OllamaNative
+from ..history import estimated_tokens
+from ..provider import Control, ModelReply, ModelRequest, PreparedRequest, TooLong
+from .sending import HttpProvider
 
 log = logging.getLogger("thinkwell")
 
@@ -53,7 +53,7 @@ class Window(NamedTuple):
         return request._replace(options=request.options | {"vendor_options": fields})
 
 
-class OllamaProvider(WebProvider):
+class OllamaProvider(HttpProvider):
     @cached_property
     def _windows(self) -> dict[str, Window | None]:
         """For each model that has been looked up. None means that there is only `/v1`."""
@@ -71,10 +71,10 @@ class OllamaProvider(WebProvider):
             return _NOT_YET_KNOWN
         return window.largest if (window := self._windows[model]) else SMALLEST_WINDOW
 
-    def prepare(self, request: ModelRequest) -> Job:
+    def prepare(self, request: ModelRequest) -> PreparedRequest:
         over_v1 = super().prepare(request)
 
-        def job(control: Control) -> Reply:
+        def job(control: Control) -> ModelReply:
             if window := self._windows.get(request.model):
                 return self._ask(request, window, control)
             try:
@@ -86,10 +86,12 @@ class OllamaProvider(WebProvider):
         return job
 
     def _show(self, model: str, control: Control) -> Any:
-        send = self._sender(Post("/api/show", {"model": model}), lambda got, _: self._read(got))
+        send = self._sender(
+            ApiRequest("/api/show", {"model": model}), lambda got, _: self._read(got)
+        )
         try:
             with suppress(ValueError):
-                return parse(str(self._pace.attempt(lambda: send(control), control)))
+                return parse(str(self._retries.attempt(lambda: send(control), control)))
         except (AgentError, AuthenticationError) as error:
             if error.status == 404 and re.search("model .* not found", str(error)):
                 advice = f"Check the name, or run: ollama pull {model}"
@@ -98,7 +100,7 @@ class OllamaProvider(WebProvider):
                 raise
         return None
 
-    def _ask(self, request: ModelRequest, window: Window, control: Control) -> Reply:
+    def _ask(self, request: ModelRequest, window: Window, control: Control) -> ModelReply:
         """Send the request, and again with a larger window for as long as that is too small."""
         api = OllamaNative(self._api.env)
         if dig(request.options, "vendor_options", "options", "num_ctx"):
@@ -132,7 +134,7 @@ class OllamaProvider(WebProvider):
             self._windows[model] = window
 
 
-def _needs_more_room(request: ModelRequest, reply: Reply, window: Window) -> bool:
+def _needs_more_room(request: ModelRequest, reply: ModelReply, window: Window) -> bool:
     has_filled_it = (
         window.size - _SLACK <= (reply.usage.total_tokens or 0) < window.largest - _SLACK
     )

@@ -1,0 +1,1 @@
+"""Sends a model's requests over HTTP, and decides what a failure means."""

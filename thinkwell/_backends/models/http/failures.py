@@ -1,0 +1,156 @@
+"""Decides what a server's failure means: an error, another try, or a request that is too long.
+
+Each server words the body of an error in its own way.
+"""
+
+import http.client
+import re
+import ssl
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from thinkwell._backends.support import is_temporary
+from thinkwell._errors import AgentError, AgentTimeoutError, AuthenticationError, fatal, shorten
+from thinkwell._util.json import as_text, dig, parse
+from thinkwell._values.usage import Usage
+
+from ..apis.api import Api
+from ..provider import ModelReply, TooLong
+from .connections import SILENCE_SECONDS, Unreachable
+from .retries import RetryableError, requested_wait
+
+_SEND_LESS = "Send less, or return less from tools."
+_TOO_LONG = re.compile(
+    r"context.(length|window|size)|prompt is too long|(input|prompt) (token count|length).* exceeds"
+    r"|too many (input )?tokens|maximum (prompt|input) length",
+    re.IGNORECASE,
+)
+#: For each code that is about what the model was to write, the stop reason that it stands for.
+_STOP_REASONS = {"content_filter": "refusal", "tool_use_failed": "malformed"}
+
+
+class Failures(NamedTuple):
+    """Makes the exceptions of one server."""
+
+    #: The connector and the address, as messages name them.
+    who: str
+    api: Api
+    key_advice: str
+    proxy: str | None
+    redact: Callable[[str], str]
+
+    def error(
+        self,
+        problem: str,
+        advice: str = "Try again.",
+        status: int | None = None,
+        *,
+        retryable: bool = False,
+    ) -> AgentError:
+        return AgentError(f"{self.who} {problem}\n{advice}", status=status, retryable=retryable)
+
+    def detail(self, report: object) -> str:
+        return shorten(self.redact(_message_in(report)), 1000)
+
+    def of_status(
+        self, response: http.client.HTTPResponse, text: str, path: str, *, has_key_worked: bool
+    ) -> Exception:
+        status = response.status
+        problem = f"answered {status}{f' for {path}' if status == 404 else ''}: {self.detail(text)}"
+        if status in (400, 413, 422) and _is_about_length(text):
+            return TooLong(self.error(problem, _SEND_LESS, status))
+        # Once the key has worked, a 403 is about the one request.
+        is_barred = status == 403 and not has_key_worked
+        if status == 401 or is_barred or _is_marked(text, self.api.bad_key_mark):
+            return AuthenticationError(f"{self.who} {problem}\n{self.key_advice}", status=status)
+        if status in (402, 404, 405, 407) or _is_marked(text, self.api.no_credit_mark):
+            advice = "Check the model, the base URL and your account."
+            return fatal(self.error(problem, advice, status))
+        verdict = response.headers.get("x-should-retry")
+        if verdict == "false" or not (verdict == "true" or is_temporary(status)):
+            return self.error(problem, "Change the request as that says.", status)
+        wait = requested_wait(response.headers)
+        wait = _wait_in(text) if wait is None else wait
+        advice = f"It asks for a wait of {wait:.0f} s." if wait else "Try again later."
+        return RetryableError(
+            self.error(problem, advice, status), wait, is_rate_limit=status == 429
+        )
+
+    def of_report(self, report: object, *, has_begun: bool, has_shown: bool) -> Exception:
+        """For a failure that came within a 200."""
+        problem, status = f"failed in mid-reply: {self.detail(report)}", _status_in(report)
+        if _is_about_length(report) and status != 429 and not has_shown:
+            return TooLong(self.error(problem, _SEND_LESS, status))
+        if status and (status == 429 or status >= 500) and not has_begun:
+            error = self.error(problem, status=status)
+            return RetryableError(error, _wait_in(report), is_rate_limit=status == 429)
+        return self.error(problem, status=status, retryable=True)
+
+    def of_connection(self, error: Exception) -> Exception:
+        if isinstance(error.__cause__, ssl.SSLCertVerificationError):
+            advice = "If it has an authority of its own, name that in SSL_CERT_FILE."
+            return fatal(self.error(f"has a certificate that cannot be trusted: {error}", advice))
+        if isinstance(error, Unreachable):
+            via = f" through the proxy {self.proxy}" if self.proxy else ""
+            advice = "Check the base URL, and that the server is running."
+            return RetryableError(fatal(self.error(f"cannot be reached{via}: {error}", advice)))
+        if isinstance(error, TimeoutError):
+            return AgentTimeoutError(f"{self.who} was silent for {SILENCE_SECONDS} s. Try again.")
+        return RetryableError(self.error(f"dropped the connection: {self.detail(repr(error))}"))
+
+
+def _is_marked(text: str, mark: str | None) -> bool:
+    return mark is not None and mark in text
+
+
+def _error_in(body: Any) -> Any:
+    if isinstance(body, str):
+        with suppress(ValueError):
+            body = parse(body)
+    if isinstance(body, list) and body:
+        body = body[0]
+    return dig(body, "error") or body
+
+
+def _message_in(body: Any) -> str:
+    error = _error_in(body)
+    message = as_text(dig(error, "message") or error)
+    cause = dig(error, "metadata", "raw")  # A gateway's own message says little.
+    return f"{message} ({_message_in(cause)})" if cause else message
+
+
+def _status_in(body: Any) -> int | None:
+    """The status that a failure would have had, if it had not come within a 200."""
+    error = _error_in(body)
+    for code in map(str, (dig(error, "code"), dig(error, "status"), dig(error, "type"))):
+        if re.fullmatch(r"[45]\d\d", code):
+            return int(code)
+        if re.search("rate_limit|resource_exhausted|too_many_requests", code, re.IGNORECASE):
+            return 429
+    return None
+
+
+def _wait_in(body: Any) -> float | None:
+    details = dig(_error_in(body), "details")
+    for detail in details if isinstance(details, list) else ():
+        if found := re.fullmatch(r"(\d+(\.\d+)?)s", str(dig(detail, "retryDelay"))):
+            return float(found[1])
+    return None
+
+
+def as_reply(body: Any) -> ModelReply | None:
+    """The empty reply that an error stands for, if it is about what the model was to write."""
+    stop_reason = _stop_reason_in(body)
+    return ModelReply("", None, (), stop_reason, Usage()) if stop_reason else None
+
+
+def _stop_reason_in(body: Any) -> str | None:
+    error = _error_in(body)
+    if isinstance(error, str) and error.startswith("error parsing tool call"):
+        return "malformed"
+    return _STOP_REASONS.get(str(dig(error, "code")))
+
+
+def _is_about_length(body: Any) -> bool:
+    return bool(_TOO_LONG.search(as_text(_error_in(body))))
