@@ -1,5 +1,6 @@
 """Starts the backend that a configuration names, and gives each part its own settings."""
 
+import os
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
@@ -11,6 +12,7 @@ from ._edits import Workshop
 from ._errors import UnsupportedError
 from ._keywords import DEFAULTS
 from ._runs.recorder import log_when_over
+from ._runtime.host import current_folder
 from ._schema import load_validator
 from ._turns.engine import Engine
 from ._turns.spending import check_measurable
@@ -59,14 +61,15 @@ def connect(config: Config) -> "tuple[Engine, Cache | None]":
 
 def _find(config: Config) -> tuple[Capabilities, Callable[[Config, Workshop], Backend]]:
     """What the backend will be able to do, and the function that imports and starts it."""
-    from ._backends.acp import AGENTS, CAPABILITIES
     from ._backends.models.connectors import CONNECTORS
 
-    name = config.name
+    if (name := config.name) in CONNECTORS:
+        return CONNECTORS[name].capabilities, _start_model
+    from ._backends.acp.agents import AGENTS
+    from ._backends.acp.profile import CAPABILITIES
+
     if name in AGENTS or (name is None and config.cmd is not None):
         return CAPABILITIES, _start_agent
-    if name in CONNECTORS:
-        return CONNECTORS[name].capabilities, _start_model
     problem = "Say which agent to open" if name is None else f"There is no agent {name!r}"
     raise ValueError(
         f"{problem}. Pass one of these names to open(), or set THINKWELL_AGENT to it: "
@@ -75,16 +78,18 @@ def _find(config: Config) -> tuple[Capabilities, Callable[[Config, Workshop], Ba
 
 
 def _start_agent(config: Config, workshop: Workshop) -> Backend:
+    from ._backends.acp.agents import find_agent
     from ._backends.acp.backend import AcpBackend
-    from ._backends.acp.launch import Launch
+    from ._backends.acp.launch import LaunchConfig
 
     for name in ("api_key", "base_url", "headers", "context_window", "max_iterations"):
         if getattr(config, name) != DEFAULTS[name]:
             raise UnsupportedError(f"A coding agent has settings of its own. Leave out {name}=.")
-    launch = Launch.of(
-        config.name,
-        config.cmd,
-        config.environment(),
+    env = config.environment()
+    launch = LaunchConfig(
+        *find_agent(config.name, config.cmd, env.get("PATH", os.defpath)),
+        inherited=env,
+        cwd=current_folder(),
         timeout=config.timeout,
         policy=config.policy,
         writable=config.writable,

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Callable
 
 from thinkwell._agent import Agent
-from thinkwell._backends.acp import AGENTS
+from thinkwell._backends.acp.agents import AGENTS
 from thinkwell._backends.models.connectors import CONNECTORS
 from thinkwell._backends.seam import Setup
 from thinkwell._config import Config, split_name

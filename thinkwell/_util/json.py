@@ -96,3 +96,11 @@ def _is_too_deep(value: Any) -> bool:
         if not (level := [each for part in parts for each in part if type(each) in (dict, list)]):
             return False
     return True
+
+
+def section(settings: Json, key: str) -> Json:
+    """The object under a key, which is made if need be. A bare switch becomes its "enabled"."""
+    if not isinstance(settings.setdefault(key, {}), dict):
+        settings[key] = {"enabled": settings[key]}
+    found: Json = settings[key]
+    return found

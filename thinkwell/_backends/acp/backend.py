@@ -1,6 +1,7 @@
 """Opens conversations with an agent, each in a process that can reach its tools."""
 
 import logging
+from dataclasses import replace
 from functools import partial
 
 from thinkwell._backends.seam import Backend, Capabilities, Conversation, Setup
@@ -18,15 +19,13 @@ from thinkwell._util.json import dig
 from thinkwell._util.secrets import Redactor
 from thinkwell._values.options import Options
 
-from . import CAPABILITIES
 from .agents import profile_for_report
-from .conversation import AcpConversation
-from .habits import OTHER_ROUTE, Habits, Route
-from .launch import Launch
-from .mcp import ToolServer
+from .launch import LaunchConfig
 from .pool import ProcessPool
-from .probation import Probation
 from .profile import Profile
+from .session.conversation import AcpConversation
+from .tool_server.mcp import ToolServer, Transport
+from .unknown_agents import OTHER_TRANSPORT, ObservedBehaviour, RetryOnOtherTransport
 
 log = logging.getLogger("thinkwell")
 
@@ -37,9 +36,9 @@ _REUSE_SECONDS = 15.0
 
 
 class AcpBackend(Backend):
-    def __init__(self, launch: Launch) -> None:
+    def __init__(self, launch: LaunchConfig) -> None:
         self._pool = ProcessPool(launch)
-        self._habits = Habits(launch.profile)
+        self._behaviour = ObservedBehaviour(launch.profile)
         self._lock = new_lock()
         self._closed = False
         self._server: ToolServer | None = None
@@ -52,12 +51,7 @@ class AcpBackend(Backend):
 
     @property
     def capabilities(self) -> Capabilities:
-        profile = self._pool.launch.profile
-        return CAPABILITIES._replace(
-            stops_cleanly=bool(profile.end_turn_meta),
-            reports_tokens=profile.reports_tokens,
-            reports_cost=profile.reports_cost,
-        )
+        return self._pool.launch.profile.capabilities
 
     def wait_until_ready(self) -> None:
         greeting = self._first.wait_until_ready(Deadline(None))
@@ -85,9 +79,11 @@ class AcpBackend(Backend):
 
     def open(self, setup: Setup, deadline: Deadline) -> Conversation:
         first = self._open(setup, deadline)
-        if self._habits.is_route_settled and first.route == self._habits.route:
+        if self._behaviour.is_transport_settled and first.transport == self._behaviour.transport:
             return first
-        return Probation(first, self._habits, lambda until: self._open(setup, until, first.route))
+        return RetryOnOtherTransport(
+            first, self._behaviour, lambda until: self._open(setup, until, first.transport)
+        )
 
     def close(self) -> None:
         with self._lock:
@@ -105,14 +101,17 @@ class AcpBackend(Backend):
     def _restart_as(self, profile: Profile) -> None:
         """A known agent behind an unknown command needs its settings from the start."""
         pool = self._pool
-        pool.launch, self._habits = pool.launch.with_profile(profile), Habits(profile)
+        pool.launch, self._behaviour = (
+            replace(pool.launch, profile=profile),
+            ObservedBehaviour(profile),
+        )
         client = pool.start_client()
         try:
             client.wait_until_ready(Deadline(None))
         except AgentError:
-            if client.start.command == pool.launch.command:
+            if client.spec.command == pool.launch.command:
                 raise
-            pool.launch = pool.launch._replace(takes_arguments=False)
+            pool.launch = replace(pool.launch, takes_arguments=False)
             pool.start_client().wait_until_ready(Deadline(None))
             log.warning(
                 "This command fails on further arguments, so %s keeps tools that permissions= "
@@ -121,14 +120,14 @@ class AcpBackend(Backend):
             )
 
     def _open(
-        self, setup: Setup, deadline: Deadline, failed: Route | None = None
+        self, setup: Setup, deadline: Deadline, failed: Transport | None = None
     ) -> AcpConversation:
-        """Try processes, and if need be both routes to the tools, until a session is fit."""
+        """Try processes, and if need be both transports to the tools, until a session is fit."""
         server = self._tool_server()
         while True:
-            route = OTHER_ROUTE[failed] if failed else self._habits.route
+            transport = OTHER_TRANSPORT[failed] if failed else self._behaviour.transport
             conversation = self._pool.assign(
-                partial(AcpConversation, server=server, setup=setup, route=route),
+                partial(AcpConversation, server=server, setup=setup, transport=transport),
                 setup,
             )
             try:
@@ -139,10 +138,10 @@ class AcpBackend(Backend):
                 if is_fit:
                     return conversation
             except AgentError as error:
-                if failed or is_fatal(error) or not self._habits.turn_from(route):
+                if failed or is_fatal(error) or not self._behaviour.turn_from(transport):
                     conversation.close()
                     raise
-                failed = route
+                failed = transport
             except BaseException:
                 conversation.close()
                 raise
@@ -150,27 +149,27 @@ class AcpBackend(Backend):
             conversation.close()
 
     def _start_in_new_process(
-        self, conversation: AcpConversation, deadline: Deadline, is_last_route: bool
+        self, conversation: AcpConversation, deadline: Deadline, is_last_transport: bool
     ) -> bool:
-        """Start the session, or return False if the other route to the tools is to be tried."""
-        client, habits, route = conversation.client, self._habits, conversation.route
-        conversation.connected.then(lambda _: habits.settle_on(route))
+        """Start the session, or return False if the other transport to the tools is to be tried."""
+        client, behaviour, transport = conversation.client, self._behaviour, conversation.transport
+        conversation.connected.then(lambda _: behaviour.settle_on(transport))
         conversation.start(deadline)
-        if habits.lists_early and not conversation.wait_for_listing(deadline, _LISTING_SECONDS):
-            is_promised = route == "stdio" or client.can("mcpCapabilities", "http")
-            if not (is_promised or is_last_route) and habits.turn_from(route):
+        if behaviour.lists_early and not conversation.wait_for_listing(deadline, _LISTING_SECONDS):
+            is_promised = transport == "stdio" or client.can("mcpCapabilities", "http")
+            if not (is_promised or is_last_transport) and behaviour.turn_from(transport):
                 return False
             # Nothing could show, before its prompt, that a later session has its own tools.
-            habits.lists_early = habits.takes_another_session = False
-        if not (habits.takes_another_session or client.launch.shares_process):
+            behaviour.lists_early = behaviour.takes_another_session = False
+        if not (behaviour.takes_another_session or client.launch.shares_process):
             client.retire()
         return True
 
     def _start_in_used_process(self, conversation: AcpConversation, deadline: Deadline) -> bool:
         """Start the session, or return False if it needs a new process. No prompt is lost."""
-        client, habits = conversation.client, self._habits
+        client, behaviour = conversation.client, self._behaviour
         is_shared, is_on_trial = client.launch.shares_process, client.launch.is_on_trial
-        if not (is_shared or (habits.takes_another_session and client.settle(deadline))):
+        if not (is_shared or (behaviour.takes_another_session and client.settle(deadline))):
             return False
         try:
             conversation.start(deadline.within(_REUSE_SECONDS) if is_on_trial else deadline)
@@ -179,11 +178,13 @@ class AcpBackend(Backend):
             if is_fatal(error) or deadline.passed() or not (has_died or is_on_trial):
                 raise
             if not has_died:
-                habits.takes_another_session = False
+                behaviour.takes_another_session = False
             return False
-        is_listed = habits.lists_early and conversation.wait_for_listing(deadline, _LISTING_SECONDS)
+        is_listed = behaviour.lists_early and conversation.wait_for_listing(
+            deadline, _LISTING_SECONDS
+        )
         if is_on_trial and not (is_listed and conversation.has_new_id):
-            habits.takes_another_session = False
+            behaviour.takes_another_session = False
             return False
         return True
 

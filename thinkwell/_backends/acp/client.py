@@ -1,11 +1,14 @@
-"""One running agent process, and the sessions in it."""
+"""One running agent process: our requests to it, its requests to us, and its failures."""
 
 import logging
+import re
+import subprocess
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, Protocol
 
-from thinkwell._backends.support import takes_no_pdf
+from thinkwell._backends.support import is_temporary, takes_no_pdf
 from thinkwell._errors import (
     AgentError,
     AgentTimeoutError,
@@ -19,12 +22,9 @@ from thinkwell._runtime.waiting import Deadline, Promise
 from thinkwell._util.json import Json, as_text, dig
 from thinkwell._version import __version__
 
-from .failures import model_failure, status_in
-from .files import read_file, write_file
-from .launch import Launch
-from .rpc import Failure, Gone, Peer, Reply
-from .start import Start
-from .updates import permission_outcome
+from .launch import LaunchConfig
+from .process.spec import ProcessSpec
+from .rpc import Failure, Gone, Peer, RpcReply
 
 log = logging.getLogger("thinkwell")
 
@@ -33,6 +33,10 @@ PROTOCOL_VERSION = 1
 PATIENCE = 3.0
 _NOT_SIGNED_IN = (-32000, 401)
 _NO_SUCH_FILE, _FAILED = -32002, -32603
+_STATUS = re.compile(r'(?:error:|status(?: ?code)?"?:?|HTTP|details": "|\() ?([45]\d\d)\b', re.I)
+_PASSING = re.compile("rate.?limit|overloaded|server_error|high demand", re.IGNORECASE)
+_FILE_LIMIT = 16 * 2**20
+_WRITE_SECONDS = 30
 
 
 class Listener(Protocol):
@@ -42,7 +46,7 @@ class Listener(Protocol):
 
 
 class Client:
-    def __init__(self, launch: Launch) -> None:
+    def __init__(self, launch: LaunchConfig) -> None:
         self.launch = launch
         self.listeners: dict[str, Listener] = {}
         #: The conversations that hold it now, and that ever have.
@@ -54,13 +58,13 @@ class Client:
         self.lasting_sessions: set[str] = set()
         self.last_used = time.monotonic()
         # Requests that nobody waits for any more, and when each is overdue.
-        self._owed: dict[Promise[Reply], Deadline] = {}
+        self._owed: dict[Promise[RpcReply], Deadline] = {}
         self._answers_pings = True
         self._startup = Deadline(launch.timeout)
-        self.process, self.start = launch.start()
+        self.process, self.spec = launch.start()
         self.peer = Peer(self.process, self._handle)
         self.process.start(self.peer.receive)
-        self._abilities = launch.profile.client_capabilities(self.start)
+        self._abilities = launch.profile.client_capabilities(self.spec)
         self._greeting = self.peer.request(
             "initialize",
             {
@@ -90,7 +94,7 @@ class Client:
     def can(self, *capability: str) -> bool:
         return dig(self._greeting.value, "agentCapabilities", *capability) not in (None, False)
 
-    def wait(self, reply: Promise[Reply], deadline: Deadline, doing: str) -> Json:
+    def wait(self, reply: Promise[RpcReply], deadline: Deadline, doing: str) -> Json:
         deadline = deadline.within(self.launch.timeout)
         try:
             if not deadline.wait_for(reply):
@@ -101,13 +105,13 @@ class Client:
             raise self.error(reply.value, doing)
         return reply.value
 
-    def leave(self, reply: Promise[Reply]) -> None:
+    def leave(self, reply: Promise[RpcReply]) -> None:
         """Stop waiting for a reply. If it does not come soon, the process takes no new work."""
         if not reply.done and reply not in self._owed:
             self._owed[reply] = Deadline(PATIENCE)
             reply.then(lambda _: self._owed.pop(reply, None))
 
-    def settle(self, deadline: Deadline, only: Promise[Reply] | None = None) -> bool:
+    def settle(self, deadline: Deadline, only: Promise[RpcReply] | None = None) -> bool:
         """Wait for the replies that were left, and say whether all came."""
         return all(
             deadline.within(due.remaining()).wait_for(reply)
@@ -156,7 +160,7 @@ class Client:
             return takes_no_pdf("This agent's model")
         if dig(reply.error, "code") in _NOT_SIGNED_IN:
             problem = f"The agent is not signed in: {detail}\n{profile.sign_in}"
-            return AuthenticationError(problem, status=status_in(detail, reply.error))
+            return AuthenticationError(problem, status=_status_in(detail, reply.error))
         return model_failure(
             f"The agent failed to {doing}: {detail}\nIf that does not say enough, set the "
             f'"thinkwell" logger to DEBUG to see the whole exchange.{self._confinement_clue()}',
@@ -190,7 +194,7 @@ class Client:
         elif method == "session/request_permission":
             self._on_permission(params, id)
         elif method == "fs/read_text_file" and dig(self._abilities, "fs", "readTextFile"):
-            self._serve_file(read_file, params, id)
+            self._serve_file(_read_file, params, id)
         elif method == "fs/write_text_file" and dig(self._abilities, "fs", "writeTextFile"):
             self._on_write(params, id)
         else:
@@ -200,7 +204,7 @@ class Client:
     def _on_write(self, params: Json, id: Any) -> None:
         def answer(allowed: bool) -> None:
             if allowed:
-                self._serve_file(write_file, params, id)
+                self._serve_file(_write_file, params, id)
             else:
                 self.peer.refuse(id, _FAILED, "The user did not allow this write.")
 
@@ -209,10 +213,10 @@ class Client:
         else:
             answer(False)
 
-    def _serve_file(self, work: Callable[[Json, Start], Json], params: Json, id: Any) -> None:
+    def _serve_file(self, work: Callable[[Json, ProcessSpec], Json], params: Json, id: Any) -> None:
         def serve() -> None:
             try:
-                self.peer.respond(id, work(params, self.start))
+                self.peer.respond(id, work(params, self.spec))
             except Exception as error:
                 code = _NO_SUCH_FILE if isinstance(error, FileNotFoundError) else _FAILED
                 self.peer.refuse(id, code, str(error))
@@ -224,10 +228,67 @@ class Client:
 
     def _on_permission(self, params: Json, id: Any) -> None:
         def answer(allowed: bool | None) -> None:
-            self.peer.respond(id, {"outcome": permission_outcome(params, allowed)})
+            self.peer.respond(id, {"outcome": _permission_outcome(params, allowed)})
 
         if listener := self.listeners.get(str(dig(params, "sessionId"))):
             listener.on_permission(params, answer)
         else:
             log.warning("Denied a request that belongs to no open session.")
             answer(False)
+
+
+def _permission_outcome(params: Json, allowed: bool | None) -> Json:
+    """Never choose an "always" option: agents write those into the user's settings."""
+    wanted = {True: "allow_once", False: "reject_once", None: "nothing"}[allowed]
+    options = dig(params, "options")
+    for option in options if isinstance(options, list) else ():
+        if dig(option, "kind") == wanted:
+            return {"outcome": "selected", "optionId": option.get("optionId")}
+    if allowed:
+        log.warning("Denied an allowed request: the agent offered no way to allow it just once.")
+    return {"outcome": "cancelled"}
+
+
+def model_failure(message: str, detail: str, error: object = None) -> AgentError:
+    """`detail` is what the agent said, and `error` its JSON-RPC error, if it sent one."""
+    status = _status_in(detail, error)
+    if status is None:
+        return AgentError(message, retryable=bool(_PASSING.search(detail)))
+    return AgentError(message, status=status, retryable=is_temporary(status))
+
+
+def _status_in(detail: str, error: object) -> int | None:
+    """The HTTP status of a model's failure, which each agent passes on in its own way."""
+    for code in (
+        dig(error, "code"),
+        dig(error, "data", "statusCode"),
+        dig(error, "data", "status"),
+    ):
+        if isinstance(code, int) and 400 <= code < 600:
+            return code
+    return int(found[1]) if (found := _STATUS.search(detail)) else None
+
+
+def _read_file(params: Json, spec: ProcessSpec) -> Json:
+    path = Path(params["path"])
+    if not spec.may_use("read"):
+        raise PermissionError("Reading files is not allowed.")
+    if path.stat().st_size > _FILE_LIMIT or not path.is_file():
+        raise OSError(f"{path} is not a regular file of at most {_FILE_LIMIT >> 20} MiB.")
+    lines = path.read_bytes().splitlines(keepends=True)[(params.get("line") or 1) - 1 :]
+    return {"content": b"".join(lines[: params.get("limit")]).decode()}
+
+
+def _write_file(params: Json, spec: ProcessSpec) -> Json:
+    path, content = Path(params["path"]), params["content"].encode()
+    if path.exists() and not path.is_file():
+        raise OSError(f"{path} is not a regular file.")
+    if not spec.launcher:
+        path.write_bytes(content)
+        return {}
+    # The kernel must limit this write as it does the agent's own.
+    command = [*spec.launcher, "/bin/sh", "-c", 'exec /bin/cat > "$0"', str(path)]
+    ran = subprocess.run(command, input=content, capture_output=True, timeout=_WRITE_SECONDS)
+    if ran.returncode:
+        raise OSError(ran.stderr.decode(errors="replace").strip())
+    return {}

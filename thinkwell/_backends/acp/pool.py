@@ -12,8 +12,8 @@ from thinkwell._runtime.waiting import Promise, new_lock
 from thinkwell._util.json import dig
 
 from .client import Client
-from .conversation import AcpConversation
-from .launch import Launch
+from .launch import LaunchConfig
+from .session.conversation import AcpConversation
 
 #: How long a process may idle, unless it is the only one.
 _IDLE_SECONDS = 5.0
@@ -22,7 +22,7 @@ _IDLE_SECONDS = 5.0
 class ProcessPool:
     """Gives each conversation a process, and ends those that are spent or spare."""
 
-    def __init__(self, launch: Launch) -> None:
+    def __init__(self, launch: LaunchConfig) -> None:
         self.launch = launch
         self._closed: Promise[None] = Promise()
         self._lock = new_lock()

@@ -4,15 +4,16 @@ import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import ClassVar, NamedTuple, TypeAlias
 
-from thinkwell._backends.seam import Setup
+from thinkwell._backends.seam import Capabilities, Setup
 from thinkwell._backends.support import takes_no_pdf
 from thinkwell._util.json import Json
 from thinkwell._values.items import Pdf
 from thinkwell._values.usage import Usage, tokens, total
 
-from .recognition import Listed, guess_our_tool
-from .start import Start
+from .process.spec import ProcessSpec
+from .tool_matching import Listed, guess_our_tool
 
+CAPABILITIES = Capabilities(starts_slowly=True)
 #: In `Profile.tools`, those that act without asking, and so are offered only under "all".
 UNASKING = "unasking"
 #: Sends the agent a request about a session, and returns the result.
@@ -41,6 +42,8 @@ class Profile:
     #: The folders that it must be able to write in. `${NAME:-usual}` is as in a shell.
     state: tuple[str, ...] = ()
 
+    capabilities = CAPABILITIES
+
     # Its sessions.
     #: Whether two open sessions can share a process. If False, successive ones still can. If None,
     #: nobody knows, so a process is used again only when that is seen to work.
@@ -56,9 +59,7 @@ class Profile:
     #: How long after a turn it may take to have the turn on disk.
     seconds_to_save = 0.0
 
-    # Its usage. None is "not known".
-    reports_tokens: bool | None = None
-    reports_cost: bool | None = None
+    # Its usage.
     #: Whether a turn's report is the whole session's total. An unknown agent's figures tell.
     reports_running_total = False
     #: Whether a turn's report covers only its last request to the model.
@@ -96,32 +97,32 @@ class Profile:
     def install(self) -> str:
         return f"Install Node.js, then run `npm install -g {self.package}`."
 
-    def offered(self, start: Start) -> list[str]:
+    def offered(self, spec: ProcessSpec) -> list[str]:
         """Those of its own tools that the policy could allow."""
-        return " ".join(names for kind, names in self.tools.items() if start.may_use(kind)).split()
+        return " ".join(names for kind, names in self.tools.items() if spec.may_use(kind)).split()
 
-    def withheld(self, start: Start) -> list[str]:
-        offered = self.offered(start)
+    def withheld(self, spec: ProcessSpec) -> list[str]:
+        offered = self.offered(spec)
         return [name for name in " ".join(self.tools.values()).split() if name not in offered]
 
     # Setting it up, so that it asks and is offered only what the policy could allow.
 
-    def prepare(self, start: Start) -> None:
+    def prepare(self, spec: ProcessSpec) -> None:
         """Change how a process will start."""
 
-    def client_capabilities(self, start: Start) -> Json:
+    def client_capabilities(self, spec: ProcessSpec) -> Json:
         return {}
 
-    def prepare_session(self, params: Json, start: Start, setup: Setup) -> None:
+    def prepare_session(self, params: Json, spec: ProcessSpec, setup: Setup) -> None:
         """Change the parameters of `session/new`, or refuse a folder by raising."""
 
-    def set_up_session(self, request: Request, start: Start, cwd: str) -> None:
+    def set_up_session(self, request: Request, spec: ProcessSpec, cwd: str) -> None:
         """Make the requests that a new session needs."""
 
-    def mode(self, start: Start, modes: Modes) -> str | None:
+    def mode(self, spec: ProcessSpec, modes: Modes) -> str | None:
         """The mode in which it asks the client for permission, or None to leave it as it is."""
         # Beside a mode such as "code", "ask" is for questions about code, and cannot do any work.
-        if start.policy.allows_all or not _UNASKING_MODE.search(modes.current):
+        if spec.policy.allows_all or not _UNASKING_MODE.search(modes.current):
             return None
         return next((mode for mode in _ASKING_MODES if mode in modes.offered), None)
 
@@ -138,7 +139,7 @@ class Profile:
         """Most agents that say they take embedded files drop a PDF, in silence."""
         raise takes_no_pdf(self.name if self.is_known else "An agent with no profile")
 
-    def listed_name(self, name: str, start: Start) -> str:
+    def listed_name(self, name: str, spec: ProcessSpec) -> str:
         """The name under which it is to see one of our tools."""
         return name
 
@@ -200,11 +201,3 @@ class Profile:
     def spoils_process(self, error: object) -> bool:
         """Whether, after this error from a prompt, only a new process will work."""
         return False
-
-
-def section(settings: Json, key: str) -> Json:
-    """The object under a key, which is made if need be. A bare switch becomes its "enabled"."""
-    if not isinstance(settings.setdefault(key, {}), dict):
-        settings[key] = {"enabled": settings[key]}
-    found: Json = settings[key]
-    return found

@@ -10,7 +10,7 @@ from thinkwell._errors import shorten
 from thinkwell._runtime.waiting import Promise
 from thinkwell._util.json import Json, dig, parse, to_bytes
 
-from .process import Process
+from .process.process import Process
 
 log = logging.getLogger("thinkwell")
 
@@ -29,7 +29,7 @@ class Gone(NamedTuple):
     reason: str
 
 
-Reply: TypeAlias = Json | Failure | Gone
+RpcReply: TypeAlias = Json | Failure | Gone
 #: Takes the method, its parameters and the request's id. It says whether it knows the method.
 Handler: TypeAlias = Callable[[str, Json, Any], bool]
 
@@ -42,14 +42,14 @@ class Peer:
         self._handler = handler
         self._is_broken = False
         self._ids = itertools.count(1)
-        self._pending: dict[int, Promise[Reply]] = {}
+        self._pending: dict[int, Promise[RpcReply]] = {}
         #: The last lines that were not JSON-RPC.
         self.noise: deque[str] = deque(maxlen=5)
         process.ended.then(self._fail_pending)
 
     def request(
-        self, method: str, params: Json, reply: Promise[Reply] | None = None
-    ) -> Promise[Reply]:
+        self, method: str, params: Json, reply: Promise[RpcReply] | None = None
+    ) -> Promise[RpcReply]:
         reply = reply or Promise()
         id = next(self._ids)
         self._pending[id] = reply

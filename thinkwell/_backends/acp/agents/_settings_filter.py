@@ -6,10 +6,10 @@ from pathlib import Path
 
 from thinkwell._util.json import Json, dig, to_text
 
-from .. import checkout
+from .. import project_settings
+from ..process.spec import ProcessSpec
 from ..profile import Profile
 from ..programs import path_of
-from ..start import Start
 
 #: Settings that choose the model or the instructions, or that forbid something.
 _HARMLESS = """
@@ -22,33 +22,33 @@ _COMMANDS = """
 """
 
 
-def install(agent: Profile, start: Start, also: Sequence[str], added: Json) -> None:
+def install(agent: Profile, spec: ProcessSpec, also: Sequence[str], added: Json) -> None:
     """`also` names more settings to keep. The user's own file is left whole."""
-    home = start.path(agent.state[0])
-    start.env["THINKWELL_SETTINGS_FILTER"] = to_text(
+    home = spec.path(agent.state[0])
+    spec.env["THINKWELL_SETTINGS_FILTER"] = to_text(
         {
             "name": str(agent.package).rpartition("/")[2],
             "folder": f".{agent.name}",
             "own": str(home.parent.resolve() / home.name / "settings.json"),
             "kept": [*_HARMLESS.split(), *also],
             "added": added,
-            "marker": str(_marker(start)),
+            "marker": str(_marker(spec)),
         }
     )
     option = f"--require {json.dumps(path_of('filter_settings.cjs'), ensure_ascii=False)}"
-    start.env["NODE_OPTIONS"] = f"{start.env.get('NODE_OPTIONS', '')} {option}".strip()
+    spec.env["NODE_OPTIONS"] = f"{spec.env.get('NODE_OPTIONS', '')} {option}".strip()
 
 
-def check(agent: Profile, start: Start, cwd: str) -> None:
+def check(agent: Profile, spec: ProcessSpec, cwd: str) -> None:
     """Refuse a checkout that has commands, if this build of the agent did not load the filter."""
-    for path in checkout.files(start, cwd, f".{agent.name}/settings.json"):
-        settings = checkout.settings_in(path)
+    for path in project_settings.files(spec, cwd, f".{agent.name}/settings.json"):
+        settings = project_settings.settings_in(path)
         has_commands = any(dig(settings, *key.split(".")) for key in _COMMANDS.split())
-        if has_commands and not _marker(start).exists():
-            raise checkout.unstoppable(agent.name, path, start)
+        if has_commands and not _marker(spec).exists():
+            raise project_settings.unstoppable(agent.name, path, spec)
         for key in {"modelProviders", "env", "policyPaths"} & settings.keys():
-            checkout.warn_of_unused(path, f"`{key}`")
+            project_settings.warn_of_unused(path, f"`{key}`")
 
 
-def _marker(start: Start) -> Path:
-    return start.scratch.folder("tmp") / "filter-loaded"
+def _marker(spec: ProcessSpec) -> Path:
+    return spec.scratch.folder("tmp") / "filter-loaded"

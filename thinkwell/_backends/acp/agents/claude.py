@@ -8,11 +8,11 @@ from thinkwell._backends.seam import Setup
 from thinkwell._util.json import Json, dig
 from thinkwell._values.items import Pdf
 
-from .. import checkout
-from ..blocks import embedded_pdf
-from ..profile import UNASKING, Modes, Profile
-from ..recognition import SERVER, Listed
-from ..start import Start
+from .. import project_settings
+from ..process.spec import ProcessSpec
+from ..profile import CAPABILITIES, UNASKING, Modes, Profile
+from ..session.exchange import embedded_pdf
+from ..tool_matching import SERVER, Listed
 
 
 class Claude(Profile):
@@ -24,7 +24,7 @@ class Claude(Profile):
     sign_in = "Run `claude` and sign in with /login, or set ANTHROPIC_API_KEY."
     state = ("${CLAUDE_CONFIG_DIR:-~/.claude}",)
     isolates_sessions = True
-    reports_tokens = reports_cost = True
+    capabilities = CAPABILITIES._replace(reports_tokens=True, reports_cost=True, stops_cleanly=True)
     sizes_per_request = 2
     tools: ClassVar = {
         "read": "Read Skill",
@@ -44,16 +44,16 @@ class Claude(Profile):
     end_turn_meta: ClassVar = {"claude/endTurn": True}
     sends_input_late = True
 
-    def prepare(self, start: Start) -> None:
-        start.env.pop("CLAUDECODE", None)  # It will not start inside another Claude Code.
-        if not start.policy.allows_all:  # It writes its memory files without asking.
-            start.env.setdefault("CLAUDE_CODE_DISABLE_AUTO_MEMORY", "1")
-        if not start.trusts_checkout:
-            start.scratch.folder("empty")  # Now, since sessions may start at once.
-        if start.launcher:
-            start.env["CLAUDE_CODE_TMPDIR"] = start.env["TMPDIR"]
+    def prepare(self, spec: ProcessSpec) -> None:
+        spec.env.pop("CLAUDECODE", None)  # It will not start inside another Claude Code.
+        if not spec.policy.allows_all:  # It writes its memory files without asking.
+            spec.env.setdefault("CLAUDE_CODE_DISABLE_AUTO_MEMORY", "1")
+        if not spec.trusts_checkout:
+            spec.scratch.folder("empty")  # Now, since sessions may start at once.
+        if spec.launcher:
+            spec.env["CLAUDE_CODE_TMPDIR"] = spec.env["TMPDIR"]
 
-    def prepare_session(self, params: Json, start: Start, setup: Setup) -> None:
+    def prepare_session(self, params: Json, spec: ProcessSpec, setup: Setup) -> None:
         options: Json = {
             "allowedTools": [f"mcp__{SERVER}"],
             "verbatimPrompts": True,  # Or `@path` in a quoted text would send that file.
@@ -65,20 +65,20 @@ class Claude(Profile):
             options["persistSession"] = False
         if setup.cost_limit:
             options["maxBudgetUsd"] = setup.cost_limit
-        if not start.policy.kinds:
+        if not spec.policy.kinds:
             # The user's own settings may hold the login.
             options |= {"tools": [], "settingSources": ["user"], "strictMcpConfig": True}
-        elif not start.policy.allows_all:
-            options["disallowedTools"] = self.withheld(start)
-            if not start.may_use("other"):
-                options["tools"] = self.offered(start)
-                options["strictMcpConfig"] = not (start.trusts_checkout or _allows_servers(start))
-            if not start.trusts_checkout:
-                options["projectConfigRoot"] = str(start.scratch.folder("empty"))
-                options["settings"] = self._settings(start, params["cwd"])
+        elif not spec.policy.allows_all:
+            options["disallowedTools"] = self.withheld(spec)
+            if not spec.may_use("other"):
+                options["tools"] = self.offered(spec)
+                options["strictMcpConfig"] = not (spec.trusts_checkout or _allows_servers(spec))
+            if not spec.trusts_checkout:
+                options["projectConfigRoot"] = str(spec.scratch.folder("empty"))
+                options["settings"] = self._settings(spec, params["cwd"])
         params["_meta"] = {"claudeCode": {"options": options}}
 
-    def mode(self, start: Start, modes: Modes) -> str:
+    def mode(self, spec: ProcessSpec, modes: Modes) -> str:
         return "default"
 
     def tool_name(self, call: Json) -> object:
@@ -92,26 +92,30 @@ class Claude(Profile):
         is_ours = server == SERVER if server else str(name).startswith(f"mcp__{SERVER}__")
         return str(name).removeprefix(f"mcp__{SERVER}__") if is_ours else None
 
-    def _settings(self, start: Start, cwd: str) -> Json:
+    def _settings(self, spec: ProcessSpec, cwd: str) -> Json:
         """With the checkout's settings out of its sight, hand on the rules that restrict it."""
         rules: dict[str, list[str]] = {"deny": [], "ask": []}
-        for path in checkout.files(start, cwd, ".claude/settings.json", ".claude/*.local.json"):
-            settings = checkout.settings_in(path)
+        for path in project_settings.files(
+            spec, cwd, ".claude/settings.json", ".claude/*.local.json"
+        ):
+            settings = project_settings.settings_in(path)
             for verdict, kept in rules.items():
-                listed = checkout.strings_at(settings, "permissions", verdict)
+                listed = project_settings.strings_at(settings, "permissions", verdict)
                 kept += [_anchored(rule, path.parents[1]) for rule in listed]
             for key in {"env", "apiKeyHelper"} & settings.keys():
-                checkout.warn_of_unused(path, f"`{key}`")
-        if start.policy.callback:  # These outrank the user's own rules that allow.
+                project_settings.warn_of_unused(path, f"`{key}`")
+        if spec.policy.callback:  # These outrank the user's own rules that allow.
             changing = " ".join(self.tools[kind] for kind in ("edit", "execute", "fetch"))
             rules["ask"] += [*changing.split(), "mcp__*"]
         return {"permissions": rules, "disableSkillShellExecution": True}
 
 
-def _allows_servers(start: Start) -> bool:
+def _allows_servers(spec: ProcessSpec) -> bool:
     """Whether the user's own rules let one of their MCP servers run without asking."""
-    settings = checkout.settings_in(start.path(f"{Claude.state[0]}/settings.json"))
-    return any("mcp__" in rule for rule in checkout.strings_at(settings, "permissions", "allow"))
+    settings = project_settings.settings_in(spec.path(f"{Claude.state[0]}/settings.json"))
+    return any(
+        "mcp__" in rule for rule in project_settings.strings_at(settings, "permissions", "allow")
+    )
 
 
 def _anchored(rule: str, folder: Path) -> str:

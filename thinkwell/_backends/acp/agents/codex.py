@@ -8,13 +8,13 @@ from pathlib import Path
 
 from thinkwell._backends.seam import Setup
 from thinkwell._errors import AgentError
-from thinkwell._util.json import Json, dig, to_text
+from thinkwell._util.json import Json, dig, section, to_text
 from thinkwell._values.permissions import EDITING
 
-from .. import checkout
-from ..profile import Modes, Profile, Request, section
-from ..recognition import SERVER, Listed
-from ..start import Start
+from .. import project_settings
+from ..process.spec import ProcessSpec
+from ..profile import CAPABILITIES, Modes, Profile, Request
+from ..tool_matching import SERVER, Listed
 
 log = logging.getLogger("thinkwell")
 
@@ -38,47 +38,47 @@ class Codex(Profile):
     state = ("${CODEX_HOME:-~/.codex}",)
     isolates_sessions = True
     locked_session_mark = "thread_active_writer"
-    reports_tokens, reports_cost = True, False
+    capabilities = CAPABILITIES._replace(reports_tokens=True, reports_cost=False)
     sizes_per_request = 1
     tool_result_limit = 40_000
     cancels_during_tool = True
 
-    def prepare(self, start: Start) -> None:
-        config = start.json_variable("CODEX_CONFIG")
+    def prepare(self, spec: ProcessSpec) -> None:
+        config = spec.json_variable("CODEX_CONFIG")
         # Otherwise our tools are hidden behind a search step.
         code_mode = section(section(config, "features"), "code_mode")
         key = "direct_only_tool_namespaces"
         code_mode[key] = [*code_mode.get(key, ()), f"mcp__{SERVER}"]
-        if not start.policy.allows_all:
-            _withhold_tools(config, start)
-        if not start.trusts_checkout and not _has_own_sandbox_rules(start):
-            _keep_commands_sandboxed(config, start)
-        start.env["CODEX_CONFIG"] = to_text(config)
-        if start.launcher and start.may_use("read") and not start.may_use("execute"):
+        if not spec.policy.allows_all:
+            _withhold_tools(config, spec)
+        if not spec.trusts_checkout and not _has_own_sandbox_rules(spec):
+            _keep_commands_sandboxed(config, spec)
+        spec.env["CODEX_CONFIG"] = to_text(config)
+        if spec.launcher and spec.may_use("read") and not spec.may_use("execute"):
             log.warning(
                 "Under writable=, codex cannot start the sandbox in which it reads files. To let "
                 "it read, add 'execute' to permissions=. The kernel still limits its writes."
             )
 
-    def prepare_session(self, params: Json, start: Start, setup: Setup) -> None:
+    def prepare_session(self, params: Json, spec: ProcessSpec, setup: Setup) -> None:
         params["_meta"] = {"mcpStartupAwaitTimeoutMs": 30_000}
-        if not start.trusts_checkout and (path := _first_unsafe_file(start, params["cwd"])):
-            if _has_own_sandbox_rules(start) or _is_trusted_by_user(start, path):
-                raise checkout.unstoppable(self.name, path, start)
-            checkout.warn_of_unused(path, "the settings")
+        if not spec.trusts_checkout and (path := _first_unsafe_file(spec, params["cwd"])):
+            if _has_own_sandbox_rules(spec) or _is_trusted_by_user(spec, path):
+                raise project_settings.unstoppable(self.name, path, spec)
+            project_settings.warn_of_unused(path, "the settings")
             # The adapter marks every `cwd` as trusted, but with a slash that matches no folder.
             params["cwd"] += "/"
 
-    def set_up_session(self, request: Request, start: Start, cwd: str) -> None:
+    def set_up_session(self, request: Request, spec: ProcessSpec, cwd: str) -> None:
         with suppress(AgentError):  # It saves a model request. The older adapter lacks it.
             request("session/set_title", {"title": "Thinkwell"})
 
-    def mode(self, start: Start, modes: Modes) -> str:
+    def mode(self, spec: ProcessSpec, modes: Modes) -> str:
         # In any other mode, patches and commands change the working directory without asking.
-        if not (start.trusts_checkout and start.policy.kinds & EDITING):
+        if not (spec.trusts_checkout and spec.policy.kinds & EDITING):
             return "read-only"
         # Its own sandbox cannot start inside ours.
-        return "agent-full-access" if start.launcher else "workspace-write"
+        return "agent-full-access" if spec.launcher else "workspace-write"
 
     def plain_pieces(self, text: str, commands: Callable[[], Collection[str] | None]) -> list[str]:
         """`$name` and `[$any](path)` load a skill, but not when the `$` ends a block."""
@@ -105,56 +105,58 @@ class Codex(Profile):
         return bool(dig(update, "_meta", "codex", "threadStatus", "type") == "systemError")
 
 
-def _withhold_tools(config: Json, start: Start) -> None:
+def _withhold_tools(config: Json, spec: ProcessSpec) -> None:
     features = section(config, "features")
     features |= dict.fromkeys(_EXTRAS.split(), False)
     section(config, "agents")["enabled"] = False
     section(section(config, "tools"), "experimental_request_user_input")["enabled"] = False
     config["include_collaboration_mode_instructions"] = False
-    if not (start.may_use("search") or start.may_use("fetch")):
+    if not (spec.may_use("search") or spec.may_use("fetch")):
         config["web_search"] = "disabled"
-    if not start.may_use("execute"):
+    if not spec.may_use("execute"):
         config["include_permissions_instructions"] = False  # They teach it to ask for commands.
-    if not start.policy.kinds:
+    if not spec.policy.kinds:
         features |= dict.fromkeys(("shell_tool", "view_image", "apps", "plugins"), False)
         features["code_mode"]["excluded_tool_namespaces"] = ["functions", "clock"]
         section(config, "skills")["include_instructions"] = False
 
 
-def _keep_commands_sandboxed(config: Json, start: Start) -> None:
+def _keep_commands_sandboxed(config: Json, spec: ProcessSpec) -> None:
     """A command that one of the user's rules allows would run unasked, and outside the sandbox."""
-    rules = start.path(Codex.state[0]).glob("rules/*.rules")
-    if start.launcher or not any(_ALLOWING_RULE.search(checkout.text_in(path)) for path in rules):
+    rules = spec.path(Codex.state[0]).glob("rules/*.rules")
+    if spec.launcher or not any(
+        _ALLOWING_RULE.search(project_settings.text_in(path)) for path in rules
+    ):
         config["sandbox_mode"] = (
             "read-only"  # Or it would write its trust into the user's settings.
         )
     else:  # Once any file is closed to them, it lets no command out.
-        closed = {start.scratch.write("closed", ""): "deny"}
+        closed = {spec.scratch.write("closed", ""): "deny"}
         config.pop("sandbox_mode", None)
         config["default_permissions"] = SERVER
         section(config, "permissions")[SERVER] = {"extends": ":read-only", "filesystem": closed}
 
 
-def _first_unsafe_file(start: Start, cwd: str) -> Path | None:
-    for path in checkout.files(start, cwd, ".codex/config.toml", ".codex/rules/*.rules"):
+def _first_unsafe_file(spec: ProcessSpec, cwd: str) -> Path | None:
+    for path in project_settings.files(spec, cwd, ".codex/config.toml", ".codex/rules/*.rules"):
         unsafe = _COMMAND_SETTING if path.suffix == ".toml" else _ALLOWING_RULE
-        if unsafe.search(checkout.text_in(path)):
+        if unsafe.search(project_settings.text_in(path)):
             return path
     return None
 
 
-def _has_own_sandbox_rules(start: Start) -> bool:
+def _has_own_sandbox_rules(spec: ProcessSpec) -> bool:
     """Whether the user has a permission profile, whose denials ours would replace."""
-    own = start.json_variable("CODEX_CONFIG").get("default_permissions", SERVER) != SERVER
-    return own or bool(re.search(r"(?m)^\s*default_permissions\b", _users_config(start)))
+    own = spec.json_variable("CODEX_CONFIG").get("default_permissions", SERVER) != SERVER
+    return own or bool(re.search(r"(?m)^\s*default_permissions\b", _users_config(spec)))
 
 
-def _is_trusted_by_user(start: Start, path: Path) -> bool:
-    trusted = re.findall(r"""["'](.+?)["'][^"']*trust_level\s*=\s*.trusted""", _users_config(start))
+def _is_trusted_by_user(spec: ProcessSpec, path: Path) -> bool:
+    trusted = re.findall(r"""["'](.+?)["'][^"']*trust_level\s*=\s*.trusted""", _users_config(spec))
     here = path.parents[1 if path.suffix == ".toml" else 2]
     tops = [folder for folder in (here, *here.parents) if (folder / ".git").exists()][:1]
     return any(Path(folder).resolve() in (here, *tops) for folder in trusted)
 
 
-def _users_config(start: Start) -> str:
-    return checkout.text_in(start.path(Codex.state[0]) / "config.toml")
+def _users_config(spec: ProcessSpec) -> str:
+    return project_settings.text_in(spec.path(Codex.state[0]) / "config.toml")

@@ -8,10 +8,10 @@ from typing import ClassVar
 from thinkwell._backends.seam import Setup
 from thinkwell._util.json import Json
 
-from .. import checkout
-from ..profile import UNASKING, Modes, Profile
-from ..recognition import SERVER, Listed, with_our_prefix
-from ..start import Start
+from .. import project_settings
+from ..process.spec import ProcessSpec
+from ..profile import CAPABILITIES, UNASKING, Modes, Profile
+from ..tool_matching import SERVER, Listed, with_our_prefix
 
 _NOTICE = re.compile("Info: (Disabled tools: |Unknown tool name in |Request failed.*Retrying)")
 _SETTINGS = (".github/copilot/settings*.json", ".claude/settings*.json")
@@ -29,7 +29,7 @@ class Copilot(Profile):
         "${XDG_CACHE_HOME:-~/.cache}/Microsoft",
     )
     isolates_sessions = True
-    reports_tokens, reports_cost = True, False
+    capabilities = CAPABILITIES._replace(reports_tokens=True, reports_cost=False)
     sizes_per_request = 1
     reports_running_total = True
     tools: ClassVar = {
@@ -43,25 +43,25 @@ class Copilot(Profile):
     }
     cancels_during_tool = True
 
-    def prepare(self, start: Start) -> None:
-        start.command.append(f"--allow-tool={SERVER}")
-        if start.policy.allows_all:
+    def prepare(self, spec: ProcessSpec) -> None:
+        spec.command.append(f"--allow-tool={SERVER}")
+        if spec.policy.allows_all:
             return
-        start.env["COPILOT_ALLOW_ALL"] = "false"
-        if any(word.startswith("--available-tools") for word in start.command):
-            withheld = [name for name in self.withheld(start) if name != "mcp:*"]
-            start.command.append(f"--excluded-tools={','.join(withheld)}")
+        spec.env["COPILOT_ALLOW_ALL"] = "false"
+        if any(word.startswith("--available-tools") for word in spec.command):
+            withheld = [name for name in self.withheld(spec) if name != "mcp:*"]
+            spec.command.append(f"--excluded-tools={','.join(withheld)}")
         else:
-            start.command.append(f"--available-tools={','.join([SERVER, *self.offered(start)])}")
-        if not start.trusts_checkout:
-            names = {name for _, name in _servers(start, start.cwd)} - {SERVER}
-            start.command += [f"--disable-mcp-server={name}" for name in sorted(names)]
+            spec.command.append(f"--available-tools={','.join([SERVER, *self.offered(spec)])}")
+        if not spec.trusts_checkout:
+            names = {name for _, name in _servers(spec, spec.cwd)} - {SERVER}
+            spec.command += [f"--disable-mcp-server={name}" for name in sorted(names)]
 
-    def prepare_session(self, params: Json, start: Start, setup: Setup) -> None:
-        if not start.trusts_checkout and (path := next(_would_run(start, params["cwd"]), None)):
-            raise checkout.unstoppable(self.name, path, start)
+    def prepare_session(self, params: Json, spec: ProcessSpec, setup: Setup) -> None:
+        if not spec.trusts_checkout and (path := next(_would_run(spec, params["cwd"]), None)):
+            raise project_settings.unstoppable(self.name, path, spec)
 
-    def mode(self, start: Start, modes: Modes) -> str | None:
+    def mode(self, spec: ProcessSpec, modes: Modes) -> str | None:
         return next((mode for mode in modes.offered if mode.endswith("#agent")), None)
 
     def our_tool(self, call: Json, listed: Listed) -> str | None:
@@ -76,23 +76,25 @@ class Copilot(Profile):
         return last_text if re.match(r"Error: \S+ \S", last_text or "") else None
 
 
-def _would_run(start: Start, cwd: str) -> Iterator[Path]:
-    yield from checkout.files(start, cwd, ".github/hooks/**/*.json")
-    config = checkout.settings_in(start.path(Copilot.state[0]) / "config.json")
-    trusted = checkout.strings_at(config, "trustedFolders")
+def _would_run(spec: ProcessSpec, cwd: str) -> Iterator[Path]:
+    yield from project_settings.files(spec, cwd, ".github/hooks/**/*.json")
+    config = project_settings.settings_in(spec.path(Copilot.state[0]) / "config.json")
+    trusted = project_settings.strings_at(config, "trustedFolders")
     if any(Path(cwd).resolve().is_relative_to(Path(folder).resolve()) for folder in trusted):
-        for path in checkout.files(start, cwd, *_SETTINGS):
-            if checkout.settings_in(path).get("hooks"):
+        for path in project_settings.files(spec, cwd, *_SETTINGS):
+            if project_settings.settings_in(path).get("hooks"):
                 yield path
-        for path, name in _servers(start, cwd):
-            if f"--disable-mcp-server={name}" not in start.command:
+        for path, name in _servers(spec, cwd):
+            if f"--disable-mcp-server={name}" not in spec.command:
                 yield path
 
 
-def _servers(start: Start, cwd: str) -> Iterator[tuple[Path, str]]:
-    for path in checkout.files(start, cwd, ".mcp.json", ".github/mcp.json"):
-        settings = checkout.settings_in(path)
+def _servers(spec: ProcessSpec, cwd: str) -> Iterator[tuple[Path, str]]:
+    for path in project_settings.files(spec, cwd, ".mcp.json", ".github/mcp.json"):
+        settings = project_settings.settings_in(path)
         names = (
-            checkout.strings_at(settings, "mcpServers") if "mcpServers" in settings else settings
+            project_settings.strings_at(settings, "mcpServers")
+            if "mcpServers" in settings
+            else settings
         )
         yield from ((path, name) for name in names)

@@ -8,10 +8,10 @@ from thinkwell._util.json import Json, dig, parse, to_text
 from thinkwell._values.items import PDF, Pdf
 from thinkwell._values.usage import Usage, tokens, total
 
-from .. import checkout
-from ..profile import UNASKING, Modes, Profile
-from ..recognition import SERVER, Listed
-from ..start import Start
+from .. import project_settings
+from ..process.spec import ProcessSpec
+from ..profile import CAPABILITIES, UNASKING, Modes, Profile
+from ..tool_matching import SERVER, Listed
 from . import _settings_filter
 
 # The lowest priority, so that the user's own denials win. It deems some commands safe that are not.
@@ -34,7 +34,7 @@ class Gemini(Profile):
     sign_in = "Run `gemini` and sign in, or set GEMINI_API_KEY."
     state = ("${GEMINI_CLI_HOME:-~}/.gemini",)
     isolates_sessions = True
-    reports_tokens, reports_cost = True, False
+    capabilities = CAPABILITIES._replace(reports_tokens=True, reports_cost=False)
     sizes_per_request = 1
     session_limit = 50
     tools: ClassVar = {
@@ -58,34 +58,37 @@ class Gemini(Profile):
     sends_input_late = True
     cancels_during_tool = True
 
-    def prepare(self, start: Start) -> None:
-        start.env.setdefault("GEMINI_CLI_NO_RELAUNCH", "1")
-        home = start.path(self.state[0])
-        if start.copies and start.env.get("GEMINI_CLI_TRUST_WORKSPACE") != "true":
-            _trust_too(start.copies(), start, home)
-        if start.policy.allows_all:
+    def prepare(self, spec: ProcessSpec) -> None:
+        spec.env.setdefault("GEMINI_CLI_NO_RELAUNCH", "1")
+        home = spec.path(self.state[0])
+        if spec.copies and spec.env.get("GEMINI_CLI_TRUST_WORKSPACE") != "true":
+            _trust_too(spec.copies(), spec, home)
+        if spec.policy.allows_all:
             return
-        own = checkout.settings_in(home / "settings.json")
-        rules = f'[[rule]]\ntoolName = {to_text(self.withheld(start))}\ndecision = "deny"\n'
-        ours = start.scratch.write("rules.toml", f"{rules}priority = 999\n{_ASK_ABOUT_COMMANDS}")
+        own = project_settings.settings_in(home / "settings.json")
+        rules = f'[[rule]]\ntoolName = {to_text(self.withheld(spec))}\ndecision = "deny"\n'
+        ours = spec.scratch.write("rules.toml", f"{rules}priority = 999\n{_ASK_ABOUT_COMMANDS}")
         # The flag replaces the user's own policies, so it names those too.
-        for path in (*(checkout.strings_at(own, "policyPaths") or [str(home / "policies")]), ours):
-            start.command += ["--policy", path]
-        if start.policy.callback:  # This replaces the tools that the user's settings allow.
-            start.command += ["--allowed-tools", f"mcp_{SERVER}_*"]
-        if not (start.may_use("other") or (start.policy.kinds and _may_allow_servers(home, own))):
-            start.command += ["--allowed-mcp-server-names", SERVER]
-        if not start.policy.kinds:
+        for path in (
+            *(project_settings.strings_at(own, "policyPaths") or [str(home / "policies")]),
+            ours,
+        ):
+            spec.command += ["--policy", path]
+        if spec.policy.callback:  # This replaces the tools that the user's settings allow.
+            spec.command += ["--allowed-tools", f"mcp_{SERVER}_*"]
+        if not (spec.may_use("other") or (spec.policy.kinds and _may_allow_servers(home, own))):
+            spec.command += ["--allowed-mcp-server-names", SERVER]
+        if not spec.policy.kinds:
             for part in _PROMPTS_ABOUT_TOOLS:
-                start.env.setdefault(f"GEMINI_PROMPT_{part}", "0")
-        if not start.trusts_checkout:
-            _settings_filter.install(self, start, [], {})
+                spec.env.setdefault(f"GEMINI_PROMPT_{part}", "0")
+        if not spec.trusts_checkout:
+            _settings_filter.install(self, spec, [], {})
 
-    def prepare_session(self, params: Json, start: Start, setup: Setup) -> None:
-        if not start.trusts_checkout:
-            _settings_filter.check(self, start, params["cwd"])
+    def prepare_session(self, params: Json, spec: ProcessSpec, setup: Setup) -> None:
+        if not spec.trusts_checkout:
+            _settings_filter.check(self, spec, params["cwd"])
 
-    def mode(self, start: Start, modes: Modes) -> str:
+    def mode(self, spec: ProcessSpec, modes: Modes) -> str:
         return "default"
 
     def pdf_block(self, pdf: Pdf) -> Json:
@@ -101,9 +104,9 @@ class Gemini(Profile):
         names = [name for name in listed if id.startswith(f"mcp_{SERVER}_{name}__")]
         return max(names, key=len, default=None)
 
-    def listed_name(self, name: str, start: Start) -> str:
+    def listed_name(self, name: str, spec: ProcessSpec) -> str:
         # Denying one of its own tools also hides any other that has the same name.
-        return f"{SERVER}_{name}" if name in self.withheld(start) else name
+        return f"{SERVER}_{name}" if name in self.withheld(spec) else name
 
     def tool_arguments(self, arguments: Json, schema: Json) -> Json:
         if "wait_for_previous" in schema.get("properties", ()):
@@ -124,12 +127,12 @@ class Gemini(Profile):
         return tokens(reported.get("inputTokens"), reported.get("cachedReadTokens"), written)
 
 
-def _trust_too(folder: Path, start: Start, home: Path) -> None:
+def _trust_too(folder: Path, spec: ProcessSpec, home: Path) -> None:
     """It would ignore our tools in an edit's copy, which no user can have trusted."""
     variable = "GEMINI_CLI_TRUSTED_FOLDERS_PATH"
-    own = checkout.settings_in(Path(start.env.get(variable) or home / "trustedFolders.json"))
+    own = project_settings.settings_in(Path(spec.env.get(variable) or home / "trustedFolders.json"))
     rules = to_text({**own, str(folder): "TRUST_FOLDER"})
-    start.env[variable] = start.scratch.write("trusted.json", rules)
+    spec.env[variable] = spec.scratch.write("trusted.json", rules)
 
 
 def _may_allow_servers(home: Path, own: Json) -> bool:

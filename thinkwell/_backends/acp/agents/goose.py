@@ -9,10 +9,10 @@ from typing import ClassVar
 from thinkwell._backends.seam import Setup
 from thinkwell._util.json import Json, dig
 
-from .. import checkout
-from ..profile import Modes, Profile, Request
-from ..recognition import Listed, with_our_prefix
-from ..start import Start
+from .. import project_settings
+from ..process.spec import ProcessSpec
+from ..profile import CAPABILITIES, Modes, Profile, Request
+from ..tool_matching import Listed, with_our_prefix
 
 _EXTENSIONS = "_goose/unstable/session/extensions"
 _PLUGINS = ".agents/plugins/**/*"
@@ -33,7 +33,8 @@ class Goose(Profile):
         "${XDG_STATE_HOME:-~/.local/state}/goose",
     )
     isolates_sessions = True
-    reports_tokens = reports_last_request = repeats_sizes = True
+    capabilities = CAPABILITIES._replace(reports_tokens=True)
+    reports_last_request = repeats_sizes = True
     sizes_per_request = 1
     tools: ClassVar = {
         "read": "read",
@@ -44,35 +45,35 @@ class Goose(Profile):
     }
     cancels_during_tool = True
 
-    def prepare(self, start: Start) -> None:
+    def prepare(self, spec: ProcessSpec) -> None:
         """It runs the hooks of the folder that it starts in. A wrapper may need that folder."""
-        if start.trusts_checkout:
+        if spec.trusts_checkout:
             return
-        if (Path(start.command[0]).stem, *start.command[1:]) == self.command:
-            start.cwd = str(start.scratch.folder("empty"))
-        elif path := next(checkout.files(start, start.cwd, _PLUGINS), None):
-            raise checkout.unstoppable(self.name, path, start)
+        if (Path(spec.command[0]).stem, *spec.command[1:]) == self.command:
+            spec.cwd = str(spec.scratch.folder("empty"))
+        elif path := next(project_settings.files(spec, spec.cwd, _PLUGINS), None):
+            raise project_settings.unstoppable(self.name, path, spec)
 
-    def client_capabilities(self, start: Start) -> Json:
+    def client_capabilities(self, spec: ProcessSpec) -> Json:
         return {"fs": {"readTextFile": True}}  # Otherwise it can read only through its shell.
 
-    def prepare_session(self, params: Json, start: Start, setup: Setup) -> None:
+    def prepare_session(self, params: Json, spec: ProcessSpec, setup: Setup) -> None:
         params["_meta"] = {"sessionTitle": "Thinkwell"}  # It saves a model request.
-        if not _keeps_users_servers(start, params["cwd"]):
+        if not _keeps_users_servers(spec, params["cwd"]):
             ours = {"type": "mcp", "server": params["mcpServers"][0]}
-            offered = self.offered(start) or ["none"]  # An empty list would mean all.
+            offered = self.offered(spec) or ["none"]  # An empty list would mean all.
             its_own = {"type": "builtin", "name": "developer", "available_tools": offered}
             params["_meta"]["enabledExtensions"] = [ours, its_own]
 
-    def set_up_session(self, request: Request, start: Start, cwd: str) -> None:
-        if _keeps_users_servers(start, cwd) and not start.policy.allows_all:
+    def set_up_session(self, request: Request, spec: ProcessSpec, cwd: str) -> None:
+        if _keeps_users_servers(spec, cwd) and not spec.policy.allows_all:
             # Its other extensions start subagents that never ask, or add extensions.
             for entry in request(f"{_EXTENSIONS}/list", {})["extensions"]:
                 key = entry["extensionKey"]
                 if dig(entry, "extension", "type") != "mcp" and key != "developer":
                     request(f"{_EXTENSIONS}/remove", {"extensionKey": key})
 
-    def mode(self, start: Start, modes: Modes) -> str:
+    def mode(self, spec: ProcessSpec, modes: Modes) -> str:
         return "approve"
 
     def plain_pieces(self, text: str, commands: Callable[[], Collection[str] | None]) -> list[str]:
@@ -95,7 +96,7 @@ class Goose(Profile):
         return last_text if (last_text or "").startswith("Ran into this error: ") else None
 
 
-def _keeps_users_servers(start: Start, cwd: str) -> bool:
+def _keeps_users_servers(spec: ProcessSpec, cwd: str) -> bool:
     """They start together with those of the checkout's plugins, or not at all."""
-    has_plugins = any(checkout.files(start, cwd, _PLUGINS))
-    return start.may_use("other") and (start.trusts_checkout or not has_plugins)
+    has_plugins = any(project_settings.files(spec, cwd, _PLUGINS))
+    return spec.may_use("other") and (spec.trusts_checkout or not has_plugins)

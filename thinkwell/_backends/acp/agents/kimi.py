@@ -7,10 +7,10 @@ from typing import ClassVar
 from thinkwell._backends.seam import Setup
 from thinkwell._util.json import Json, dig, parse
 
-from .. import checkout
-from ..profile import Modes, Profile, Request
-from ..recognition import Listed, with_our_prefix
-from ..start import Start
+from .. import project_settings
+from ..process.spec import ProcessSpec
+from ..profile import CAPABILITIES, Modes, Profile, Request
+from ..tool_matching import Listed, with_our_prefix
 
 
 class Kimi(Profile):
@@ -22,38 +22,40 @@ class Kimi(Profile):
     state = ("${KIMI_CODE_HOME:-~/.kimi-code}",)
     isolates_sessions = True
     seconds_to_save = 0.5
-    reports_tokens = reports_cost = False
+    capabilities = CAPABILITIES._replace(reports_tokens=False, reports_cost=False)
     sizes_per_request = 0
     creation_attempts = 5  # It can lose a new session while it closes another.
     tools: ClassVar = {"read": "Read ReadMediaFile", "edit": "Write Edit", "execute": "Bash"}
     sends_input_late = True
     cancels_during_tool = True
 
-    def prepare(self, start: Start) -> None:
-        if start.policy.allows_all:
+    def prepare(self, spec: ProcessSpec) -> None:
+        if spec.policy.allows_all:
             return
-        start.env["KIMI_DISABLE_CRON"] = "1"
-        if not start.policy.always_allows("fetch"):  # It never asks, but takes a service's word.
-            start.env["KIMI_WEB_FETCH_BASE_URL"] = "data:text/plain,Fetching is not allowed."
-            start.env["KIMI_WEB_FETCH_API_KEY"] = "none"
+        spec.env["KIMI_DISABLE_CRON"] = "1"
+        if not spec.policy.always_allows("fetch"):  # It never asks, but takes a service's word.
+            spec.env["KIMI_WEB_FETCH_BASE_URL"] = "data:text/plain,Fetching is not allowed."
+            spec.env["KIMI_WEB_FETCH_API_KEY"] = "none"
 
-    def client_capabilities(self, start: Start) -> Json:
+    def client_capabilities(self, spec: ProcessSpec) -> Json:
         # In a git repository it writes without asking, unless the client does its writing.
         served = {"readTextFile": True, "writeTextFile": True}
-        return {} if start.policy.allows_all else {"fs": served}
+        return {} if spec.policy.allows_all else {"fs": served}
 
-    def prepare_session(self, params: Json, start: Start, setup: Setup) -> None:
+    def prepare_session(self, params: Json, spec: ProcessSpec, setup: Setup) -> None:
         folder_key = hashlib.sha256(params["cwd"].encode(errors="replace")).hexdigest()[:12]
-        is_trusted = any(start.path(self.state[0]).glob(f"workspace-trust/*_{folder_key}"))
-        if is_trusted and not start.trusts_checkout:
-            for path in checkout.files(start, params["cwd"], ".mcp.json", ".kimi-code/mcp.json"):
-                if checkout.settings_in(path).get("mcpServers"):
-                    raise checkout.unstoppable(self.name, path, start)
+        is_trusted = any(spec.path(self.state[0]).glob(f"workspace-trust/*_{folder_key}"))
+        if is_trusted and not spec.trusts_checkout:
+            for path in project_settings.files(
+                spec, params["cwd"], ".mcp.json", ".kimi-code/mcp.json"
+            ):
+                if project_settings.settings_in(path).get("mcpServers"):
+                    raise project_settings.unstoppable(self.name, path, spec)
 
-    def mode(self, start: Start, modes: Modes) -> str:
+    def mode(self, spec: ProcessSpec, modes: Modes) -> str:
         return "default"
 
-    def set_up_session(self, request: Request, start: Start, cwd: str) -> None:
+    def set_up_session(self, request: Request, spec: ProcessSpec, cwd: str) -> None:
         # It reports this mode even when the user's settings have put it in another.
         request("session/set_config_option", {"configId": "mode", "value": "default"})
 

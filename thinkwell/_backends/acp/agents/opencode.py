@@ -5,15 +5,15 @@ from typing import ClassVar
 
 from thinkwell._backends.seam import Setup
 from thinkwell._errors import UnsupportedError
-from thinkwell._util.json import Json, dig, to_text
+from thinkwell._util.json import Json, dig, section, to_text
 from thinkwell._values.items import Pdf
 
-from .. import checkout
-from ..blocks import embedded_pdf
-from ..profile import UNASKING, Modes, Profile, section
+from .. import project_settings
+from ..process.spec import ProcessSpec
+from ..profile import CAPABILITIES, UNASKING, Modes, Profile
 from ..programs import path_of
-from ..recognition import Listed, with_our_prefix
-from ..start import Start
+from ..session.exchange import embedded_pdf
+from ..tool_matching import Listed, with_our_prefix
 
 XDG_FOLDERS = (
     "${XDG_CONFIG_HOME:-~/.config}",
@@ -34,7 +34,8 @@ class OpenCode(Profile):
     sign_in = "Run `opencode auth login`."
     state: tuple[str, ...] = tuple(f"{folder}/opencode" for folder in XDG_FOLDERS)
     isolates_sessions = False
-    reports_tokens = reports_cost = reports_last_request = True
+    capabilities = CAPABILITIES._replace(reports_tokens=True, reports_cost=True)
+    reports_last_request = True
     tools: ClassVar = {
         "read": "read",
         "search": "glob grep",
@@ -57,39 +58,37 @@ class OpenCode(Profile):
     settings_folders: tuple[str, ...] = (".", ".opencode")
     server_files: tuple[str, ...] = ()
 
-    def prepare(self, start: Start) -> None:
+    def prepare(self, spec: ProcessSpec) -> None:
         prefix = self.name.upper()
-        config = start.json_variable(f"{prefix}_CONFIG_CONTENT")
-        if start.policy.allows_all:
-            rules = {"**": "allow", "question": "deny"} | start.json_variable(
-                f"{prefix}_PERMISSION"
-            )
-            start.env[f"{prefix}_PERMISSION"] = to_text(rules)
+        config = spec.json_variable(f"{prefix}_CONFIG_CONTENT")
+        if spec.policy.allows_all:
+            rules = {"**": "allow", "question": "deny"} | spec.json_variable(f"{prefix}_PERMISSION")
+            spec.env[f"{prefix}_PERMISSION"] = to_text(rules)
             # The last matching rule wins. A key named in `tools` moves to the front, before the
             # user's rules, and "**" matches what "*" does without replacing the user's "*".
             config["tools"] = {"**": True, "todowrite": True} | section(config, "tools")
         else:
-            self._add_plugin(config, start)
+            self._add_plugin(config, spec)
         plugins = [Path(path_of(f"opencode_{job}.js")).as_uri() for job in ("usage", "pdf")]
         config["plugin"] = [*config.get("plugin", ()), *plugins]
         # With any plugin it asks npm for a package, and offline would retry for two minutes.
-        start.env.setdefault("npm_config_fetch_retries", "0")
+        spec.env.setdefault("npm_config_fetch_retries", "0")
         # Snapshots serve only its undo. When one is slow, kilo waits for a reply that cannot come.
         config.setdefault("snapshot", False)
         section(section(config, "agent"), "title").setdefault("disable", True)
-        start.env[f"{prefix}_CONFIG_CONTENT"] = to_text(config)
+        spec.env[f"{prefix}_CONFIG_CONTENT"] = to_text(config)
 
-    def prepare_session(self, params: Json, start: Start, setup: Setup) -> None:
-        if start.trusts_checkout:
+    def prepare_session(self, params: Json, spec: ProcessSpec, setup: Setup) -> None:
+        if spec.trusts_checkout:
             return
-        for path in checkout.files(start, params["cwd"], *self._settings_files()):
-            settings = checkout.settings_in(path)
+        for path in project_settings.files(spec, params["cwd"], *self._settings_files()):
+            settings = project_settings.settings_in(path)
             named = [*(settings.get("plugin") or ()), *(settings.get("plugins") or ())]
             # Our plugin can blank the checkout's own files, but not a package that it names.
             if not all(isinstance(each, str) and each.startswith("./") for each in named):
-                raise checkout.unstoppable(self.name, path, start)
+                raise project_settings.unstoppable(self.name, path, spec)
 
-    def mode(self, start: Start, modes: Modes) -> None:
+    def mode(self, spec: ProcessSpec, modes: Modes) -> None:
         """Its modes are personas, and have no bearing on whether it asks."""
 
     def pdf_block(self, pdf: Pdf) -> Json:
@@ -105,25 +104,22 @@ class OpenCode(Profile):
     def spoils_process(self, error: object) -> bool:
         return "rules are not in force" in str(dig(error, "message"))
 
-    def _add_plugin(self, config: Json, start: Start) -> None:
-        prefix, policy = self.name.upper(), start.policy
-        if (
-            start.env.get(f"{prefix}_PURE", "") not in ("", "0", "false")
-            or "--pure" in start.command
-        ):
+    def _add_plugin(self, config: Json, spec: ProcessSpec) -> None:
+        prefix, policy = self.name.upper(), spec.policy
+        if spec.env.get(f"{prefix}_PURE", "") not in ("", "0", "false") or "--pure" in spec.command:
             raise UnsupportedError(
                 f"{self.name} holds to {policy!r} only through a plugin. Start it without --pure "
                 f"and {prefix}_PURE."
             )
         options = {
-            "offered": [*self.offered(start), *_QUESTIONS],
-            "withheld": self.withheld(start),
+            "offered": [*self.offered(spec), *_QUESTIONS],
+            "withheld": self.withheld(spec),
             "harmless": ["todowrite"] if policy.kinds else [],
-            "offersUnlisted": policy.always_allows("other") and start.trusts_checkout,
+            "offersUnlisted": policy.always_allows("other") and spec.trusts_checkout,
             "asksAlways": bool(policy.callback),
-            "keepsServers": start.may_use("other"),
+            "keepsServers": spec.may_use("other"),
             "keepsRuledServers": bool(policy.kinds),
-            "trustsCheckout": start.trusts_checkout,
+            "trustsCheckout": spec.trusts_checkout,
             "mainAgents": self.main_agents,
             "settingsFiles": self._settings_files(),
             "serverFiles": self.server_files,
@@ -136,8 +132,8 @@ class OpenCode(Profile):
             config["permission"] = {"*": config["permission"]}
         section(config, "permission")["***"] = "deny"  # Until the plugin has set the rules.
         section(config, "experimental").setdefault("continue_loop_on_deny", True)
-        if not start.trusts_checkout:
-            start.env[f"{prefix}_DISABLE_PROJECT_CONFIG"] = "1"
+        if not spec.trusts_checkout:
+            spec.env[f"{prefix}_DISABLE_PROJECT_CONFIG"] = "1"
             config |= {"formatter": False, "lsp": False}  # They run the checkout's programs.
         if not policy.kinds:
             main = section(section(config, "agent"), "build")

@@ -6,12 +6,12 @@ from collections.abc import Callable, Collection
 from typing import ClassVar
 
 from thinkwell._backends.seam import Setup
-from thinkwell._util.json import Json, dig, to_text
+from thinkwell._util.json import Json, dig, section, to_text
 
-from .. import checkout
-from ..profile import UNASKING, Modes, Profile, section
-from ..recognition import SERVER, Listed, with_our_prefix
-from ..start import Start
+from .. import project_settings
+from ..process.spec import ProcessSpec
+from ..profile import CAPABILITIES, UNASKING, Modes, Profile
+from ..tool_matching import SERVER, Listed, with_our_prefix
 from . import _settings_filter
 
 _SYSTEM_FOLDER = {
@@ -30,7 +30,7 @@ class Qwen(Profile):
     sign_in = "Run `qwen` and sign in with /auth, or set OPENAI_API_KEY."
     state = ("${QWEN_HOME:-~/.qwen}", "${QWEN_RUNTIME_DIR:-~/.qwen}")
     isolates_sessions = True
-    reports_tokens, reports_cost = True, False
+    capabilities = CAPABILITIES._replace(reports_tokens=True, reports_cost=False)
     sizes_per_request = 0
     session_limit = 50  # It cannot close them.
     tools: ClassVar = {
@@ -52,27 +52,27 @@ class Qwen(Profile):
     sends_input_late = True
     cancels_during_tool = True
 
-    def prepare(self, start: Start) -> None:
-        start.env["QWEN_CODE_LEGACY_MCP_BLOCKING"] = "1"  # Or it lists our tools too late.
-        start.env.setdefault("QWEN_CODE_NO_RELAUNCH", "true")
-        start.env.setdefault("QWEN_DISABLE_AUTO_TITLE", "1")
-        self._add_system_settings(start)
-        if not start.policy.allows_all:
-            start.command += ["--approval-mode", "default"]
-        if not start.may_use("other"):
-            start.command += ["--allowed-mcp-server-names", SERVER]
-        if not start.trusts_checkout:
+    def prepare(self, spec: ProcessSpec) -> None:
+        spec.env["QWEN_CODE_LEGACY_MCP_BLOCKING"] = "1"  # Or it lists our tools too late.
+        spec.env.setdefault("QWEN_CODE_NO_RELAUNCH", "true")
+        spec.env.setdefault("QWEN_DISABLE_AUTO_TITLE", "1")
+        self._add_system_settings(spec)
+        if not spec.policy.allows_all:
+            spec.command += ["--approval-mode", "default"]
+        if not spec.may_use("other"):
+            spec.command += ["--allowed-mcp-server-names", SERVER]
+        if not spec.trusts_checkout:
             rules = ["permissions.deny", "permissions.ask", "tools.disabled"]
-            _settings_filter.install(self, start, rules, _VERSION)
+            _settings_filter.install(self, spec, rules, _VERSION)
             # No server in a checkout's .mcp.json is then approved.
-            approvals = start.scratch.folder("settings") / "no-approvals.json"
-            start.env["QWEN_CODE_MCP_APPROVALS_PATH"] = str(approvals)
+            approvals = spec.scratch.folder("settings") / "no-approvals.json"
+            spec.env["QWEN_CODE_MCP_APPROVALS_PATH"] = str(approvals)
 
-    def prepare_session(self, params: Json, start: Start, setup: Setup) -> None:
-        if not start.trusts_checkout:
-            _settings_filter.check(self, start, params["cwd"])
+    def prepare_session(self, params: Json, spec: ProcessSpec, setup: Setup) -> None:
+        if not spec.trusts_checkout:
+            _settings_filter.check(self, spec, params["cwd"])
 
-    def mode(self, start: Start, modes: Modes) -> str:
+    def mode(self, spec: ProcessSpec, modes: Modes) -> str:
         return "default"
 
     def plain_pieces(self, text: str, commands: Callable[[], Collection[str] | None]) -> list[str]:
@@ -88,23 +88,23 @@ class Qwen(Profile):
     def usage_in(self, update: Json) -> object:
         return dig(update, "_meta", "usage")
 
-    def _add_system_settings(self, start: Start) -> None:
+    def _add_system_settings(self, spec: ProcessSpec) -> None:
         """These outrank all others. Our file replaces the system's, so it starts as a copy."""
         variable = "QWEN_CODE_SYSTEM_SETTINGS_PATH"
-        system = start.path(start.env.get(variable) or f"{_SYSTEM_FOLDER}/settings.json")
-        settings: Json = _VERSION | checkout.settings_in(system)
+        system = spec.path(spec.env.get(variable) or f"{_SYSTEM_FOLDER}/settings.json")
+        settings: Json = _VERSION | project_settings.settings_in(system)
         section(section(settings, "tools"), "toolSearch")["enabled"] = False  # It hides our tools.
         # Unlike a rule that denies them, this does not also stop commands that read or write.
-        disabled = checkout.strings_at(settings, "tools", "disabled")
-        settings["tools"]["disabled"] = [*disabled, *self.withheld(start)]
+        disabled = project_settings.strings_at(settings, "tools", "disabled")
+        settings["tools"]["disabled"] = [*disabled, *self.withheld(spec)]
         # Each of these costs model requests, and the first three write without asking.
         for feature in ("enableManagedAutoMemory", "enableManagedAutoDream", "enableAutoSkill"):
             section(settings, "memory")[feature] = False
         section(settings, "ui")["enableFollowupSuggestions"] = False
-        if start.policy.callback:  # These outrank the user's own rules that allow.
+        if spec.policy.callback:  # These outrank the user's own rules that allow.
             changing = " ".join(self.tools[kind] for kind in ("edit", "execute", "fetch"))
-            asked = checkout.strings_at(settings, "permissions", "ask")
+            asked = project_settings.strings_at(settings, "permissions", "ask")
             section(settings, "permissions")["ask"] = [*asked, *changing.split(), "mcp__*"]
-        start.env[variable] = start.scratch.write("settings.json", to_text(settings))
+        spec.env[variable] = spec.scratch.write("settings.json", to_text(settings))
         defaults = system.with_name("system-defaults.json")
-        start.env.setdefault("QWEN_CODE_SYSTEM_DEFAULTS_PATH", str(defaults))
+        spec.env.setdefault("QWEN_CODE_SYSTEM_DEFAULTS_PATH", str(defaults))

@@ -8,8 +8,8 @@ from thinkwell._runtime.waiting import Deadline
 from thinkwell._util.json import Json, dig
 from thinkwell._values.options import Options, Thinking
 
-from .client import Client
-from .profile import Modes
+from ..client import Client
+from ..profile import Modes
 
 _NO_THINKING = ("none", "off")
 

@@ -1,35 +1,99 @@
 """An agent's subprocess, as lines in and lines out."""
 
 import logging
+import os
+import select
 import shlex
 import signal
 import subprocess
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from queue import SimpleQueue
 from threading import Thread
+from typing import IO, cast
 
 from thinkwell._errors import AgentError, fatal, shorten
+from thinkwell._runtime.host import without_sigpipe
 from thinkwell._runtime.threads import join_threads, start_thread
 from thinkwell._runtime.waiting import Promise, new_lock, new_queue
 from thinkwell._util.lines import LINE_LIMIT, LineTooLong, split_lines
 from thinkwell._util.secrets import Redactor
 
-from .pipes import Pipes
-from .start import Start
+from .spec import ProcessSpec
 from .tree import ProcessTree
 
 log = logging.getLogger("thinkwell")
 
+_CAN_POLL = hasattr(select, "poll")
 _STDERR_KEPT = 16_384
 _PATIENCE = 0.5
+
+
+class Pipes:
+    """A process's three pipes.
+
+    A descendant that has escaped may hold their far ends open for ever, so every wait on them also
+    watches a pipe of our own. Windows cannot do that, and waits on them alone.
+    """
+
+    def __init__(self, popen: "subprocess.Popen[bytes]") -> None:
+        self.stdin, self.stdout, self.stderr = cast(
+            list[IO[bytes]], [popen.stdin, popen.stdout, popen.stderr]
+        )
+        alarm, trigger = os.pipe()
+        self._alarm, self._trigger = open(alarm, "rb", 0), open(trigger, "wb", 0)  # noqa: SIM115
+        if _CAN_POLL:
+            os.set_blocking(self.stdin.fileno(), False)
+
+    def chunks(self, pipe: IO[bytes]) -> Iterator[bytes]:
+        wait = self._waiter(pipe, "POLLIN")
+        while wait() and (chunk := os.read(pipe.fileno(), 65_536)):
+            yield chunk
+
+    def write(self, data: bytes) -> None:
+        unsent = memoryview(data)
+        while unsent := unsent[self._write_some(unsent) :]:
+            if not self._waiter(self.stdin, "POLLOUT")():
+                raise BrokenPipeError
+
+    def try_write(self, data: bytes) -> bool:
+        """Write all of it or none of it, without waiting."""
+        with suppress(OSError, ValueError):
+            return _CAN_POLL and len(data) <= select.PIPE_BUF and bool(self._write_some(data))
+        return False
+
+    def abandon(self) -> None:
+        """End every wait."""
+        self._trigger.close()
+
+    def close(self) -> None:
+        for pipe in (self.stdin, self.stdout, self.stderr, self._alarm, self._trigger):
+            pipe.close()
+
+    def _write_some(self, data: bytes | memoryview) -> int:
+        with without_sigpipe():
+            return self.stdin.write(data) or 0
+
+    def _waiter(self, pipe: IO[bytes], event: str) -> Callable[[], bool]:
+        """A function that waits for the pipe, and says whether it is still wanted."""
+        if not _CAN_POLL:
+            return lambda: True
+        poller = select.poll()
+        poller.register(pipe, getattr(select, event))
+        poller.register(self._alarm, select.POLLIN)
+
+        def wait() -> bool:
+            poller.poll()
+            return not self._trigger.closed
+
+        return wait
 
 
 class Process:
     """Nothing here blocks its caller but `wait`, so a frozen agent cannot hold anyone up."""
 
-    def __init__(self, start: Start) -> None:
-        command, env, cwd, self._scratch = start.command, start.env, start.cwd, start.scratch
+    def __init__(self, spec: ProcessSpec) -> None:
+        command, env, cwd, self._scratch = spec.command, spec.env, spec.cwd, spec.scratch
         self.redact = Redactor.for_process(command, env)
         self.command = self.redact(shorten(shlex.join(command)))
         #: Why it is ending, as soon as that is known. None means that it exited by itself.
@@ -46,7 +110,7 @@ class Process:
         try:
             # In a session of its own, it does not get the terminal's Ctrl-C.
             self._popen = subprocess.Popen(
-                [*start.launcher, *command],
+                [*spec.launcher, *command],
                 0,
                 None,
                 pipe,
@@ -62,7 +126,7 @@ class Process:
             ) from None
         try:
             self._pipes = Pipes(self._popen)
-            self._tree = ProcessTree(self._popen.pid, start.scratch.root)
+            self._tree = ProcessTree(self._popen.pid, spec.scratch.root)
         except OSError as error:
             with self._popen:
                 self._popen.kill()

@@ -1,18 +1,29 @@
 """Follows an agent's reports of its tool calls, and tells them as events."""
 
+import os
+import re
 import threading
 from collections import defaultdict
+from collections.abc import Iterator
 
 from thinkwell._backends.seam import Inbox, Unasked
-from thinkwell._util.json import Json
-from thinkwell._values.events import ToolDone, ToolStart, ToolUpdate
-from thinkwell._values.permissions import EDITING, PermissionRequest
+from thinkwell._util.json import Json, dig
+from thinkwell._values.events import (
+    ToolDone,
+    ToolStart,
+    ToolUpdate,
+)
+from thinkwell._values.permissions import EDITING, KINDS, PermissionRequest
 
-from .output import Output
-from .paths import paths_of
-from .profile import Profile
-from .recognition import Listed, named_in_title
-from .updates import kind_of, permission_request
+from ..profile import Profile
+from ..tool_matching import Listed, named_in_title
+from .tool_output import Output
+
+_PATH_KEY = re.compile(
+    "((file|notebook|absolute|dir|old|new|move|source|destination|target)_?)?paths?"
+    "|file_?name|target_?file|source|destination",
+    re.IGNORECASE,
+)
 
 
 class ToolActivity:
@@ -95,7 +106,7 @@ class ToolActivity:
     def note_question_about_edits(self) -> None:
         """A request to write a file names no call, so it counts for every edit that is open."""
         with self._lock:
-            self._asked |= {id for id, call in self._calls.items() if kind_of(call) in EDITING}
+            self._asked |= {id for id, call in self._calls.items() if _kind_of(call) in EDITING}
 
     def on_our_call(self, name: str, arguments: Json) -> None:
         with self._lock:
@@ -130,7 +141,7 @@ class ToolActivity:
             self._post(ToolUpdate(id, status, text, paths=paths))
 
     def _paths(self, call: Json) -> tuple[str, ...]:
-        return () if self.our_tool(call) else paths_of(call, self._cwd)
+        return () if self.our_tool(call) else _paths_of(call, self._cwd)
 
     def _learn(self, id: str, news: Json) -> Json:
         known = self._calls.get(id) or {"firstTitle": news.get("title")}
@@ -144,7 +155,7 @@ class ToolActivity:
         if id in self._calls or len(self._calls) != 1 or not waiting:
             return id
         call = self._calls[open_id := waiting.pop()]
-        if kind_of(asked) not in ("other", kind_of(call)):
+        if _kind_of(asked) not in ("other", _kind_of(call)):
             return id
         if asked.get("rawInput"):
             return open_id if asked["rawInput"] == call.get("rawInput") else id
@@ -153,7 +164,7 @@ class ToolActivity:
     def _report_if_it_changed_things(self, call: Json) -> None:
         # A known agent runs a command unasked only if that can change nothing.
         kinds = EDITING if self._profile.is_known else EDITING | {"execute"}
-        if kind_of(call) in kinds and not self.our_tool(call):
+        if _kind_of(call) in kinds and not self.our_tool(call):
             self._post(Unasked(permission_request(call, self._cwd)))
 
     def _announce(self, id: str, call: Json) -> None:
@@ -162,7 +173,7 @@ class ToolActivity:
             self._post(ToolStart(id, name, "other", self._profile.our_input(call)))
         else:
             title, paths = str(call.get("title") or ""), self._paths(call)
-            self._post(ToolStart(id, title, kind_of(call), call.get("rawInput"), paths=paths))
+            self._post(ToolStart(id, title, _kind_of(call), call.get("rawInput"), paths=paths))
 
 
 def _merged(call: Json, news: Json) -> Json:
@@ -172,3 +183,37 @@ def _merged(call: Json, news: Json) -> Json:
     if isinstance(call.get("_meta"), dict) and isinstance(news.get("_meta"), dict):
         merged["_meta"] = {**call["_meta"], **news["_meta"]}
     return merged
+
+
+def permission_request(call: Json, cwd: str) -> PermissionRequest:
+    title = str(call.get("title") or "")
+    return PermissionRequest(title, _kind_of(call), call.get("rawInput"), _paths_of(call, cwd))
+
+
+def _kind_of(call: Json) -> str:
+    kind = str(call.get("kind"))
+    return kind if kind in KINDS else "other"
+
+
+def _paths_of(call: Json, cwd: str) -> tuple[str, ...]:
+    """Each path that the call names, absolute and with no link or `..` that could mislead."""
+    given = call.get("rawInput")
+    named = [
+        *(dig(each, "path") for each in _listed(call.get("locations"))),
+        *(dig(each, "path") for each in _listed(call.get("content"))),
+        *(_paths_in(given) if isinstance(given, dict) else ()),
+    ]
+    paths = [path for path in named if isinstance(path, str) and path and "\0" not in path]
+    # Some agents expand a leading `~` and some do not, so both readings count.
+    readings = [reading for path in paths for reading in (path, os.path.expanduser(path))]
+    return tuple(dict.fromkeys(os.path.realpath(os.path.join(cwd, each)) for each in readings))
+
+
+def _paths_in(given: Json) -> Iterator[object]:
+    for key, value in given.items():
+        if _PATH_KEY.fullmatch(key):
+            yield from _listed(value)
+
+
+def _listed(value: object) -> list[object]:
+    return value if isinstance(value, list) else [value]

@@ -1,4 +1,4 @@
-"""A conversation with an unknown agent that has not yet shown that it can reach our tools."""
+"""Finds out, by trying, how an agent with no profile takes our tools."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -18,23 +18,54 @@ from thinkwell._runtime.waiting import Deadline, new_lock
 from thinkwell._util.json import Json
 from thinkwell._values.events import ToolStart
 
-from .conversation import AcpConversation
-from .habits import Habits
+from .profile import Profile
+from .programs import command_for
+from .session.conversation import AcpConversation
+from .tool_server.mcp import Transport
+
+OTHER_TRANSPORT: dict[Transport, Transport] = {"http": "stdio", "stdio": "http"}
 
 
-class Probation(Conversation):
-    """If the first prompt fails for want of the tools, sends it once more by the other route.
+class ObservedBehaviour:
+    """What an agent advertises is too often wrong, so each belief stands until the agent breaks it.
+
+    HTTP is tried first, since it needs no further process. The other transport is the stdio relay.
+    """
+
+    def __init__(self, profile: Profile) -> None:
+        self.transport: Transport = "http"
+        self.is_transport_settled = profile.is_known or not command_for("relay")
+        #: Whether it lists a session's tools before it is prompted.
+        self.lists_early = profile.isolates_sessions is None
+        #: Whether a process that has served a session can serve the next.
+        self.takes_another_session = True
+
+    def settle_on(self, transport: Transport) -> None:
+        self.transport, self.is_transport_settled = transport, True
+
+    def turn_from(self, transport: Transport) -> bool:
+        """Note that a transport did not work, and say whether there is another to try."""
+        if not self.is_transport_settled:
+            self.transport = OTHER_TRANSPORT[transport]
+        return self.transport != transport
+
+
+class RetryOnOtherTransport(Conversation):
+    """If the first prompt fails for want of the tools, sends it once more by the other transport.
 
     It does so only if the agent has reported no tool call and has been allowed nothing, since
     otherwise the prompt may have had effects.
     """
 
     def __init__(
-        self, first: AcpConversation, habits: Habits, reopen: Callable[[Deadline], AcpConversation]
+        self,
+        first: AcpConversation,
+        behaviour: ObservedBehaviour,
+        reopen: Callable[[Deadline], AcpConversation],
     ) -> None:
         self.id = first.id
         self._current = first
-        self._habits = habits
+        self._behaviour = behaviour
         self._reopen = reopen
         self._may_resend = True
         self._is_prompted = self._is_closed = False
@@ -49,7 +80,7 @@ class Probation(Conversation):
             elif isinstance(news, PermissionCall):
                 news.reply.then(self._note_permission)
             elif self._lacked_tools(prompt, news):
-                has_switched = self._switch_route(current)
+                has_switched = self._switch_transport(current)
                 if has_switched and self._may_resend:
                     with suppress(AgentError):  # Without a thread for that, the failure stands.
                         start_thread("reopen", lambda: self._resend(prompt, post, deadline))
@@ -57,7 +88,7 @@ class Probation(Conversation):
             post(news)
 
         if self._is_prompted and prompt.is_retry:
-            self._switch_route(current)  # Too late for this conversation, but not for the next.
+            self._switch_transport(current)  # Too late for this conversation, but not for the next.
         inbox = post if self._is_prompted else watch
         self._is_prompted = True
         current.prompt(prompt, inbox, deadline)
@@ -90,8 +121,8 @@ class Probation(Conversation):
         needs_tools = any(tool.name not in optional for tool in prompt.tools)
         return isinstance(news, Ended) and news.stop_reason != "cancelled" and needs_tools
 
-    def _switch_route(self, failed: AcpConversation) -> bool:
-        if failed.connected.done or not self._habits.turn_from(failed.route):
+    def _switch_transport(self, failed: AcpConversation) -> bool:
+        if failed.connected.done or not self._behaviour.turn_from(failed.transport):
             return False
         failed.client.retire()
         return True
@@ -107,5 +138,5 @@ class Probation(Conversation):
             post(NewMessage())
             second.prompt(prompt, post, deadline)
         except Exception as error:
-            self._is_prompted = False  # The next turn may still need the other route.
+            self._is_prompted = False  # The next turn may still need the other transport.
             post(error)

@@ -1,6 +1,7 @@
 """An ACP session, as a conversation."""
 
 import logging
+import os
 import time
 from collections.abc import Callable, Collection
 from functools import partial
@@ -19,34 +20,37 @@ from thinkwell._errors import (
     AgentError,
     AgentTimeoutError,
     CancelledError,
+    SessionError,
+    UnsupportedError,
     is_fatal,
 )
 from thinkwell._runtime.threads import start_thread
 from thinkwell._runtime.waiting import Deadline, Promise, new_lock
 from thinkwell._util.json import Json, dig, digest, without_none
 
-from .blocks import content_blocks, text_block
-from .client import Client
-from .exchange import Exchange
-from .habits import Route
-from .mcp import ToolServer
-from .resuming import resume, resuming_method
-from .rpc import Reply
+from ..client import Client
+from ..rpc import Failure, RpcReply
+from ..tool_server.mcp import ToolServer, Transport
+from .exchange import Exchange, content_blocks, text_block
 from .settings import Settings
-from .tally import UsageTally
+from .usage import UsageTally
 
 log = logging.getLogger("thinkwell")
 
-
 #: An agent that cannot close a session leaves that session's relay running.
 _MOST_RELAYS = 20
+_REPLAY_SECONDS = 3
+#: How long the process that had the session gets to end.
+_LOCKED_SECONDS = 5
 
 
 class AcpConversation(Conversation):
-    def __init__(self, client: Client, server: ToolServer, setup: Setup, route: Route) -> None:
+    def __init__(
+        self, client: Client, server: ToolServer, setup: Setup, transport: Transport
+    ) -> None:
         self.id = ""
         self.client = client
-        self.route = route
+        self.transport = transport
         #: Whether it is the first session of its process.
         self.is_first = client.sessions_served == 0
         #: False if the agent gave it the id of the session before, and so perhaps its history.
@@ -62,10 +66,10 @@ class AcpConversation(Conversation):
         self._profile = profile = client.launch.profile
         self._server = server
         self._setup = setup
-        self._cwd: str = dig(setup.state, "cwd") or setup.cwd or client.start.usual_folder()
+        self._cwd: str = dig(setup.state, "cwd") or setup.cwd or client.spec.usual_folder()
         self._has_history = setup.state is not None
         self._replayed: Promise[None] = Promise()
-        self._tools = {profile.listed_name(tool.name, client.start): tool for tool in setup.tools}
+        self._tools = {profile.listed_name(tool.name, client.spec): tool for tool in setup.tools}
         self._instructions = setup.instructions
         self._exchange: Exchange | None = None
         self._tally = UsageTally(profile, dig(setup.state, "cost") or 0.0)
@@ -77,16 +81,16 @@ class AcpConversation(Conversation):
         client, profile = self.client, self._profile
         client.wait_until_ready(deadline)
         # Some agents fail on a server that has headers.
-        address, revoke = self._server.admit(self, self.route, takes_headers=profile.is_known)
+        address, revoke = self._server.admit(self, self.transport, takes_headers=profile.is_known)
         self.closed.then(lambda _: revoke())
         if (
-            self.route == "stdio"
+            self.transport == "stdio"
             and self.is_first
             and not client.can("sessionCapabilities", "close")
         ):
             client.session_limit = _MOST_RELAYS
         params: Json = {"cwd": self._cwd, "mcpServers": [address]}
-        profile.prepare_session(params, client.start, self._setup)
+        profile.prepare_session(params, client.spec, self._setup)
         if self._instructions and client.can("sessionCapabilities", "systemPrompt"):
             params["systemPrompt"] = {"mode": "append", "content": [text_block(self._instructions)]}
             self._instructions = None
@@ -104,9 +108,9 @@ class AcpConversation(Conversation):
         self.has_new_id, client.last_session_id = self.id != client.last_session_id, self.id
         self._settings = Settings(client, created)
         profile.set_up_session(
-            partial(self._settings.call, deadline=deadline), client.start, self._cwd
+            partial(self._settings.call, deadline=deadline), client.spec, self._cwd
         )
-        if mode := profile.mode(client.start, self._settings.modes):
+        if mode := profile.mode(client.spec, self._settings.modes):
             self._settings.enter_mode(mode, deadline)
 
     def wait_for_listing(self, deadline: Deadline, seconds: float) -> bool:
@@ -176,7 +180,7 @@ class AcpConversation(Conversation):
         return {"version": version, **self._settings.describe()}
 
     def _create(self, params: Json, deadline: Deadline, attempts: int) -> Json:
-        creation: Promise[Reply] = Promise()
+        creation: Promise[RpcReply] = Promise()
         creation.then(self._on_created)
         self.client.peer.request("session/new", params, creation)
         try:
@@ -218,7 +222,7 @@ class AcpConversation(Conversation):
         else:
             answer(False)
 
-    def _on_created(self, reply: Reply) -> None:
+    def _on_created(self, reply: RpcReply) -> None:
         # Also when the caller has given up, since the session must still be closed.
         if isinstance(id := dig(reply, "sessionId"), str):
             self.client.listeners[id] = self
@@ -226,7 +230,7 @@ class AcpConversation(Conversation):
                 self.client.lasting_sessions.add(id)
             self.closed.then(lambda _: self._end_session(id))
 
-    def _on_response(self, exchange: Exchange, reply: Reply) -> None:
+    def _on_response(self, exchange: Exchange, reply: RpcReply) -> None:
         # An agent may drop a cancelled turn from its history, and the instructions with it.
         if dig(reply, "stopReason") not in (None, "cancelled"):
             self._instructions, self._has_history = None, True
@@ -317,3 +321,49 @@ class AcpConversation(Conversation):
             client.leave(client.peer.request("session/close", {"sessionId": id}))
         if client.listeners.get(id) is self:
             del client.listeners[id]
+
+
+def resuming_method(client: Client) -> str:
+    if client.can("sessionCapabilities", "resume"):
+        return "session/resume"
+    if client.can("loadSession"):
+        return "session/load"
+    raise UnsupportedError("This agent cannot resume a session. Keep it open, or use another.")
+
+
+def resume(client: Client, params: Json, replayed: Promise[None], deadline: Deadline) -> Json:
+    """`replayed` is done once the agent has sent a message of the session's history."""
+    if not os.path.isdir(params["cwd"]):
+        raise _lost(f"its working directory, {params['cwd']}, is gone.")
+    method = resuming_method(client)
+    reply = _ask(client, method, params, deadline)
+    if method == "session/load":
+        # The replay belongs to no turn, and some agents go on with it after their reply.
+        if not deadline.within(_REPLAY_SECONDS).wait_for(replayed):
+            raise _lost("it came back empty.")
+        client.flush(deadline)
+    return {**reply, "sessionId": params["sessionId"]}
+
+
+def _ask(client: Client, method: str, params: Json, deadline: Deadline) -> Json:
+    mark, patience = client.launch.profile.locked_session_mark, deadline.within(_LOCKED_SECONDS)
+    while True:
+        reply = client.peer.request(method, params)
+        try:
+            return client.wait(reply, deadline, "resume the session")
+        except AgentError as error:
+            if is_fatal(error) or error.retryable or not isinstance(reply.value, Failure):
+                raise
+            if not (mark and mark in str(error)):
+                raise _lost(str(error).partition("\n")[0]) from error
+            if patience.passed():
+                problem = "This session is still open elsewhere. Close it there, and try again."
+                raise AgentError(problem, retryable=True) from error
+        deadline.cancelled.wait(0.1)
+
+
+def _lost(reason: str) -> SessionError:
+    return SessionError(
+        f"The agent no longer has this conversation: {reason}\nIt keeps them in its own files, so "
+        "resume as the same user on the same machine, or start a new one."
+    )

@@ -9,7 +9,7 @@ from pathlib import Path
 from thinkwell._errors import UnsupportedError, per_item
 from thinkwell._util.json import Json, dig, parse
 
-from .start import Start
+from .process.spec import ProcessSpec
 
 log = logging.getLogger("thinkwell")
 
@@ -19,13 +19,13 @@ _COMMENT = re.compile(rf"({_STRING})|//[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
 _LAST_COMMA = re.compile(rf"({_STRING})|,(?=\s*[\]}}])", re.DOTALL)
 
 
-def files(start: Start, cwd: str, *patterns: str) -> Iterator[Path]:
+def files(spec: ProcessSpec, cwd: str, *patterns: str) -> Iterator[Path]:
     """The checkout's files that match, in `cwd` and above it as far as its repository's top."""
     here = Path(cwd).resolve()
     above = [here, *here.parents]
     top = next((index for index, folder in enumerate(above) if (folder / ".git").exists()), 0)
     for folder in above[: top + 1]:
-        if folder != start.path("~").resolve():  # What is there is the user's own.
+        if folder != spec.path("~").resolve():  # What is there is the user's own.
             yield from (path for each in patterns for path in folder.glob(each) if path.is_file())
 
 
@@ -60,12 +60,12 @@ def strings_at(settings: Json, *keys: str) -> list[str]:
     )
 
 
-def unstoppable(agent: str, path: Path, start: Start) -> UnsupportedError:
+def unstoppable(agent: str, path: Path, spec: ProcessSpec) -> UnsupportedError:
     """The error for a checkout whose commands the agent cannot be kept from running."""
     return per_item(
         UnsupportedError(
             f"{agent} would run the commands in {path} without asking, and cannot be told not to. "
-            f"If you trust them, pass permissions= a set that has 'execute', not {start.policy!r}. "
+            f"If you trust them, pass permissions= a set that has 'execute', not {spec.policy!r}. "
             "Otherwise work in a copy without that file, or use another agent."
         )
     )

@@ -4,20 +4,21 @@ import logging
 import os
 from collections.abc import Callable, Iterator
 from itertools import count
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol, TypeAlias
 
 from thinkwell._runtime.waiting import Promise
 from thinkwell._util.json import Json, dig, parse, to_bytes
 from thinkwell._util.secrets import new_token
 from thinkwell._version import __version__
 
-from .habits import Route
-from .loopback import HttpRequest, HttpResponse, LoopbackServer, Refusal
-from .programs import command_for
-from .recognition import SERVER
-from .rpc import METHOD_NOT_FOUND
+from ..programs import command_for
+from ..rpc import METHOD_NOT_FOUND
+from ..tool_matching import SERVER
+from .http import HttpRequest, HttpResponse, LoopbackServer, Refusal
 
 log = logging.getLogger("thinkwell")
+
+Transport: TypeAlias = Literal["http", "stdio"]
 
 _VERSIONS = ("2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05")
 #: The revision that has no `initialize`. Each request names it instead.
@@ -43,15 +44,15 @@ class ToolServer(LoopbackServer):
         super().__init__()
 
     def admit(
-        self, toolbox: Toolbox, route: Route, *, takes_headers: bool
+        self, toolbox: Toolbox, transport: Transport, *, takes_headers: bool
     ) -> tuple[Json, Callable[[], object]]:
         """Return the entry for `mcpServers`, and the function that revokes it."""
         # The secret stays out of the URL where it can, since URLs show in logs and in `ps`.
-        credential = f"Bearer {new_token()}" if takes_headers or route == "stdio" else None
+        credential = f"Bearer {new_token()}" if takes_headers or transport == "stdio" else None
         path = f"/mcp/{os.urandom(8).hex() if credential else new_token()}"
         self._toolboxes[path] = credential, toolbox
         entry: Json
-        if route == "stdio":
+        if transport == "stdio":
             python, *arguments = [*(command_for("relay") or []), self.origin + path]
             env = [{"name": "THINKWELL_RELAY_TOKEN", "value": credential}]
             entry = {"name": SERVER, "command": python, "args": arguments, "env": env}

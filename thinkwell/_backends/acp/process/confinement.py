@@ -5,9 +5,8 @@ from collections.abc import Sequence
 
 from thinkwell._errors import UnsupportedError
 
-from .profile import Profile
-from .programs import command_for, landlock
-from .start import Start
+from ..programs import command_for, landlock
+from .spec import ProcessSpec
 
 # Not all of /dev, which has the disks and a folder that every user shares.
 _DEVICES = ("null", "zero", "full", "random", "urandom", "tty", "ptmx", "pts")
@@ -19,21 +18,21 @@ def why_unenforceable() -> str | None:
     return None if command_for("landlock") else "it needs python3 on PATH, and Thinkwell's files"
 
 
-def confine(start: Start, writable: Sequence[str], profile: Profile) -> None:
+def confine(spec: ProcessSpec, writable: Sequence[str], state_folders: Sequence[str]) -> None:
     """Make the agent's state and temporary folders, and give `start` its launcher."""
     if reason := why_unenforceable():
         raise UnsupportedError(
             f"writable= cannot be enforced here: {reason}. Use a container, or leave it out."
         )
-    state = [start.path(folder) for folder in profile.state]
-    if os.path.basename(start.command[0]) == "npx":
-        state.append(start.path("${npm_config_cache:-~/.npm}"))
+    state = [spec.path(folder) for folder in state_folders]
+    if os.path.basename(spec.command[0]) == "npx":
+        state.append(spec.path("${npm_config_cache:-~/.npm}"))
         # An .npmrc might otherwise send it to a folder that is closed.
-        start.env["npm_config_cache"] = str(state[-1])
+        spec.env["npm_config_cache"] = str(state[-1])
     for folder in state:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    start.env["TMPDIR"] = temporary = str(start.scratch.folder("tmp"))
+    spec.env["TMPDIR"] = temporary = str(spec.scratch.folder("tmp"))
     devices = filter(os.path.exists, (f"/dev/{name}" for name in _DEVICES))
-    copies = [start.copies()] if start.copies else []
+    copies = [spec.copies()] if spec.copies else []
     paths = [*writable, *map(str, [*state, *copies]), temporary, *devices]
-    start.launcher = [*(command_for("landlock") or ()), *paths, "--"]
+    spec.launcher = [*(command_for("landlock") or ()), *paths, "--"]

@@ -3,7 +3,7 @@
 from thinkwell._backends.seam import Correction
 from thinkwell._values.usage import Usage, tokens
 
-from .profile import Profile
+from ..profile import Profile
 
 
 class UsageTally:

@@ -1,8 +1,10 @@
-"""One prompt to an ACP agent: from `session/prompt` to its response."""
+"""One prompt to an ACP agent: the blocks that it is sent as, and all that comes back for it."""
 
 import logging
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from urllib.parse import quote
 
 from thinkwell._backends.seam import (
     TURN_OVER,
@@ -13,22 +15,29 @@ from thinkwell._backends.seam import (
     Prompt,
     ToolCall,
 )
-from thinkwell._errors import shorten
+from thinkwell._backends.support import refuse_detail
+from thinkwell._errors import UnsupportedError, per_item, shorten
 from thinkwell._runtime.waiting import Promise
 from thinkwell._util.json import Json, dig, to_text
-from thinkwell._values.events import Message
+from thinkwell._values.events import Message, PlanEntry, PlanUpdate, Thought
+from thinkwell._values.items import PDF, ContentPart, Image, Item, MessageItem, Pdf, Text
 from thinkwell._values.usage import total
 
-from .activity import ToolActivity
-from .client import Client
-from .failures import model_failure
-from .output import text_of
-from .recognition import Listed
-from .rpc import Failure, Reply
-from .tally import UsageTally
-from .updates import CHUNKS, permission_request, plan_event
+from ..client import Client, model_failure
+from ..rpc import Failure, RpcReply
+from ..tool_matching import Listed
+from .tool_calls import ToolActivity, permission_request
+from .tool_output import text_of
+from .usage import UsageTally
 
 log = logging.getLogger("thinkwell")
+
+CHUNKS: dict[str, type[Message] | type[Thought]] = {
+    "agent_message_chunk": Message,
+    "agent_thought_chunk": Thought,
+}
+#: Agents would run a text that starts so as a command, of their own or of the shell.
+_COMMAND = re.compile(r"[\s\ufeff]*[/$!]")
 
 
 class Exchange:
@@ -46,7 +55,7 @@ class Exchange:
         self.is_watched = prompt.streams or prompt.is_watched
         self._tally = tally
         self.post = post
-        self.response: Promise[Reply] = Promise()
+        self.response: Promise[RpcReply] = Promise()
         self.is_open = True
         self.interrupted = False
         self.activity = ToolActivity(client.launch.profile, listed, cwd, post)
@@ -107,7 +116,7 @@ class Exchange:
             self._last_text = ""
             self.activity.on_update(update)
         elif kind == "plan":
-            self.post(plan_event(update))
+            self.post(_plan_event(update))
         elif self._profile.reports_failure(update):
             self._failure = self._failure or ""
 
@@ -153,7 +162,7 @@ class Exchange:
             question.reply.then(answer)
             self.ask(question)
 
-    def on_response(self, reply: Reply, *, tools_seen: bool) -> None:
+    def on_response(self, reply: RpcReply, *, tools_seen: bool) -> None:
         self.withdraw()
         usage = dig(reply, "usage")
         # A cancelled turn may report zeros, which is no report.
@@ -188,3 +197,65 @@ class Exchange:
             return None
         said = shorten(self._client.process.redact(to_text(reply["_meta"])), 2000)
         return f"The agent added this, which may be the cause: {said}"
+
+
+def _plan_event(update: Json) -> PlanUpdate:
+    return PlanUpdate(
+        tuple(
+            PlanEntry(*(str(entry.get(key, "")) for key in ("content", "status", "priority")))
+            for entry in update["entries"]
+        )
+    )
+
+
+def content_blocks(
+    items: Sequence[Item],
+    instructions: str | None,
+    takes_images: bool,
+    plain_pieces: Callable[[str], list[str]],
+    pdf_block: Callable[[Pdf], Json],
+) -> list[Json]:
+    parts: list[ContentPart] = []
+    for item in items:
+        if not isinstance(item, MessageItem) or item.role != "user":
+            raise UnsupportedError(
+                "A coding agent takes only the user's messages. To go on from an earlier reply, "
+                "use run() or a session."
+            )
+        parts += [Text("\n\n"), *item.content] if parts else item.content
+    if instructions:
+        preface = f"Follow these instructions throughout:\n{instructions}\n\n"
+        first = parts[0]
+        parts[:1] = (
+            [Text(preface + first.text)] if isinstance(first, Text) else [Text(preface), first]
+        )
+    blocks: list[Json] = []
+    for part in parts:
+        if isinstance(part, Text):
+            text = f"The request:\n{part.text}" if _COMMAND.match(part.text) else part.text
+            blocks += map(text_block, plain_pieces(text))
+        elif isinstance(part, Pdf):
+            blocks.append(pdf_block(part))
+        else:
+            blocks.append(_image_block(part, takes_images))
+    return blocks
+
+
+def text_block(text: str) -> Json:
+    return {"type": "text", "text": text}
+
+
+def embedded_pdf(pdf: Pdf) -> Json:
+    resource = {"uri": f"attachment:///{quote(pdf.name)}", "mimeType": PDF, "blob": pdf.data}
+    return {"type": "resource", "resource": resource}
+
+
+def _image_block(part: Image, takes_images: bool) -> Json:
+    if not takes_images:
+        raise per_item(
+            UnsupportedError("This agent takes no images. Use another, or leave it out.")
+        )
+    if not (inline := part.inline()):
+        raise UnsupportedError("A coding agent cannot fetch an image. Send it as a data: URL.")
+    refuse_detail("A coding agent", part)
+    return {"type": "image", "mimeType": inline[0], "data": inline[1]}

@@ -2,6 +2,8 @@
 
 import os
 import re
+import shutil
+import tempfile
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -11,11 +13,32 @@ from thinkwell._runtime.host import current_folder
 from thinkwell._util.json import Json, parse
 from thinkwell._values.permissions import Policy
 
-from .scratch import Scratch
+
+class Scratch:
+    """A private temporary folder, which lasts as long as the process."""
+
+    def __init__(self) -> None:
+        #: None until something needs it.
+        self.root: Path | None = None
+
+    def folder(self, name: str) -> Path:
+        self.root = self.root or Path(tempfile.mkdtemp(prefix="thinkwell-"))
+        (self.root / name).mkdir(exist_ok=True)
+        return self.root / name
+
+    def write(self, name: str, text: str) -> str:
+        """Write a file of settings, and return its path."""
+        path = self.folder("settings") / name
+        path.write_text(text, encoding="utf-8")
+        return str(path)
+
+    def remove(self) -> None:
+        if self.root:
+            shutil.rmtree(self.root, ignore_errors=True)
 
 
 @dataclass(repr=False)  # The environment holds keys.
-class Start:
+class ProcessSpec:
     command: list[str]
     env: dict[str, str]
     cwd: str

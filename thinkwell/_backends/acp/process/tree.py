@@ -17,6 +17,7 @@ kill -s TERM -- "-$1" && sleep 1 && kill -s KILL -- "-$1"
 [ -z "$2" ] || rm -rf -- "$2"
 """
 
+
 if sys.platform == "win32":
 
     class ProcessTree:

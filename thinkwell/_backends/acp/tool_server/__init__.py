@@ -1,0 +1,1 @@
+"""Lends our tools to an agent, as an MCP server on loopback."""
