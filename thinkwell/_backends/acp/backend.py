@@ -2,7 +2,6 @@
 
 import logging
 from dataclasses import replace
-from functools import partial
 
 from thinkwell._backends.seam import Backend, Capabilities, Conversation, Setup
 from thinkwell._backends.support import cache_hint, refuse_others
@@ -126,10 +125,7 @@ class AcpBackend(Backend):
         server = self._tool_server()
         while True:
             transport = OTHER_TRANSPORT[failed] if failed else self._behaviour.transport
-            conversation = self._pool.assign(
-                partial(AcpConversation, server=server, setup=setup, transport=transport),
-                setup,
-            )
+            conversation = self._pool.assign(setup, server, transport)
             try:
                 if conversation.is_first:
                     is_fit = self._start_in_new_process(conversation, deadline, bool(failed))

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Protocol
 
-from thinkwell._backends.support import is_temporary, takes_no_pdf
+from thinkwell._backends.support import is_temporary
 from thinkwell._errors import (
     AgentError,
     AgentTimeoutError,
@@ -156,8 +156,6 @@ class Client:
         if data and str(data) not in detail:
             detail += f" ({as_text(data)})"
         detail = shorten(process.redact(detail), 2000)
-        if profile.no_pdf_mark and profile.no_pdf_mark in detail:
-            return takes_no_pdf("This agent's model")
         if dig(reply.error, "code") in _NOT_SIGNED_IN:
             problem = f"The agent is not signed in: {detail}\n{profile.sign_in}"
             return AuthenticationError(problem, status=_status_in(detail, reply.error))

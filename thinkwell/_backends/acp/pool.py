@@ -2,7 +2,6 @@
 
 import threading
 import time
-from collections.abc import Callable
 
 from thinkwell._backends.seam import Setup
 from thinkwell._errors import agent_closed
@@ -14,6 +13,7 @@ from thinkwell._util.json import dig
 from .client import Client
 from .launch import LaunchConfig
 from .session.conversation import AcpConversation
+from .tool_server.mcp import ToolServer, Transport
 
 #: How long a process may idle, unless it is the only one.
 _IDLE_SECONDS = 5.0
@@ -40,12 +40,10 @@ class ProcessPool:
 
         return Background("start", start).result()  # So that the process always has an owner.
 
-    def assign(
-        self, converse: Callable[[Client], AcpConversation], setup: Setup
-    ) -> AcpConversation:
-        resumed = dig(setup.state, "id")
-        # Only the end of its process lets another resume such a session.
-        needs_own_process = setup.persistent and bool(self.launch.profile.locked_session_mark)
+    def assign(self, setup: Setup, server: ToolServer, transport: Transport) -> AcpConversation:
+        """Make a conversation, in a process that can take it."""
+        kind: type[AcpConversation] = self.launch.profile.conversation or AcpConversation
+        resumed, needs_own_process = dig(setup.state, "id"), kind.needs_own_process(setup)
         with self._lock:
             if self._closed.done:
                 raise agent_closed()
@@ -58,7 +56,7 @@ class ProcessPool:
             client = min(usable or [self.start_client()], key=lambda c: (c.is_busy, -c.last_used))
             if len(self._clients) > 1 and not self._sweeper:
                 self._sweeper = start_thread("sweeper", self._sweep)
-            conversation = converse(client)
+            conversation = kind(client, server, setup, transport)
             client.holders.add(conversation)
             client.sessions_served += 1
             if needs_own_process:

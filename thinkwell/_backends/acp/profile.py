@@ -1,14 +1,17 @@
-"""How to treat an agent. `Profile` assumes the least, and `agents/` has the known ones."""
+"""How to treat an agent. `Profile` assumes the least, and `agents/` has the known ones.
+
+It holds what several agents differ in. A habit of just one is in that agent's file, in a subclass
+of `AcpConversation` or of `Exchange`.
+"""
 
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import ClassVar, NamedTuple, TypeAlias
+from typing import Any, ClassVar, Literal, NamedTuple, TypeAlias
 
 from thinkwell._backends.seam import Capabilities, Setup
 from thinkwell._backends.support import takes_no_pdf
 from thinkwell._util.json import Json
 from thinkwell._values.items import Pdf
-from thinkwell._values.usage import Usage, tokens, total
 
 from .process.spec import ProcessSpec
 from .tool_matching import Listed, guess_our_tool
@@ -45,27 +48,17 @@ class Profile:
     capabilities = CAPABILITIES
 
     # Its sessions.
+    #: Its own subclass of `AcpConversation`, if it needs one.
+    conversation: ClassVar[Any] = None
     #: Whether two open sessions can share a process. If False, successive ones still can. If None,
     #: nobody knows, so a process is used again only when that is seen to work.
     isolates_sessions: bool | None = None
     #: The sessions after which a process that leaks them is replaced.
     session_limit: int | None = None
-    #: How often to ask for a session, if it sometimes fails to create one.
-    creation_attempts = 1
-    #: What it says of a session that another process has had and not yet ended, if that bars it.
-    locked_session_mark: str | None = None
-    #: What its error says if its model cannot read a PDF.
-    no_pdf_mark: str | None = None
-    #: How long after a turn it may take to have the turn on disk.
-    seconds_to_save = 0.0
 
     # Its usage.
-    #: Whether a turn's report is the whole session's total. An unknown agent's figures tell.
-    reports_running_total = False
-    #: Whether a turn's report covers only its last request to the model.
-    reports_last_request = False
-    #: Whether it may give the context's size again, with no request in between.
-    repeats_sizes = False
+    #: What the tokens in a prompt's response cover. If None, the figures have to tell.
+    usage_covers: Literal["turn", "session", "last request"] | None = None
     #: How often it gives the context's size for each request. With 0, the sizes are not used.
     sizes_per_request: int | None = None
 
@@ -76,16 +69,8 @@ class Profile:
     why_tools_unseen = "It must take the MCP servers in session/new, and reach 127.0.0.1."
     #: The size in bytes above which it cuts a tool's result.
     tool_result_limit: int | None = None
-    #: For each tool that we list.
-    tool_meta: ClassVar[Json | None] = None
-    #: For a tool's result, to end the turn there. Without it, the turn is cancelled.
-    end_turn_meta: ClassVar[Json | None] = None
-    #: The same, but slower than cancelling, and so only for a turn whose usage is wanted.
-    end_watched_turn_meta: ClassVar[Json | None] = None
     #: Whether its model request can be saved by cancelling before the tool's result is sent.
     cancels_during_tool = False
-    #: Whether it takes long to confirm that, and then reports no usage for the last request.
-    is_slow_to_cancel = False
     #: Whether it announces a tool call first, and gives the input in a later update.
     sends_input_late = False
 
@@ -139,16 +124,6 @@ class Profile:
         """Most agents that say they take embedded files drop a PDF, in silence."""
         raise takes_no_pdf(self.name if self.is_known else "An agent with no profile")
 
-    def listed_name(self, name: str, spec: ProcessSpec) -> str:
-        """The name under which it is to see one of our tools."""
-        return name
-
-    def tool_arguments(self, arguments: Json, schema: Json) -> Json:
-        return arguments
-
-    def tool_result(self, text: str) -> str:
-        return text
-
     # Reading what it sends.
 
     def tool_name(self, call: Json) -> object:
@@ -159,45 +134,13 @@ class Profile:
         """The name of our tool that a `toolCall` is for, if it is for one."""
         return guess_our_tool(call, listed)
 
-    def our_input(self, call: Json) -> object:
-        """The arguments in the report of a call of one of our tools, if it gives them."""
-        return call.get("rawInput")
-
     def completed(self, call: Json) -> Json:
-        """A `toolCall`, with the kind and the input that the agent left out of it."""
+        """A `toolCall`, with the kind and the input that the agent left out of it.
+
+        If `rawInput` is more than the arguments of one of our tools, add those as `ourInput`.
+        """
         if call.get("kind") in (None, "other") and (name := self.tool_name(call)):
             for kind, names in self.tools.items():
                 if name in names.split():
                     return {**call, "kind": kind}
         return call
-
-    def usage_in(self, update: Json) -> object:
-        """The usage of one model request, if an update has that."""
-        return None
-
-    def usage(self, reported: Json) -> Usage:
-        cached = reported.get("cachedReadTokens")
-        read = total(reported.get("inputTokens"), cached, reported.get("cachedWriteTokens"))
-        written = total(reported.get("outputTokens"))
-        whole = total(reported.get("totalTokens"))
-        if None not in (read, written, whole):
-            # The total shows whether the input already has the cache, and the output the thoughts.
-            read = min(read, max(whole - written, total(reported.get("inputTokens")) or 0))
-            written = max(written, whole - read)
-        return tokens(read, cached, written)
-
-    def reports_failure(self, update: Json) -> bool:
-        """Whether a `session_info_update` says that the turn's message is really an error."""
-        return False
-
-    def is_notice(self, text: str) -> bool:
-        """Whether a chunk of a message is the agent's own remark, and not the model's."""
-        return False
-
-    def failure_in(self, last_text: str | None) -> str | None:
-        """The failure that a turn's last chunk shows. `last_text` is None if nothing came."""
-        return None
-
-    def spoils_process(self, error: object) -> bool:
-        """Whether, after this error from a prompt, only a new process will work."""
-        return False

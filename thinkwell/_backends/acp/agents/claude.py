@@ -5,14 +5,28 @@ from pathlib import Path
 from typing import ClassVar
 
 from thinkwell._backends.seam import Setup
+from thinkwell._runtime.waiting import Promise
 from thinkwell._util.json import Json, dig
 from thinkwell._values.items import Pdf
 
 from .. import project_settings
 from ..process.spec import ProcessSpec
 from ..profile import CAPABILITIES, UNASKING, Modes, Profile
-from ..session.exchange import embedded_pdf
+from ..session.conversation import AcpConversation
+from ..session.exchange import Exchange, embedded_pdf
 from ..tool_matching import SERVER, Listed
+
+_RESULT_LIMIT = 500_000
+
+
+class ClaudeConversation(AcpConversation):
+    def list_tools(self) -> list[Json]:
+        # Without these, it hides our tools behind a search step and cuts their results short.
+        meta = {"anthropic/alwaysLoad": True, "anthropic/maxResultSizeChars": _RESULT_LIMIT}
+        return [{**tool, "_meta": meta} for tool in super().list_tools()]
+
+    def end_turn(self, exchange: Exchange, tool: str, content: Json, result: Promise[Json]) -> None:
+        result.resolve({**content, "_meta": {"claude/endTurn": True}})
 
 
 class Claude(Profile):
@@ -24,7 +38,9 @@ class Claude(Profile):
     sign_in = "Run `claude` and sign in with /login, or set ANTHROPIC_API_KEY."
     state = ("${CLAUDE_CONFIG_DIR:-~/.claude}",)
     isolates_sessions = True
+    conversation = ClaudeConversation
     capabilities = CAPABILITIES._replace(reports_tokens=True, reports_cost=True, stops_cleanly=True)
+    usage_covers = "turn"
     sizes_per_request = 2
     tools: ClassVar = {
         "read": "Read Skill",
@@ -36,12 +52,7 @@ class Claude(Profile):
         "switch_mode": "EnterPlanMode ExitPlanMode",
         UNASKING: "CronCreate CronDelete EnterWorktree Agent(isolation:*)",
     }
-    tool_result_limit = 500_000
-    tool_meta: ClassVar = {
-        "anthropic/alwaysLoad": True,
-        "anthropic/maxResultSizeChars": tool_result_limit,
-    }
-    end_turn_meta: ClassVar = {"claude/endTurn": True}
+    tool_result_limit = _RESULT_LIMIT
     sends_input_late = True
 
     def prepare(self, spec: ProcessSpec) -> None:

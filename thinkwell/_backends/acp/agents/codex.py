@@ -7,17 +7,23 @@ from contextlib import suppress
 from pathlib import Path
 
 from thinkwell._backends.seam import Setup
-from thinkwell._errors import AgentError
+from thinkwell._errors import AgentError, SessionError
+from thinkwell._runtime.waiting import Deadline
 from thinkwell._util.json import Json, dig, section, to_text
 from thinkwell._values.permissions import EDITING
 
 from .. import project_settings
 from ..process.spec import ProcessSpec
 from ..profile import CAPABILITIES, Modes, Profile, Request
+from ..session.conversation import AcpConversation
+from ..session.exchange import CHUNKS, Exchange
+from ..session.tool_output import text_of
 from ..tool_matching import SERVER, Listed
 
 log = logging.getLogger("thinkwell")
 
+#: How long the process that had a session gets to end.
+_LOCKED_SECONDS = 5
 #: Features that act without asking, or of which no request has a kind.
 _EXTRAS = """
     goals multi_agent multi_agent_v2 sleep_tool image_generation tool_suggest memories browser_use
@@ -26,6 +32,46 @@ _EXTRAS = """
 # A key in TOML can also be spelled with escapes.
 _COMMAND_SETTING = re.compile(r"mcp_servers|plugins|hooks|command|permissions|shell|_path|\\[uUx]")
 _ALLOWING_RULE = re.compile(r"prefix_rule\s*\((?![^()]*decision\s*=\s*.(forbidden|prompt))")
+
+
+class CodexExchange(Exchange):
+    """When its model fails, it says so in an update, and then gives the error as its message."""
+
+    _failure: str | None = None
+
+    def on_update(self, update: Json) -> None:
+        if update["sessionUpdate"] not in CHUNKS:
+            if dig(update, "_meta", "codex", "threadStatus", "type") == "systemError":
+                self._failure = self._failure or ""
+        elif self._failure is not None:
+            self._failure += text_of(update["content"])
+        super().on_update(update)
+
+    def failure(self, stop_reason: object) -> str | None:
+        return self._failure
+
+
+class CodexConversation(AcpConversation):
+    """It locks a session against other processes, until the process that has it ends."""
+
+    exchange_class = CodexExchange
+
+    @classmethod
+    def needs_own_process(cls, setup: Setup) -> bool:
+        return setup.persistent
+
+    def ask_to_resume(self, params: Json, deadline: Deadline) -> Json:
+        patience = deadline.within(_LOCKED_SECONDS)
+        while True:
+            try:
+                return super().ask_to_resume(params, deadline)
+            except SessionError as error:
+                if "thread_active_writer" not in str(error.__cause__):
+                    raise
+                if patience.passed():
+                    problem = "This session is still open elsewhere. Close it there, and try again."
+                    raise AgentError(problem, retryable=True) from error.__cause__
+            deadline.cancelled.wait(0.1)
 
 
 class Codex(Profile):
@@ -37,8 +83,9 @@ class Codex(Profile):
     sign_in = "Run `codex login`. OPENAI_API_KEY alone does not sign it in."
     state = ("${CODEX_HOME:-~/.codex}",)
     isolates_sessions = True
-    locked_session_mark = "thread_active_writer"
+    conversation = CodexConversation
     capabilities = CAPABILITIES._replace(reports_tokens=True, reports_cost=False)
+    usage_covers = "turn"
     sizes_per_request = 1
     tool_result_limit = 40_000
     cancels_during_tool = True
@@ -98,11 +145,8 @@ class Codex(Profile):
         is_ours = call.get("kind") in (None, "other") and dig(given, "server_name") == SERVER
         return str(call.get("title")) if is_ours else None
 
-    def our_input(self, call: Json) -> object:
-        return dig(call, "rawInput", "arguments")
-
-    def reports_failure(self, update: Json) -> bool:
-        return bool(dig(update, "_meta", "codex", "threadStatus", "type") == "systemError")
+    def completed(self, call: Json) -> Json:
+        return {**call, "ourInput": dig(call, "rawInput", "arguments")}
 
 
 def _withhold_tools(config: Json, spec: ProcessSpec) -> None:

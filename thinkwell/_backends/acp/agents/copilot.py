@@ -1,5 +1,6 @@
 """GitHub Copilot CLI."""
 
+import logging
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,10 +12,34 @@ from thinkwell._util.json import Json
 from .. import project_settings
 from ..process.spec import ProcessSpec
 from ..profile import CAPABILITIES, UNASKING, Modes, Profile
+from ..session.conversation import AcpConversation
+from ..session.exchange import CHUNKS, Exchange
+from ..session.tool_output import text_of
 from ..tool_matching import SERVER, Listed, with_our_prefix
+
+log = logging.getLogger("thinkwell")
 
 _NOTICE = re.compile("Info: (Disabled tools: |Unknown tool name in |Request failed.*Retrying)")
 _SETTINGS = (".github/copilot/settings*.json", ".claude/settings*.json")
+
+
+class CopilotExchange(Exchange):
+    """It sends its own remarks, and its model's failures, as if the model had said them."""
+
+    def on_update(self, update: Json) -> None:
+        text = text_of(update["content"]) if update["sessionUpdate"] in CHUNKS else ""
+        if _NOTICE.match(text):
+            log.info("The agent remarked: %s", self.client.process.redact(text))
+        else:
+            super().on_update(update)
+
+    def failure(self, stop_reason: object) -> str | None:
+        is_error = stop_reason == "end_turn" and re.match(r"Error: \S+ \S", self.last_text or "")
+        return self.last_text if is_error else None
+
+
+class CopilotConversation(AcpConversation):
+    exchange_class = CopilotExchange
 
 
 class Copilot(Profile):
@@ -29,9 +54,10 @@ class Copilot(Profile):
         "${XDG_CACHE_HOME:-~/.cache}/Microsoft",
     )
     isolates_sessions = True
+    conversation = CopilotConversation
     capabilities = CAPABILITIES._replace(reports_tokens=True, reports_cost=False)
+    usage_covers = "session"
     sizes_per_request = 1
-    reports_running_total = True
     tools: ClassVar = {
         "read": "view",
         "search": "grep glob",
@@ -68,12 +94,6 @@ class Copilot(Profile):
         # The request has only the bare name, which a tool of another server may share.
         is_mcp = call.get("kind") in (None, "other")
         return with_our_prefix(str(call.get("firstTitle")), listed) if is_mcp else None
-
-    def is_notice(self, text: str) -> bool:
-        return bool(_NOTICE.match(text))
-
-    def failure_in(self, last_text: str | None) -> str | None:
-        return last_text if re.match(r"Error: \S+ \S", last_text or "") else None
 
 
 def _would_run(spec: ProcessSpec, cwd: str) -> Iterator[Path]:

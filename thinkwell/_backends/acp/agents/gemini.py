@@ -1,9 +1,11 @@
 """Gemini CLI."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import ClassVar
 
-from thinkwell._backends.seam import Setup
+from thinkwell._backends.seam import Setup, ToolReply
+from thinkwell._runtime.waiting import Promise
 from thinkwell._util.json import Json, dig, parse, to_text
 from thinkwell._values.items import PDF, Pdf
 from thinkwell._values.usage import Usage, tokens, total
@@ -11,6 +13,8 @@ from thinkwell._values.usage import Usage, tokens, total
 from .. import project_settings
 from ..process.spec import ProcessSpec
 from ..profile import CAPABILITIES, UNASKING, Modes, Profile
+from ..session.conversation import AcpConversation
+from ..session.exchange import Exchange
 from ..tool_matching import SERVER, Listed
 from . import _settings_filter
 
@@ -25,6 +29,33 @@ priority = 0
 _PROMPTS_ABOUT_TOOLS = ("PRIMARYWORKFLOWS", "GIT", "AGENTCONTEXTS", "AGENTSKILLS")
 
 
+class GeminiExchange(Exchange):
+    def read_usage(self, reported: Json) -> Usage:
+        # Its input already includes what was cached, and its total leaves out thoughts.
+        written = total(reported.get("outputTokens"), reported.get("thoughtTokens"))
+        return tokens(reported.get("inputTokens"), reported.get("cachedReadTokens"), written)
+
+
+class GeminiConversation(AcpConversation):
+    exchange_class = GeminiExchange
+
+    def listed_name(self, name: str) -> str:
+        # Denying one of its own tools also hides any other that has the same name.
+        return f"{SERVER}_{name}" if name in self.profile.withheld(self.client.spec) else name
+
+    def call_tool(self, name: str, arguments: Json) -> Promise[Json]:
+        added = "wait_for_previous"  # It offers the model this argument for every tool.
+        if name not in self.tools or added not in self.tools[name].schema.get("properties", ()):
+            arguments = {key: value for key, value in arguments.items() if key != added}
+        return super().call_tool(name, arguments)
+
+    def tool_result(self, name: str, reply: ToolReply) -> Json:
+        with suppress(ValueError):  # It makes an error of any JSON but an object.
+            if not isinstance(parse(reply.text), dict):
+                reply = reply._replace(text=f'{{"result": {reply.text}}}')
+        return super().tool_result(name, reply)
+
+
 class Gemini(Profile):
     name = "gemini"
     command = ("gemini", "--acp")
@@ -34,7 +65,9 @@ class Gemini(Profile):
     sign_in = "Run `gemini` and sign in, or set GEMINI_API_KEY."
     state = ("${GEMINI_CLI_HOME:-~}/.gemini",)
     isolates_sessions = True
+    conversation = GeminiConversation
     capabilities = CAPABILITIES._replace(reports_tokens=True, reports_cost=False)
+    usage_covers = "turn"
     sizes_per_request = 1
     session_limit = 50
     tools: ClassVar = {
@@ -103,28 +136,6 @@ class Gemini(Profile):
         id = str(call.get("toolCallId"))
         names = [name for name in listed if id.startswith(f"mcp_{SERVER}_{name}__")]
         return max(names, key=len, default=None)
-
-    def listed_name(self, name: str, spec: ProcessSpec) -> str:
-        # Denying one of its own tools also hides any other that has the same name.
-        return f"{SERVER}_{name}" if name in self.withheld(spec) else name
-
-    def tool_arguments(self, arguments: Json, schema: Json) -> Json:
-        if "wait_for_previous" in schema.get("properties", ()):
-            return arguments
-        return {name: value for name, value in arguments.items() if name != "wait_for_previous"}
-
-    def tool_result(self, text: str) -> str:
-        # It makes an error of any JSON but an object.
-        try:
-            value = parse(text)
-        except ValueError:
-            return text
-        return text if isinstance(value, dict) else f'{{"result": {text}}}'
-
-    def usage(self, reported: Json) -> Usage:
-        # Its input already includes what was cached, and its total leaves out thoughts.
-        written = total(reported.get("outputTokens"), reported.get("thoughtTokens"))
-        return tokens(reported.get("inputTokens"), reported.get("cachedReadTokens"), written)
 
 
 def _trust_too(folder: Path, spec: ProcessSpec, home: Path) -> None:

@@ -12,12 +12,36 @@ from thinkwell._util.json import Json, dig
 from .. import project_settings
 from ..process.spec import ProcessSpec
 from ..profile import CAPABILITIES, Modes, Profile, Request
+from ..session.conversation import AcpConversation
+from ..session.exchange import CHUNKS, Exchange
 from ..tool_matching import Listed, with_our_prefix
 
 _EXTENSIONS = "_goose/unstable/session/extensions"
 _PLUGINS = ".agents/plugins/**/*"
 _IMAGE_SUFFIX = re.compile(r"\.(png|jpe?g|gif|webp)", re.IGNORECASE)
 _LONGEST_PATH = 1024
+
+
+class GooseExchange(Exchange):
+    #: Whether the model has written anything since goose last gave its context's size.
+    _has_new_output = False
+
+    def on_update(self, update: Json) -> None:
+        self._has_new_output |= update["sessionUpdate"] in (*CHUNKS, "tool_call")
+        super().on_update(update)
+
+    def on_usage(self, update: Json) -> None:
+        # It gives the size again with no request in between, which must not count twice.
+        is_new, self._has_new_output = self._has_new_output, False
+        super().on_usage(update if is_new else {**update, "used": None})
+
+    def failure(self, stop_reason: object) -> str | None:
+        is_error = (self.last_text or "").startswith("Ran into this error: ")
+        return self.last_text if is_error and stop_reason == "end_turn" else None
+
+
+class GooseConversation(AcpConversation):
+    exchange_class = GooseExchange
 
 
 class Goose(Profile):
@@ -33,8 +57,9 @@ class Goose(Profile):
         "${XDG_STATE_HOME:-~/.local/state}/goose",
     )
     isolates_sessions = True
+    conversation = GooseConversation
     capabilities = CAPABILITIES._replace(reports_tokens=True)
-    reports_last_request = repeats_sizes = True
+    usage_covers = "last request"
     sizes_per_request = 1
     tools: ClassVar = {
         "read": "read",
@@ -91,9 +116,6 @@ class Goose(Profile):
 
     def our_tool(self, call: Json, listed: Listed) -> str | None:
         return with_our_prefix(str(self.tool_name(call)), listed)
-
-    def failure_in(self, last_text: str | None) -> str | None:
-        return last_text if (last_text or "").startswith("Ran into this error: ") else None
 
 
 def _keeps_users_servers(spec: ProcessSpec, cwd: str) -> bool:

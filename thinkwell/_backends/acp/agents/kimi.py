@@ -1,16 +1,54 @@
 """Kimi Code. It has no switch for its tools, so the client stands between it and the files."""
 
 import hashlib
+import time
 from contextlib import suppress
 from typing import ClassVar
 
 from thinkwell._backends.seam import Setup
+from thinkwell._errors import AgentError, is_fatal
+from thinkwell._runtime.waiting import Deadline
 from thinkwell._util.json import Json, dig, parse
 
 from .. import project_settings
 from ..process.spec import ProcessSpec
 from ..profile import CAPABILITIES, Modes, Profile, Request
+from ..rpc import RpcReply
+from ..session.conversation import AcpConversation
+from ..session.exchange import Exchange
 from ..tool_matching import Listed, with_our_prefix
+
+_CREATION_ATTEMPTS = 5
+#: How long after a turn it may take to have that on disk.
+_SECONDS_TO_SAVE = 0.5
+
+
+class KimiExchange(Exchange):
+    def failure(self, stop_reason: object) -> str | None:
+        is_silent = stop_reason == "end_turn" and self.last_text is None
+        return "kimi ended the turn with no output, as it does then." if is_silent else None
+
+
+class KimiConversation(AcpConversation):
+    exchange_class = KimiExchange
+    _saved = Deadline(0)
+
+    def ask_to_create(self, params: Json, deadline: Deadline) -> Json:
+        for _ in range(_CREATION_ATTEMPTS - 1):  # It can lose a session while it closes another.
+            try:
+                return super().ask_to_create(params, deadline)
+            except AgentError as error:
+                if is_fatal(error):
+                    raise
+        return super().ask_to_create(params, deadline)
+
+    def on_response(self, exchange: Exchange, reply: RpcReply) -> None:
+        self._saved = Deadline(_SECONDS_TO_SAVE)
+        super().on_response(exchange, reply)
+
+    def state(self) -> Json | None:
+        time.sleep(self._saved.remaining() or 0)
+        return super().state()
 
 
 class Kimi(Profile):
@@ -21,10 +59,9 @@ class Kimi(Profile):
     sign_in = "Run `kimi login`."
     state = ("${KIMI_CODE_HOME:-~/.kimi-code}",)
     isolates_sessions = True
-    seconds_to_save = 0.5
+    conversation = KimiConversation
     capabilities = CAPABILITIES._replace(reports_tokens=False, reports_cost=False)
     sizes_per_request = 0
-    creation_attempts = 5  # It can lose a new session while it closes another.
     tools: ClassVar = {"read": "Read ReadMediaFile", "edit": "Write Edit", "execute": "Bash"}
     sends_input_late = True
     cancels_during_tool = True
@@ -71,6 +108,3 @@ class Kimi(Profile):
             with suppress(ValueError, LookupError, TypeError):
                 call = {**call, "rawInput": parse(dig(call["content"][0], "content", "text"))}
         return super().completed(call)
-
-    def failure_in(self, last_text: str | None) -> str | None:
-        return "kimi ended the turn with no output, as it does then." if last_text is None else None

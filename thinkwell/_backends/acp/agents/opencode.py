@@ -3,16 +3,20 @@
 from pathlib import Path
 from typing import ClassVar
 
-from thinkwell._backends.seam import Setup
-from thinkwell._errors import UnsupportedError
-from thinkwell._util.json import Json, dig, section, to_text
+from thinkwell._backends.seam import Ended, Setup
+from thinkwell._backends.support import takes_no_pdf
+from thinkwell._errors import ThinkwellError, UnsupportedError
+from thinkwell._runtime.waiting import Promise
+from thinkwell._util.json import Json, section, to_text
 from thinkwell._values.items import Pdf
 
 from .. import project_settings
 from ..process.spec import ProcessSpec
 from ..profile import CAPABILITIES, UNASKING, Modes, Profile
 from ..programs import path_of
-from ..session.exchange import embedded_pdf
+from ..rpc import Failure, Gone
+from ..session.conversation import AcpConversation
+from ..session.exchange import Exchange, ItemisedExchange, embedded_pdf
 from ..tool_matching import Listed, with_our_prefix
 
 XDG_FOLDERS = (
@@ -26,6 +30,30 @@ _QUESTIONS = ("external_directory", "doom_loop")
 _PROMPT_WITHOUT_TOOLS = "You answer one request from a program, using only the tools that it lends."
 
 
+class OpenCodeExchange(ItemisedExchange):
+    def error(self, reply: Failure | Gone) -> ThinkwellError:
+        """Our plugins stop a request by failing it, with these words."""
+        said = to_text(reply.error) if isinstance(reply, Failure) else ""
+        if "rules are not in force" in said:
+            self.client.retire()  # Only a new process has them again.
+        if "The model takes no PDF." in said:
+            return takes_no_pdf("This agent's model")
+        return super().error(reply)
+
+
+class OpenCodeConversation(AcpConversation):
+    exchange_class = OpenCodeExchange
+
+    def end_turn(self, exchange: Exchange, tool: str, content: Json, result: Promise[Json]) -> None:
+        if exchange.is_watched:  # Our plugin is slower than cancelling, but loses no usage.
+            result.resolve({**content, "_meta": {"thinkwell/endTurn": True}})
+            return
+        super().end_turn(exchange, tool, content, result)
+        # It takes long to confirm that, and with no other call its response would bring nothing.
+        if exchange.activity.started == 1:
+            exchange.post(Ended("cancelled"))
+
+
 class OpenCode(Profile):
     name = "opencode"
     command: tuple[str, ...] = ("opencode", "acp")
@@ -34,8 +62,9 @@ class OpenCode(Profile):
     sign_in = "Run `opencode auth login`."
     state: tuple[str, ...] = tuple(f"{folder}/opencode" for folder in XDG_FOLDERS)
     isolates_sessions = False
+    conversation = OpenCodeConversation
     capabilities = CAPABILITIES._replace(reports_tokens=True, reports_cost=True)
-    reports_last_request = True
+    usage_covers = "last request"
     tools: ClassVar = {
         "read": "read",
         "search": "glob grep",
@@ -47,10 +76,7 @@ class OpenCode(Profile):
     }
     tool_result_limit = 51_200
     sends_input_late = True
-    no_pdf_mark = "The model takes no PDF."  # From `programs/opencode_pdf.js`.
-    end_watched_turn_meta: ClassVar = {"thinkwell/endTurn": True}
     cancels_during_tool = True
-    is_slow_to_cancel = True
 
     # What a fork may change.
     main_agents: tuple[str, ...] = ("build",)
@@ -97,12 +123,6 @@ class OpenCode(Profile):
     def our_tool(self, call: Json, listed: Listed) -> str | None:
         is_mcp = call.get("kind") in (None, "other")
         return with_our_prefix(str(call.get("title")), listed) if is_mcp else None
-
-    def usage_in(self, update: Json) -> object:
-        return dig(update, "_meta", "usage")
-
-    def spoils_process(self, error: object) -> bool:
-        return "rules are not in force" in str(dig(error, "message"))
 
     def _add_plugin(self, config: Json, spec: ProcessSpec) -> None:
         prefix, policy = self.name.upper(), spec.policy

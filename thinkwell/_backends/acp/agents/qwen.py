@@ -11,6 +11,8 @@ from thinkwell._util.json import Json, dig, section, to_text
 from .. import project_settings
 from ..process.spec import ProcessSpec
 from ..profile import CAPABILITIES, UNASKING, Modes, Profile
+from ..session.conversation import AcpConversation
+from ..session.exchange import ItemisedExchange
 from ..tool_matching import SERVER, Listed, with_our_prefix
 from . import _settings_filter
 
@@ -22,6 +24,10 @@ _SYSTEM_FOLDER = {
 _VERSION: Json = {"$version": 4}
 
 
+class QwenConversation(AcpConversation):
+    exchange_class = ItemisedExchange
+
+
 class Qwen(Profile):
     name = "qwen"
     command = ("qwen", "--acp")
@@ -30,7 +36,9 @@ class Qwen(Profile):
     sign_in = "Run `qwen` and sign in with /auth, or set OPENAI_API_KEY."
     state = ("${QWEN_HOME:-~/.qwen}", "${QWEN_RUNTIME_DIR:-~/.qwen}")
     isolates_sessions = True
+    conversation = QwenConversation
     capabilities = CAPABILITIES._replace(reports_tokens=True, reports_cost=False)
+    usage_covers = "turn"
     sizes_per_request = 0
     session_limit = 50  # It cannot close them.
     tools: ClassVar = {
@@ -84,9 +92,6 @@ class Qwen(Profile):
 
     def our_tool(self, call: Json, listed: Listed) -> str | None:
         return with_our_prefix(str(self.tool_name(call)), listed)
-
-    def usage_in(self, update: Json) -> object:
-        return dig(update, "_meta", "usage")
 
     def _add_system_settings(self, spec: ProcessSpec) -> None:
         """These outrank all others. Our file replaces the system's, so it starts as a copy."""

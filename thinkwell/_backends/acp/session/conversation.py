@@ -2,7 +2,6 @@
 
 import logging
 import os
-import time
 from collections.abc import Callable, Collection
 from functools import partial
 
@@ -26,7 +25,7 @@ from thinkwell._errors import (
 )
 from thinkwell._runtime.threads import start_thread
 from thinkwell._runtime.waiting import Deadline, Promise, new_lock
-from thinkwell._util.json import Json, dig, digest, without_none
+from thinkwell._util.json import Json, dig, digest
 
 from ..client import Client
 from ..rpc import Failure, RpcReply
@@ -40,11 +39,13 @@ log = logging.getLogger("thinkwell")
 #: An agent that cannot close a session leaves that session's relay running.
 _MOST_RELAYS = 20
 _REPLAY_SECONDS = 3
-#: How long the process that had the session gets to end.
-_LOCKED_SECONDS = 5
 
 
 class AcpConversation(Conversation):
+    """An agent with habits of its own in a session has a subclass, which its profile names."""
+
+    exchange_class = Exchange
+
     def __init__(
         self, client: Client, server: ToolServer, setup: Setup, transport: Transport
     ) -> None:
@@ -63,22 +64,26 @@ class AcpConversation(Conversation):
         self._listed: Promise[None] = Promise()
         self._commands: set[str] = set()
         self._has_commands: Promise[None] = Promise()
-        self._profile = profile = client.launch.profile
+        self.profile = profile = client.launch.profile
         self._server = server
         self._setup = setup
         self._cwd: str = dig(setup.state, "cwd") or setup.cwd or client.spec.usual_folder()
         self._has_history = setup.state is not None
+        #: Done once the agent has sent a message of the session's history.
         self._replayed: Promise[None] = Promise()
-        self._tools = {profile.listed_name(tool.name, client.spec): tool for tool in setup.tools}
+        self.tools = {self.listed_name(tool.name): tool for tool in setup.tools}
         self._instructions = setup.instructions
         self._exchange: Exchange | None = None
         self._tally = UsageTally(profile, dig(setup.state, "cost") or 0.0)
-        self._saved = Deadline(0)
         # Reentrant, since the garbage collector may cancel a dropped stream at any point.
         self._lock = new_lock()
 
+    @classmethod
+    def needs_own_process(cls, setup: Setup) -> bool:
+        return False
+
     def start(self, deadline: Deadline) -> None:
-        client, profile = self.client, self._profile
+        client, profile = self.client, self.profile
         client.wait_until_ready(deadline)
         # Some agents fail on a server that has headers.
         address, revoke = self._server.admit(self, self.transport, takes_headers=profile.is_known)
@@ -97,11 +102,11 @@ class AcpConversation(Conversation):
         if self._setup.state:
             params["sessionId"] = self._setup.state["id"]
             self._on_created(params)
-            created = resume(client, params, self._replayed, deadline)
+            created = self._resume(params, deadline)
             is_told = self._setup.state.get("instructions") == digest(self._setup.instructions)
             self._instructions = None if is_told else self._setup.instructions
         else:
-            created = self._create(params, deadline, profile.creation_attempts)
+            created = self.ask_to_create(params, deadline)
         if not isinstance(created.get("sessionId"), str):
             raise AgentError("The agent gave its session no id. Check that it speaks ACP.")
         self.id = created["sessionId"]
@@ -124,14 +129,16 @@ class AcpConversation(Conversation):
     def prompt(self, prompt: Prompt, post: Inbox, deadline: Deadline) -> None:
         takes_images = self.client.can("promptCapabilities", "image")
         commands = partial(self._wait_for_commands, deadline)
-        plain_pieces = partial(self._profile.plain_pieces, commands=commands)
+        plain_pieces = partial(self.profile.plain_pieces, commands=commands)
         blocks = content_blocks(
-            prompt.input, self._instructions, takes_images, plain_pieces, self._profile.pdf_block
+            prompt.input, self._instructions, takes_images, plain_pieces, self.profile.pdf_block
         )
         self._finish_last_exchange(deadline)
         self._settings.apply(prompt.options, deadline)
-        exchange = Exchange(self.client, post, self._tools, self._cwd, self._tally, prompt)
-        exchange.response.then(lambda reply: self._on_response(exchange, reply))
+        exchange = self.exchange_class(
+            self.client, post, self.tools, self._cwd, self._tally, prompt
+        )
+        exchange.response.then(lambda reply: self.on_response(exchange, reply))
 
         def send() -> None:
             with self._lock:
@@ -164,8 +171,7 @@ class AcpConversation(Conversation):
         self.released.resolve(None)
 
     def state(self) -> Json | None:
-        resuming_method(self.client)  # Better to raise now than when it is to be resumed.
-        time.sleep(self._saved.remaining() or 0)
+        self._resuming_method()  # Better to raise now than when it is to be resumed.
         state = {"id": self.id, "cwd": self._cwd, "cost": self._tally.cost}
         if not self._instructions:  # It has been given them.
             state["instructions"] = digest(self._setup.instructions)
@@ -179,16 +185,39 @@ class AcpConversation(Conversation):
         version = f"{dig(info, 'name')} {dig(info, 'version')}" if info else "not reported"
         return {"version": version, **self._settings.describe()}
 
-    def _create(self, params: Json, deadline: Deadline, attempts: int) -> Json:
+    def ask_to_create(self, params: Json, deadline: Deadline) -> Json:
         creation: Promise[RpcReply] = Promise()
         creation.then(self._on_created)
         self.client.peer.request("session/new", params, creation)
+        return self.client.wait(creation, deadline, "create a session")
+
+    def ask_to_resume(self, params: Json, deadline: Deadline) -> Json:
+        reply = self.client.peer.request(self._resuming_method(), params)
         try:
-            return self.client.wait(creation, deadline, "create a session")
+            return self.client.wait(reply, deadline, "resume the session")
         except AgentError as error:
-            if attempts == 1 or is_fatal(error):
+            if is_fatal(error) or error.retryable or not isinstance(reply.value, Failure):
                 raise
-        return self._create(params, deadline, attempts - 1)
+            raise _lost(str(error).partition("\n")[0]) from error
+
+    def _resume(self, params: Json, deadline: Deadline) -> Json:
+        """Take up a session that another process began."""
+        if not os.path.isdir(params["cwd"]):
+            raise _lost(f"its working directory, {params['cwd']}, is gone.")
+        reply = self.ask_to_resume(params, deadline)
+        if self._resuming_method() == "session/load":
+            # The replay belongs to no turn, and some agents go on with it after their reply.
+            if not deadline.within(_REPLAY_SECONDS).wait_for(self._replayed):
+                raise _lost("it came back empty.")
+            self.client.flush(deadline)
+        return {**reply, "sessionId": params["sessionId"]}
+
+    def _resuming_method(self) -> str:
+        if self.client.can("sessionCapabilities", "resume"):
+            return "session/resume"
+        if self.client.can("loadSession"):
+            return "session/load"
+        raise UnsupportedError("This agent cannot resume a session. Keep it open, or use another.")
 
     def _wait_for_commands(self, deadline: Deadline) -> Collection[str] | None:
         return self._commands if deadline.within(2).wait_for(self._has_commands) else None
@@ -230,58 +259,60 @@ class AcpConversation(Conversation):
                 self.client.lasting_sessions.add(id)
             self.closed.then(lambda _: self._end_session(id))
 
-    def _on_response(self, exchange: Exchange, reply: RpcReply) -> None:
+    def on_response(self, exchange: Exchange, reply: RpcReply) -> None:
         # An agent may drop a cancelled turn from its history, and the instructions with it.
         if dig(reply, "stopReason") not in (None, "cancelled"):
             self._instructions, self._has_history = None, True
-        self._saved = Deadline(self._profile.seconds_to_save)
         exchange.on_response(reply, tools_seen=self.connected.done)
 
     # What the agent asks of the tool server, on its threads.
 
+    def listed_name(self, name: str) -> str:
+        """The name under which the agent is to see one of our tools."""
+        return name
+
     def list_tools(self) -> list[Json]:
         self._listed.resolve(None)
-        meta = self._profile.tool_meta
         return [
-            without_none(name=name, description=description, inputSchema=schema, _meta=meta)
-            for name, (_, description, schema) in self._tools.items()
+            {"name": name, "description": description, "inputSchema": schema}
+            for name, (_, description, schema) in self.tools.items()
         ]
 
     def call_tool(self, name: str, arguments: Json) -> Promise[Json]:
         result: Promise[Json] = Promise()
-        name, _, schema = self._tools.get(name) or (name, "", {})
-        call = ToolCall(name, self._profile.tool_arguments(arguments, schema))
-        if exchange := self._exchange:
-            call.reply.then(lambda reply: self._deliver(exchange, name, reply, result))
-            exchange.activity.on_our_call(name, call.arguments)
-            exchange.ask(call)
-        else:
-            result.resolve(self._tool_result(name, TURN_OVER))
+        call = ToolCall(self.tools[name].name if name in self.tools else name, arguments)
+        if not (exchange := self._exchange):
+            result.resolve(self.tool_result(call.name, TURN_OVER))
+            return result
+
+        def deliver(reply: ToolReply) -> None:
+            content = self.tool_result(call.name, reply)
+            if reply.ends_turn:
+                self.end_turn(exchange, call.name, content, result)
+            else:
+                result.resolve(content)
+
+        call.reply.then(deliver)
+        exchange.activity.on_our_call(call.name, arguments)
+        exchange.ask(call)
         return result
 
-    def _deliver(
-        self, exchange: Exchange, name: str, reply: ToolReply, result: Promise[Json]
-    ) -> None:
-        content, profile = self._tool_result(name, reply), self._profile
-        meta = profile.end_turn_meta or (exchange.is_watched and profile.end_watched_turn_meta)
-        if reply.ends_turn and meta:
-            content["_meta"] = meta
-        elif reply.ends_turn:
-            exchange.activity.succeeded = name
-            self._interrupt(exchange)
-            if profile.is_slow_to_cancel:
-                exchange.end_without_response()
-            if profile.cancels_during_tool:
-                exchange.response.then(lambda _: result.resolve(content))
-                return self.closed.then(lambda _: result.resolve(content))
-        return result.resolve(content)
+    def end_turn(self, exchange: Exchange, tool: str, content: Json, result: Promise[Json]) -> None:
+        """Give `result` its content, in a way that keeps the agent from asking its model again."""
+        exchange.activity.succeeded = tool
+        self._interrupt(exchange)
+        if self.profile.cancels_during_tool:
+            exchange.response.then(lambda _: result.resolve(content))
+            self.closed.then(lambda _: result.resolve(content))
+        else:
+            result.resolve(content)
 
-    def _tool_result(self, name: str, reply: ToolReply) -> Json:
-        text, limit = self._profile.tool_result(reply.text), self._profile.tool_result_limit
+    def tool_result(self, name: str, reply: ToolReply) -> Json:
+        text, limit = reply.text, self.profile.tool_result_limit
         if limit and len(text) > limit:
             log.warning(
                 "The tool %s returned %d characters, and %s reads only about %d. Return less.",
-                *(name, len(text), self._profile.name, limit),
+                *(name, len(text), self.profile.name, limit),
             )
         if log.isEnabledFor(logging.DEBUG):
             log.debug("tools -> %s", self.client.process.redact(text))
@@ -321,45 +352,6 @@ class AcpConversation(Conversation):
             client.leave(client.peer.request("session/close", {"sessionId": id}))
         if client.listeners.get(id) is self:
             del client.listeners[id]
-
-
-def resuming_method(client: Client) -> str:
-    if client.can("sessionCapabilities", "resume"):
-        return "session/resume"
-    if client.can("loadSession"):
-        return "session/load"
-    raise UnsupportedError("This agent cannot resume a session. Keep it open, or use another.")
-
-
-def resume(client: Client, params: Json, replayed: Promise[None], deadline: Deadline) -> Json:
-    """`replayed` is done once the agent has sent a message of the session's history."""
-    if not os.path.isdir(params["cwd"]):
-        raise _lost(f"its working directory, {params['cwd']}, is gone.")
-    method = resuming_method(client)
-    reply = _ask(client, method, params, deadline)
-    if method == "session/load":
-        # The replay belongs to no turn, and some agents go on with it after their reply.
-        if not deadline.within(_REPLAY_SECONDS).wait_for(replayed):
-            raise _lost("it came back empty.")
-        client.flush(deadline)
-    return {**reply, "sessionId": params["sessionId"]}
-
-
-def _ask(client: Client, method: str, params: Json, deadline: Deadline) -> Json:
-    mark, patience = client.launch.profile.locked_session_mark, deadline.within(_LOCKED_SECONDS)
-    while True:
-        reply = client.peer.request(method, params)
-        try:
-            return client.wait(reply, deadline, "resume the session")
-        except AgentError as error:
-            if is_fatal(error) or error.retryable or not isinstance(reply.value, Failure):
-                raise
-            if not (mark and mark in str(error)):
-                raise _lost(str(error).partition("\n")[0]) from error
-            if patience.passed():
-                problem = "This session is still open elsewhere. Close it there, and try again."
-                raise AgentError(problem, retryable=True) from error
-        deadline.cancelled.wait(0.1)
 
 
 def _lost(reason: str) -> SessionError:

@@ -1,6 +1,5 @@
 """One prompt to an ACP agent: the blocks that it is sent as, and all that comes back for it."""
 
-import logging
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -16,21 +15,19 @@ from thinkwell._backends.seam import (
     ToolCall,
 )
 from thinkwell._backends.support import refuse_detail
-from thinkwell._errors import UnsupportedError, per_item, shorten
+from thinkwell._errors import ThinkwellError, UnsupportedError, per_item, shorten
 from thinkwell._runtime.waiting import Promise
 from thinkwell._util.json import Json, dig, to_text
 from thinkwell._values.events import Message, PlanEntry, PlanUpdate, Thought
 from thinkwell._values.items import PDF, ContentPart, Image, Item, MessageItem, Pdf, Text
-from thinkwell._values.usage import total
+from thinkwell._values.usage import Usage, tokens, total
 
 from ..client import Client, model_failure
-from ..rpc import Failure, RpcReply
+from ..rpc import Failure, Gone, RpcReply
 from ..tool_matching import Listed
 from .tool_calls import ToolActivity, permission_request
 from .tool_output import text_of
 from .usage import UsageTally
-
-log = logging.getLogger("thinkwell")
 
 CHUNKS: dict[str, type[Message] | type[Thought]] = {
     "agent_message_chunk": Message,
@@ -41,7 +38,10 @@ _COMMAND = re.compile(r"[\s\ufeff]*[/$!]")
 
 
 class Exchange:
-    """Posts what the agent sends to the inbox, until the agent responds or we withdraw."""
+    """Posts what the agent sends to the inbox, until the agent responds or we withdraw.
+
+    An agent that reports in a way of its own has a subclass.
+    """
 
     def __init__(
         self,
@@ -59,16 +59,13 @@ class Exchange:
         self.is_open = True
         self.interrupted = False
         self.activity = ToolActivity(client.launch.profile, listed, cwd, post)
-        self._client = client
+        self.client = client
         self._profile = client.launch.profile
         self._unanswered: set[ToolCall | PermissionCall] = set()
         self._message_id: object = None
         self._denial_was_last = False
-        self._failure: str | None = None
         #: The last chunk of a message, "" after any other output, and None before all.
-        self._last_text: str | None = None
-        #: Whether there has been any since the agent last gave its context's size.
-        self._has_new_output = False
+        self.last_text: str | None = None
         self._cwd = cwd
         #: The paths of allowed edits, which the agent may yet ask the client to write.
         self._allowed_writes: set[str] = set()
@@ -89,42 +86,26 @@ class Exchange:
         else:
             self.withdraw()
 
-    def end_without_response(self) -> None:
-        """End a cancelled turn now, if its response can bring neither events nor usage."""
-        if self.activity.started == 1:
-            self.post(Ended("cancelled"))
-
     def on_update(self, update: Json) -> None:
         kind = update["sessionUpdate"]
-        self._has_new_output |= kind in CHUNKS or kind == "tool_call"
         if chunk := CHUNKS.get(kind):
             text = text_of(update["content"])
-            if self._count_request(update) and not text:
-                return
-            if self._profile.is_notice(text):
-                log.info("The agent remarked: %s", self._client.process.redact(text))
-                return
-            if self._failure is not None:
-                self._failure += text
-            self._last_text = text if chunk is Message else ""
+            self.last_text = text if chunk is Message else ""
             self._denial_was_last = False
             if (id := update.get("messageId")) != self._message_id and id and chunk is Message:
                 self._message_id = id
                 self.post(NewMessage())
             self.post(chunk(text))
         elif kind in ("tool_call", "tool_call_update"):
-            self._last_text = ""
+            self.last_text = ""
             self.activity.on_update(update)
         elif kind == "plan":
             self.post(_plan_event(update))
-        elif self._profile.reports_failure(update):
-            self._failure = self._failure or ""
 
     def on_usage(self, update: Json) -> None:
-        if self._count_request(update) or self._tally.is_itemised:
+        if self._tally.is_itemised:
             return
-        is_repeat = self._profile.repeats_sizes and not self._has_new_output
-        size, self._has_new_output = None if is_repeat else total(update.get("used")), False
+        size = total(update.get("used"))
         if dig(update, "cost", "currency") == "USD":
             so_far = total(update["cost"]["amount"])
             # A cancelled turn's zero is no report.
@@ -167,17 +148,13 @@ class Exchange:
         usage = dig(reply, "usage")
         # A cancelled turn may report zeros, which is no report.
         has_report = isinstance(usage, dict) and any(usage.values()) and not self._tally.is_itemised
-        report = self._profile.usage(usage) if has_report else None
+        report = self.read_usage(usage) if has_report else None
         if used := self._tally.end_turn(report, 1 + self.activity.started):
             self.post(used)
         if not isinstance(reply, dict):
-            if isinstance(reply, Failure) and self._profile.spoils_process(reply.error):
-                self._client.retire()
-            return self.post(self._client.error(reply, "answer"))
-        if self._failure is None and reply.get("stopReason") == "end_turn":
-            self._failure = self._profile.failure_in(self._last_text)
-        if self._failure is not None:
-            detail = shorten(self._client.process.redact(self._failure.strip()), 2000)
+            return self.post(self.error(reply))
+        if (failure := self.failure(reply.get("stopReason"))) is not None:
+            detail = shorten(self.client.process.redact(failure.strip()), 2000)
             return self.post(model_failure(f"The agent's model failed: {detail}", detail))
         stop_reason = str(dig(reply, "stopReason"))
         if self._denial_was_last and stop_reason != "max_tokens":
@@ -185,17 +162,29 @@ class Exchange:
         unseen = None if tools_seen else self._profile.why_tools_unseen
         return self.post(Ended(stop_reason, unseen, cause=self._cause(reply)))
 
-    def _count_request(self, update: Json) -> bool:
-        if isinstance(usage := self._profile.usage_in(update), dict):
-            self._tally.is_itemised = True
-            self.post(replace(self._profile.usage(usage), cost=total(usage.get("cost"))))
-        return isinstance(usage, dict)
+    def read_usage(self, reported: Json) -> Usage:
+        cached = reported.get("cachedReadTokens")
+        read = total(reported.get("inputTokens"), cached, reported.get("cachedWriteTokens"))
+        written = total(reported.get("outputTokens"))
+        whole = total(reported.get("totalTokens"))
+        if None not in (read, written, whole):
+            # The total shows whether the input already has the cache, and the output the thoughts.
+            read = min(read, max(whole - written, total(reported.get("inputTokens")) or 0))
+            written = max(written, whole - read)
+        return tokens(read, cached, written)
+
+    def error(self, reply: Failure | Gone) -> ThinkwellError:
+        return self.client.error(reply, "answer")
+
+    def failure(self, stop_reason: object) -> str | None:
+        """What went wrong, if the agent ended the turn as usual although its model had failed."""
+        return None
 
     def _cause(self, reply: Json) -> str | None:
         """An agent may stop for a reason of its own, such as a quota, and give that in `_meta`."""
         if reply.get("stopReason") == "end_turn" or not reply.get("_meta"):
             return None
-        said = shorten(self._client.process.redact(to_text(reply["_meta"])), 2000)
+        said = shorten(self.client.process.redact(to_text(reply["_meta"])), 2000)
         return f"The agent added this, which may be the cause: {said}"
 
 
@@ -206,6 +195,25 @@ def _plan_event(update: Json) -> PlanUpdate:
             for entry in update["entries"]
         )
     )
+
+
+class ItemisedExchange(Exchange):
+    """For an agent that gives the usage of each model request, in the `_meta` of an update."""
+
+    def on_update(self, update: Json) -> None:
+        is_counted = update["sessionUpdate"] in CHUNKS and self._count_request(update)
+        if not is_counted or text_of(update["content"]):
+            super().on_update(update)
+
+    def on_usage(self, update: Json) -> None:
+        self._count_request(update)
+        super().on_usage(update)
+
+    def _count_request(self, update: Json) -> bool:
+        if isinstance(usage := dig(update, "_meta", "usage"), dict):
+            self._tally.is_itemised = True
+            self.post(replace(self.read_usage(usage), cost=total(usage.get("cost"))))
+        return isinstance(usage, dict)
 
 
 def content_blocks(

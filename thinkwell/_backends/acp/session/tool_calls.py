@@ -119,7 +119,7 @@ class ToolActivity:
     def _pair_calls_with_reports(self) -> None:
         for name, arguments in self._unreported.copy():
             ids = [id for id in self._unannounced if self.our_tool(self._calls[id]) == name]
-            same = [id for id in ids if self._profile.our_input(self._calls[id]) == arguments]
+            same = [id for id in ids if _our_input(self._calls[id]) == arguments]
             for id in (same or ids)[:1]:
                 self._unreported.remove((name, arguments))
                 self._unannounced.remove(id)
@@ -170,7 +170,7 @@ class ToolActivity:
     def _announce(self, id: str, call: Json) -> None:
         self._unannounced.remove(id)
         if name := self.our_tool(call):
-            self._post(ToolStart(id, name, "other", self._profile.our_input(call)))
+            self._post(ToolStart(id, name, "other", _our_input(call)))
         else:
             title, paths = str(call.get("title") or ""), self._paths(call)
             self._post(ToolStart(id, title, _kind_of(call), call.get("rawInput"), paths=paths))
@@ -217,3 +217,7 @@ def _paths_in(given: Json) -> Iterator[object]:
 
 def _listed(value: object) -> list[object]:
     return value if isinstance(value, list) else [value]
+
+
+def _our_input(call: Json) -> object:
+    return call.get("ourInput", call.get("rawInput"))

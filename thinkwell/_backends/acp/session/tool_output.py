@@ -1,6 +1,8 @@
 """What a tool call did, as text: its diffs, and what its command printed."""
 
+import re
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 from thinkwell._util.json import Json, dig
@@ -87,28 +89,16 @@ def _diff(path: str, old: str | None, new: str) -> Iterator[str]:
     start = max(0, _same(before, after) - _CONTEXT)
     end = max(0, _same(before[start:][::-1], after[start:][::-1]) - 2 * _CONTEXT)
     before, after = before[start : len(before) - end], after[start : len(after) - end]
-    if len(before) + len(after) > _MOST_LINES_COMPARED:
-        hunks = [[("replace", 0, len(before), 0, len(after))]]
-    else:
-        hunks = list(difflib.SequenceMatcher(None, before, after).get_grouped_opcodes(_CONTEXT))
+    is_large = len(before) + len(after) > _MOST_LINES_COMPARED
     yield f"--- {'/dev/null' if old is None else path}\n+++ {path}\n"
-    for hunk in hunks:
-        was, now = _span(start, hunk[0][1], hunk[-1][2]), _span(start, hunk[0][3], hunk[-1][4])
-        yield f"@@ -{was} +{now} @@\n"
-        for change, i, j, k, m in hunk:
-            sides = (
-                [(" ", before[i:j])]
-                if change == "equal"
-                else [("-", before[i:j]), ("+", after[k:m])]
-            )
-            yield from (sign + line.rstrip("\n") + "\n" for sign, lines in sides for line in lines)
+    for sides in [(before, []), ([], after)] if is_large else [(before, after)]:
+        for line in islice(difflib.unified_diff(*sides, n=_CONTEXT), 2, None):
+            if line.startswith("@@"):
+                line = re.sub(r"(?<=[-+])\d+", lambda number: str(int(number[0]) + start), line)
+            yield line.rstrip("\n") + "\n"
 
 
 def _same(one: list[str], other: list[str]) -> int:
     """How many lines the two begin with in common."""
     differing = (index for index, (a, b) in enumerate(zip(one, other, strict=False)) if a != b)
     return next(differing, min(len(one), len(other)))
-
-
-def _span(offset: int, first: int, last: int) -> str:
-    return f"{offset + first + (last > first)},{last - first}"

@@ -22,7 +22,7 @@ class UsageTally:
         #: Whether the agent reports each request by itself, so that any total would count it twice.
         self.is_itemised = False
         self._profile = profile
-        self._is_running_total = profile.reports_running_total if profile.is_known else None
+        self._is_running_total = profile.usage_covers and profile.usage_covers == "session"
         self._last: Usage | None = None
         self._input_per_request = 0.0
         self.cost = cost_so_far
@@ -41,7 +41,7 @@ class UsageTally:
 
     def end_turn(self, report: Usage | None, requests: int) -> Correction | None:
         sizes, self._sizes = self._sizes, []
-        covered = sizes[-1:] if self._profile.reports_last_request else sizes
+        covered = sizes[-1:] if self._profile.usage_covers == "last request" else sizes
         estimate = sum(map(_estimate, covered), Usage())
         if report is None:
             self._uncorrected += estimate
