@@ -6,10 +6,10 @@ The manual is in this package's `docs` folder.
 import typing as _typing
 import warnings as _warnings
 
-from . import _public, types
-from ._agent import Agent, Session
+from . import _pickles, types
+from ._agent import Agent, Session, open
 from ._batch import Progress, Results
-from ._calls.stream import ResponseStream
+from ._budgets.budget import Budget
 from ._edits import Edit
 from ._errors import (
     AgentError,
@@ -29,14 +29,12 @@ from ._errors import (
     UnsupportedError,
 )
 from ._mcp import mcp_server
-from ._open import open
 from ._plans.plan import Plan
-from ._plans.stream import ThoughtStream
-from ._runs.run import Run
-from ._runs.telemetry import instrument
+from ._records.run import Run
+from ._records.telemetry import instrument
 from ._schema import Field, SchemaProvider, schema_of
 from ._skills import Skill
-from ._values.budget import Budget
+from ._streams import ResponseStream, ThoughtStream
 from ._values.events import ThoughtEvent
 from ._values.permissions import PermissionRequest
 from ._values.response import Response, ResponseEvent
@@ -83,9 +81,9 @@ __all__ = [
     "schema_of",
 ]
 
-_public.claim_classes(__name__, __all__)
-_public.claim_classes(types.__name__, types.__all__)
-_public.keep_old_pickles_loading()
+_pickles.claim_classes(__name__, __all__)
+_pickles.claim_classes(types.__name__, types.__all__)
+_pickles.keep_old_pickles_loading()
 
 if _typing.TYPE_CHECKING:  # A visible `__getattr__` would hide typos from type checkers.
     ThinkBuilder = Plan

@@ -1,45 +1,46 @@
-"""Agents and sessions."""
+"""Agents and sessions, and `open`."""
 
 import logging
 import os
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypeVar, get_args, overload
+from typing import Any, ClassVar, Literal, TypeVar, get_args, overload
 
 from typing_extensions import Self, Unpack
 
+from ._answers.wording import SESSION_TOOLS
 from ._backends.seam import Setup
-from ._batch import Batch, BatchErrors, Progress, Results, Tally, iterate, size_of
+from ._batch import Batch, BatchErrors, Progress, ProgressCounter, Results, iterate, size_of
+from ._calls.call import new_call
 from ._calls.context import Context
 from ._calls.input import Input, read_input
-from ._calls.options import DirectOptions, RunOptions
-from ._calls.stream import ResponseStream, respond
-from ._calls.turn import call_turn
-from ._config import Config, split_name
-from ._connect import connect
-from ._keywords import AgentOptions, takes_agent_options
+from ._connect import connect, split_name
+from ._options import (
+    AgentOptions,
+    DirectOptions,
+    PlanOptions,
+    RunOptions,
+    read_plan_options,
+    takes_agent_options,
+)
+from ._plans.execution import Storage
 from ._plans.plan import Plan, Thinker, existing_folder
 from ._runtime.waiting import Deadline
+from ._streams import ResponseStream
 from ._turns import saving
-from ._turns.engine import Engine
-from ._turns.scopes import OneOff, Persistent
-from ._turns.session_tools import SESSION_TOOLS
+from ._turns.engine import Engine, OneOff, Persistent
 from ._util.arguments import check_choice, check_count, check_text
 from ._util.json import Json
 from ._util.text import paragraphs
-from ._values.options import (
-    PlanOptions,
-    check_plan_options,
-)
 from ._values.response import Response
 from ._values.usage import Usage
 
-if TYPE_CHECKING:
-    from ._cache import Cache
-
 log = logging.getLogger("thinkwell")
+
 
 T = TypeVar("T")
 Item = TypeVar("Item")
+#: What was meant for another agent. Above all, no key may reach another vendor.
+_SET_ASIDE = ("thinking", "api_key", "base_url", "headers", "context_window", "vendor_options")
 
 
 class Session(Thinker):
@@ -89,8 +90,8 @@ class Agent(Thinker):
     #: The command line's `--agent`, which only `open()` obeys.
     _asked_for_by_flag: ClassVar[str | None] = None
 
-    def __init__(self, engine: Engine, cache: "Cache | None") -> None:
-        super().__init__(OneOff(engine), cache)
+    def __init__(self, engine: Engine, storage: Storage) -> None:
+        super().__init__(OneOff(engine), storage)
         self._engine = engine
         self._context = Context(engine)
 
@@ -112,7 +113,7 @@ class Agent(Thinker):
                 "--agent %s does not apply to Agent.create(). Use thinkwell.open() in its place.",
                 cls._asked_for_by_flag,
             )
-        return cls(*connect(Config.of(connector, model, options)))
+        return cls(*connect(connector, model, options))
 
     @overload
     def map(
@@ -164,31 +165,27 @@ class Agent(Thinker):
             raise TypeError("map() takes a function from an item to a plan, and then the items.")
         check_count("workers", workers, 1)
         check_choice("errors", errors, get_args(BatchErrors))
-        check_plan_options(options)
-        tally = Tally(size_of(items), progress)
-        return Batch(self._engine, make_plan, workers, errors, tally, options, record).run(
+        read_plan_options(options)
+        counter = ProgressCounter(size_of(items), progress)
+        return Batch(self._engine, make_plan, workers, errors, counter, options, record).run(
             iterate(items)
         )
 
     def run(self, input: Input, **options: Unpack[RunOptions]) -> Response:
         """Go on with the agent's conversation, running its tools until the model has answered."""
-        return respond(*self._context._new_turn(input, options, streams=False))
+        return self._context._new_call(input, options, streams=False).run()
 
     def stream(self, input: Input, **options: Unpack[RunOptions]) -> ResponseStream:
         """Like `run`, but return a stream of the reply."""
-        return ResponseStream(*self._context._new_turn(input, options, streams=True))
+        return self._context._new_call(input, options, streams=True).stream()
 
     def run_direct(self, input: Input, **options: Unpack[DirectOptions]) -> Response:
         """Make one request, which reads and writes no history. Tool calls come back in `output`."""
-        return respond(
-            self._scope, call_turn(self._scope, read_input(input), options, streams=False)
-        )
+        return new_call(self._scope, read_input(input), options, streams=False).run()
 
     def stream_direct(self, input: Input, **options: Unpack[DirectOptions]) -> ResponseStream:
         """Like `run_direct`, but return a stream of the reply."""
-        return ResponseStream(
-            self._scope, call_turn(self._scope, read_input(input), options, streams=True)
-        )
+        return new_call(self._scope, read_input(input), options, streams=True).stream()
 
     @property
     def context(self) -> Context:
@@ -215,8 +212,8 @@ class Agent(Thinker):
     def close(self) -> None:
         """Cancel all turns and stop the agent. It is safe to call twice, from any thread."""
         self._engine.close()
-        if self._cache:
-            self._cache.close()
+        if self._storage and self._storage.cache:
+            self._storage.cache.close()
 
     def __enter__(self) -> Self:
         return self
@@ -226,3 +223,36 @@ class Agent(Thinker):
 
     def __repr__(self) -> str:
         return f"<Agent {self._engine.name}{' (closed)' if self._engine.closed else ''}>"
+
+
+@takes_agent_options
+def open(
+    name: str | None = None, *, model: str | None = None, **options: Unpack[AgentOptions]
+) -> Agent:
+    """Start an agent, and block until it is ready.
+
+    `THINKWELL_AGENT_CMD`, and then `THINKWELL_AGENT`, win over `name` and `cmd`.
+
+    Args:
+        name: A coding agent: "claude", "codex", "gemini", "opencode", "copilot", "kimi", "goose",
+            "qwen", "kilo", "auggie" or "kiro". Or a model connector: "openai", "anthropic",
+            "google", "openai-compatible", "ollama" or "local". Add ":MODEL" to choose the model.
+        model: The model that the agent uses.
+    """
+    given: dict[str, Any] = dict(options)
+    if name is not None:
+        name, model = split_name(name, model)
+    if override := os.environ.get("THINKWELL_AGENT_CMD", "").strip():
+        if given.get("cmd") != override:
+            name, model, given = None, None, {**_for_another_agent(given), "cmd": override}
+    elif override := os.environ.get("THINKWELL_AGENT", "").strip():
+        other_name, other_model = split_name(override)
+        if other_name != name:
+            model, given = None, _for_another_agent(given)
+        name, model, given = other_name, other_model or model, {**given, "cmd": None}
+    return Agent(*connect(name, model, given))
+
+
+def _for_another_agent(given: dict[str, Any]) -> dict[str, Any]:
+    its_own = _SET_ASIDE if given.get("prices") == "auto" else (*_SET_ASIDE, "prices")
+    return {keyword: value for keyword, value in given.items() if keyword not in its_own}

@@ -1,21 +1,31 @@
-"""Starts the backend that a configuration names, and gives each part its own settings."""
+"""From an agent's name and options to a running backend, and the engine around it."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, cast
 
 from ._backends.seam import Backend, Capabilities
-from ._config import Config
-from ._edits import Workshop
+from ._budgets.prices import pricer_for
+from ._edits import EditTempDir
 from ._errors import UnsupportedError
-from ._keywords import DEFAULTS
-from ._runs.recorder import log_when_over
-from ._runtime.host import current_folder
+from ._options import (
+    AGENT_DEFAULTS,
+    AgentOptions,
+    PlanOptions,
+    for_backend,
+    read_agent_options,
+    read_options,
+)
+from ._plans.execution import Storage
+from ._records.recorder import log_when_over
+from ._runtime.host import current_folder, environment_for_children
 from ._schema import load_validator
-from ._turns.engine import Engine
-from ._turns.spending import check_measurable
+from ._tools.tool import tools_from
+from ._turns.engine import Engine, Watcher
+from ._util.arguments import check_folders, check_headers
+from ._values.permissions import Policy
 
 if TYPE_CHECKING:
     from ._cache import Cache
@@ -24,52 +34,80 @@ if TYPE_CHECKING:
 stand_ins: list[Callable[[], Backend]] = []
 
 
-def connect(config: Config) -> "tuple[Engine, Cache | None]":
-    workshop = Workshop(config.own_files)
-    if stand_ins:  # A scripted answer must never be cached.
-        return _engine(stand_ins[-1](), config, workshop), None
-    (capabilities, start), cache = _find(config), None
-    if config.cache is not None:
-        from ._cache import Cache, Identity, NoAgent  # sqlite3 is slow to import.
+def connect(
+    name: str | None, model: str | None, given: Mapping[str, Any]
+) -> tuple[Engine, Storage]:
+    # All that can be wrong with the options is found before anything starts.
+    options = read_agent_options(given)
+    policy, tools = Policy(options["permissions"]), tools_from(options["tools"])
+    pricer = None if (prices := options.get("prices")) is None else pricer_for(prices)
+    watchers = [_logger(options["log"])] if "log" in options else []
+    honoured = for_backend({**read_options("An agent", PlanOptions, {"model": model}), **options})
+    if "writable" in options:
+        options["writable"] = check_folders("writable", cast(Any, options["writable"]))
+    options["headers"] = check_headers(options.get("headers"))
+    own_files = [options.get("cache"), options.get("log")]
+    edits = EditTempDir(path for path in own_files if isinstance(path, str | os.PathLike))
 
-        server = config.base_url or config.env.get("OPENAI_BASE_URL")
-        agent = Identity(
-            config.name,
-            config.cmd,
-            server,
-            config.policy.kinds,
-            config.instructions,
-            config.headers or {},
-        )
-        cache = Cache(config.cache, config.cache_mode, agent)
-        if config.cache_mode == "replay":
-            return _engine(NoAgent(capabilities), config, workshop), cache
+    cache = None
     with ExitStack() as on_failure:
-        on_failure.callback(workshop.close)
-        backend = start(config, workshop)
+        on_failure.callback(edits.close)
+        if stand_ins:  # A scripted answer must never be cached.
+            backend = stand_ins[-1]()
+        else:
+            capabilities, is_model = _look_up(name, options)
+            cache = _open_cache(name, options, policy)
+            if options["cache_mode"] == "replay":
+                from ._cache import NoAgent
+
+                backend = NoAgent(capabilities)
+            elif is_model:
+                backend = _start_model(str(name), model, options)
+            else:
+                backend = _start_agent(name, options, policy, edits)
         on_failure.callback(backend.close)
-        backend.check(config.options)
-        if capabilities.starts_slowly:
+        backend.check(honoured)
+        if backend.capabilities.starts_slowly:
             load_validator()
         backend.wait_until_ready()
-        if config.budget:
-            check_measurable([config.budget], config.pricer, backend.capabilities)
-        engine = _engine(backend, config, workshop)
+        engine = Engine(
+            backend,
+            name=name or "custom",
+            options=honoured,
+            tools=tools,
+            instructions=options.get("instructions"),
+            policy=policy,
+            stop_at_result=options["stop_at_result"],
+            budget=options.get("budget"),
+            pricer=pricer,
+            watchers=watchers,
+            on_close=edits.close,
+        )
         on_failure.pop_all()
-    return engine, cache
+    return engine, Storage(cache, edits)
 
 
-def _find(config: Config) -> tuple[Capabilities, Callable[[Config, Workshop], Backend]]:
-    """What the backend will be able to do, and the function that imports and starts it."""
+def split_name(name: str, model: str | None = None) -> tuple[str, str | None]:
+    """Read "agent" or "agent:model"."""
+    if not isinstance(name, str):
+        raise TypeError(f"An agent's name is a string. To run {name!r}, pass it as cmd=.")
+    agent, _, named_model = name.partition(":")
+    if named_model and model not in (None, named_model):
+        raise ValueError(f"{name!r} and model={model!r} name different models. Give just one.")
+    return agent, named_model or model
+
+
+def _look_up(name: str | None, options: AgentOptions) -> tuple[Capabilities, bool]:
+    """What the backend will be able to do, and whether it is a model's."""
     from ._backends.models.connectors import CONNECTORS
 
-    if (name := config.name) in CONNECTORS:
-        return CONNECTORS[name].capabilities, _start_model
+    if name in CONNECTORS:
+        return CONNECTORS[name].capabilities, True
     from ._backends.acp.agents import AGENTS
     from ._backends.acp.profile import CAPABILITIES
 
-    if name in AGENTS or (name is None and config.cmd is not None):
-        return CAPABILITIES, _start_agent
+    if name in AGENTS or (name is None and "cmd" in options):
+        return CAPABILITIES, False
     problem = "Say which agent to open" if name is None else f"There is no agent {name!r}"
     raise ValueError(
         f"{problem}. Pass one of these names to open(), or set THINKWELL_AGENT to it: "
@@ -77,56 +115,74 @@ def _find(config: Config) -> tuple[Capabilities, Callable[[Config, Workshop], Ba
     )
 
 
-def _start_agent(config: Config, workshop: Workshop) -> Backend:
+def _start_agent(
+    name: str | None, options: AgentOptions, policy: Policy, edits: EditTempDir
+) -> Backend:
     from ._backends.acp.agents import find_agent
     from ._backends.acp.backend import AcpBackend
     from ._backends.acp.launch import LaunchConfig
 
-    for name in ("api_key", "base_url", "headers", "context_window", "max_iterations"):
-        if getattr(config, name) != DEFAULTS[name]:
-            raise UnsupportedError(f"A coding agent has settings of its own. Leave out {name}=.")
-    env = config.environment()
+    for keyword in ("api_key", "base_url", "headers", "context_window", "max_iterations"):
+        if options.get(keyword) != AGENT_DEFAULTS.get(keyword):
+            raise UnsupportedError(f"A coding agent has settings of its own. Leave out {keyword}=.")
+    env = _environment(options)
     launch = LaunchConfig(
-        *find_agent(config.name, config.cmd, env.get("PATH", os.defpath)),
+        *find_agent(name, options.get("cmd"), env.get("PATH", os.defpath)),
         inherited=env,
         cwd=current_folder(),
-        timeout=config.timeout,
-        policy=config.policy,
-        writable=config.writable,
-        share_process=config.share_process,
-        copies=partial(workshop.folder, "copies") if "edit" in config.policy.kinds else None,
+        timeout=options["timeout"],
+        policy=policy,
+        writable=cast("list[str] | None", options.get("writable")),
+        share_process=options.get("share_process"),
+        copies=partial(edits.folder, "copies") if "edit" in policy.kinds else None,
     )
     return AcpBackend(launch)
 
 
-def _start_model(config: Config, workshop: Workshop) -> Backend:
+def _start_model(name: str, model: str | None, options: AgentOptions) -> Backend:
     from ._backends.models.backend import ModelBackend
     from ._backends.models.connectors import CONNECTORS
     from ._backends.models.loop import Limits
     from ._backends.models.provider import Access
 
-    if config.cmd is not None:
-        raise ValueError(
-            f"{config.name} is a model connector, and runs no command. Leave out cmd=."
-        )
-    connector, model = CONNECTORS[str(config.name)], config.options.get("model")
-    env, headers = config.environment(), config.headers or {}
-    access = Access(model, env, config.api_key, config.base_url, config.timeout, headers)
-    limits = Limits(config.context_window, config.max_iterations)
-    return ModelBackend(connector.start(access), connector.capabilities, limits)
-
-
-def _engine(backend: Backend, config: Config, workshop: Workshop) -> Engine:
-    return Engine(
-        backend,
-        name=config.name or "custom",
-        options=config.options,
-        tools=config.tools,
-        instructions=config.instructions,
-        policy=config.policy,
-        stop_at_result=config.stop_at_result,
-        budget=config.budget,
-        pricer=config.pricer,
-        watchers=[partial(log_when_over, write=config.log)] if config.log is not None else [],
-        workshop=workshop,
+    if "cmd" in options:
+        raise ValueError(f"{name} is a model connector, and runs no command. Leave out cmd=.")
+    access = Access(
+        model,
+        _environment(options),
+        options.get("api_key"),
+        options.get("base_url"),
+        options["timeout"],
+        options["headers"] or {},
     )
+    limits = Limits(options.get("context_window"), options["max_iterations"])
+    return ModelBackend(CONNECTORS[name].start(access), CONNECTORS[name].capabilities, limits)
+
+
+def _environment(options: AgentOptions) -> dict[str, str]:
+    whole = {**environment_for_children(), **(options.get("env") or {})}
+    return {key: value for key, value in whole.items() if value is not None}
+
+
+def _open_cache(name: str | None, options: AgentOptions, policy: Policy) -> "Cache | None":
+    if (path := options.get("cache")) is None:
+        return None
+    from ._cache import Cache, Identity  # sqlite3 is slow to import.
+
+    agent = Identity(
+        name,
+        options.get("cmd"),
+        options.get("base_url") or (options.get("env") or {}).get("OPENAI_BASE_URL"),
+        policy.kinds,
+        options.get("instructions"),
+        options["headers"] or {},
+    )
+    return Cache(path, options["cache_mode"], agent)
+
+
+def _logger(log: Any) -> Watcher:
+    if isinstance(log, str | os.PathLike):
+        from ._records.log_file import LogFile
+
+        log = LogFile(log)
+    return partial(log_when_over, write=log)

@@ -1,12 +1,12 @@
 """The classes and aliases that you may need in annotations and in `isinstance`."""
 
+from ._budgets.budget import Spent
+from ._budgets.prices import Prices
 from ._calls.context import Context
-from ._calls.options import DirectOptions, RunOptions
-from ._keywords import AgentOptions
 from ._mcp import McpServer, McpTool
+from ._options import AgentOptions, DirectOptions, PlanOptions, RunOptions
 from ._schema import Schema
-from ._turns.record import Rejection
-from ._values.budget import Spent
+from ._turns.observers import Rejection
 from ._values.events import Message, PlanEntry, PlanUpdate, Thought, ToolDone, ToolStart, ToolUpdate
 from ._values.items import (
     FunctionCall,
@@ -19,17 +19,8 @@ from ._values.items import (
     Reasoning,
     Text,
 )
-from ._values.options import (
-    DataHandling,
-    Effort,
-    NativeTool,
-    PlanOptions,
-    PromptCache,
-    ResponseFormat,
-    Thinking,
-)
+from ._values.options import DataHandling, Effort, NativeTool, PromptCache, ResponseFormat, Thinking
 from ._values.permissions import Permissions
-from ._values.prices import Prices
 from ._values.response import (
     ArgumentsDelta,
     ArgumentsDone,

@@ -76,6 +76,12 @@ def test_equal_items_in_flight_share_one_answer(open_scripted, journal):
     )
 
 
+def test_equal_items_share_nothing_under_refresh(open_scripted, journal):
+    plan = (agent := open_scripted(cache=CACHE)).think(int).text(script("answer(1)"))
+    assert agent.map(lambda _: plan, range(5), cache_mode="refresh") == [1] * 5
+    assert len(journal.prompts()) == 5
+
+
 def test_refresh_asks_again_and_replaces(open_scripted):
     def ask(mode):
         agent = open_scripted(cache=CACHE, cache_mode=mode)

@@ -19,6 +19,8 @@ from support.stored import (
     cached_plans,
     coding_plans,
     edit_plan,
+    one_of_each_class,
+    pickled_values,
     public_classes,
     public_surface,
 )
@@ -145,6 +147,16 @@ def test_every_class_that_can_be_pickled_still_loads(instances):
     assert (declined.reason, declined.value) == ("No data", 1)
     assert instances["EditError"].files == ["a.txt"]
     assert repr(instances["Fake"].unplayed) == "[call('shout', text='a')]"
+
+
+def test_a_new_pickle_names_only_public_modules(create, server, open_scripted, temporary):
+    values = pickle.loads(pickled_values(create, server))
+    instances = one_of_each_class(values, open_scripted(permissions="all"))
+    instances["Edit"].apply()
+    assert {type(each) for each in instances.values()} == public_classes() - UNPICKLABLE
+    assert b"thinkwell._" not in pickle.dumps(instances)
+    with pytest.raises(TypeError, match="cannot be pickled"):
+        pickle.dumps(thinkwell.schema_of({"type": "integer"}))
 
 
 @pytest.mark.parametrize("is_pickled_again", [False, True])

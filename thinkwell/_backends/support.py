@@ -1,6 +1,6 @@
 """Refuses an option that cannot be honoured, so that none is dropped in silence."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 
 from thinkwell._errors import UnsupportedError, per_item
 from thinkwell._values.items import Image
@@ -38,24 +38,6 @@ def cache_hint(who: str, options: Options, honoured: Collection[str]) -> PromptC
     if hint.get("strict") and (lacking := hint.keys() - {"strict", *honoured}):
         raise cannot_honour(who, f"prompt_cache's {max(lacking)}", "Leave out that, or strict.")
     return hint
-
-
-def check_consent(options: Options) -> None:
-    for feature, permission in _needs(options):
-        if not options.get("data_handling", {}).get(permission):
-            raise UnsupportedError(
-                f"{feature} lets others keep or see your data. To agree to that, pass "
-                f'data_handling={{"{permission}": True}}.'
-            )
-
-
-def _needs(options: Options) -> Iterator[tuple[str, str]]:
-    if "prompt_cache" in options and options["prompt_cache"]["mode"] == "auto":
-        yield "prompt_cache", "allow_provider_caching"
-    for tool in options.get("native_tools", ()):
-        yield tool["capability"], "allow_provider_tools"
-        if tool["capability"] == "remote_mcp":
-            yield "remote_mcp", "allow_third_party_tools"
 
 
 def is_temporary(status: int) -> bool:

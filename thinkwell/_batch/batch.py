@@ -2,11 +2,12 @@
 
 import contextvars
 import logging
+import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from queue import Empty, SimpleQueue
 from threading import Thread
-from typing import Any, Literal, TypeAlias, TypeVar
+from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar
 
 from thinkwell._edits import Snapshots
 from thinkwell._errors import (
@@ -19,29 +20,75 @@ from thinkwell._errors import (
     per_item,
     shorten,
 )
-from thinkwell._plans.plan import Plan, answer_fields, prepare, scope_of
-from thinkwell._plans.run import PlanRun
-from thinkwell._runs.recorder import unsent
-from thinkwell._runs.run import Run
+from thinkwell._options import PlanOptions
+from thinkwell._plans.execution import PlanExecution
+from thinkwell._plans.plan import Plan
+from thinkwell._records.recorder import Recorder, unsent
+from thinkwell._records.run import Run
 from thinkwell._runtime.host import is_from_signal_handler
 from thinkwell._runtime.threads import join_threads, start_thread
 from thinkwell._runtime.waiting import new_queue
 from thinkwell._turns.engine import Engine
 from thinkwell._util.exceptions import let_go_of_variables
-from thinkwell._values.options import PlanOptions
 
-from .duplicates import Duplicates, Job
-from .progress import Tally
+from .progress import ProgressCounter
 from .results import Results
 
 log = logging.getLogger("thinkwell")
 
+#: With this many held back, no more items are read.
+_MOST_HELD = 1000
 T = TypeVar("T")
 
 BatchErrors: TypeAlias = Literal["raise", "keep"]
 
 _TICK = 0.2
 _PATIENCE = 0.5
+
+
+class Job(NamedTuple):
+    position: int
+    execution: PlanExecution
+    recorder: Recorder | None
+    #: Jobs with the same one share an answer.
+    key: str | None
+    context: contextvars.Context
+    made: float
+
+
+class Duplicates:
+    """Holds a job back while an equal one is in flight, so that it finds the answer in the cache.
+
+    Those that are held back take no worker.
+    """
+
+    def __init__(self) -> None:
+        self.count = 0
+        self._held: dict[str, list[Job]] = {}
+
+    @property
+    def is_full(self) -> bool:
+        return self.count >= _MOST_HELD
+
+    def hold(self, job: Job) -> bool:
+        """Say whether the job has to wait. If not, later ones wait for it."""
+        key = job.key
+        if key in self._held:
+            self._held[key].append(job)
+            self.count += 1
+            return True
+        if key:
+            self._held[key] = []
+        return False
+
+    def release(self, finished: Job) -> list[Job]:
+        """All that waited for this job. If it has no answer, only the next is to try."""
+        key = finished.key or ""
+        jobs = self._held.pop(key, [])
+        if jobs and isinstance(finished.execution.task.outcome.value, BaseException):
+            jobs, self._held[key] = jobs[:1], jobs[1:]
+        self.count -= len(jobs)
+        return jobs
 
 
 class Batch:
@@ -53,7 +100,7 @@ class Batch:
         make_plan: Callable[[Any], Plan[Any]],
         workers: int,
         errors: BatchErrors,
-        tally: Tally,
+        counter: ProgressCounter,
         options: PlanOptions,
         records: bool,
     ) -> None:
@@ -62,12 +109,12 @@ class Batch:
         self._make_plan = make_plan
         self._workers = workers
         self._errors = errors
-        self._tally = tally
+        self._counter = counter
         self._options = options
         self._results: Results[Any] = Results()
         self._records = records
         self._runs: dict[int, Run[Any]] = {}
-        self._in_flight: dict[int, PlanRun] = {}
+        self._in_flight: dict[int, Job] = {}
         self._duplicates = Duplicates()
         #: Failures that are kept, and whose tracebacks may still hold their prompts.
         self._new_failures: list[BaseException] = []
@@ -123,9 +170,9 @@ class Batch:
             raise TypeError(
                 f"make_plan must return a plan, without running it. Got {shorten(repr(plan))}."
             )
-        if scope_of(plan).persistent:
+        if plan._scope.persistent:
             raise ValueError("A session takes one turn at a time. Make plans with agent.think().")
-        if (other := scope_of(plan).engine) is not self._engine and not self._has_warned:
+        if (other := plan._scope.engine) is not self._engine and not self._has_warned:
             log.warning(
                 "map() was called on %s, but a plan is from another agent, %s, and runs there. "
                 "Call map() on that one, or move the plan with plan.on(agent).",
@@ -133,20 +180,22 @@ class Batch:
             )
             self._has_warned = True
         if not self._has_planned:
-            self._results._fields, self._has_planned = answer_fields(plan), True
+            self._results._fields = tuple(plan._parts.checker.schema.get("properties", ()))
+            self._has_planned = True
         return plan
 
     def _start(self, index: int, plan: Plan[Any]) -> None:
         try:
-            run = self._in_flight[index] = prepare(
-                plan, self._options, records=self._records, snapshots=self._snapshots
-            )
+            execution = plan._execution(self._options, snapshots=self._snapshots)
         except Exception as error:
             return self._fail(index, error)
-        if run.turn.outcome.done:
+        recorder = Recorder.of(execution.task) if self._records else None
+        key, context = execution.shared_key(), contextvars.copy_context()
+        job = self._in_flight[index] = Job(
+            index, execution, recorder, key, context, time.monotonic()
+        )
+        if execution.task.outcome.done:
             return self._settle(index)
-        self._tally.start()
-        job = Job(index, run, contextvars.copy_context())
         return None if self._duplicates.hold(job) else self._submit(job)
 
     @property
@@ -168,9 +217,9 @@ class Batch:
         while job := self._jobs.get():
             interrupt = None
             try:
-                job.context.run(job.run.answer)
+                job.context.run(job.execution.run)
             except Exception as error:
-                job.run.turn.outcome.resolve(error)
+                job.execution.task.outcome.resolve(error)
             except BaseException as error:  # Such as `sys.exit()` in a tool.
                 interrupt = error
             self._finished.put((job.position, interrupt))
@@ -181,7 +230,7 @@ class Batch:
             try:
                 index, interrupt = self._finished.get(timeout=_TICK)
             except Empty:
-                self._tally.tick()
+                self._counter.tick()
                 continue
             if interrupt:
                 raise interrupt
@@ -190,22 +239,24 @@ class Batch:
             let_go_of_variables(self._new_failures.pop())
 
     def _settle(self, index: int) -> None:
-        run = self._in_flight[index]
+        job = self._in_flight[index]
+        observers = job.execution.task.observers
         self._record(index)
-        self._tally.spend(run.turn.record.meter.usage.cost)
+        if not observers.is_cached:
+            self._counter.ask(job.made, observers.meter.usage.cost)
         if error := self._results.errors.get(index):
             self._fail(index, error)
         else:
-            self._tally.count(is_cached=run.turn.record.is_cached)
-        for job in self._duplicates.release(run):
-            self._submit(job)
+            self._counter.count(is_cached=observers.is_cached)
+        for released in self._duplicates.release(job):
+            self._submit(released)
 
     def _record(self, index: int) -> None:
-        run = self._in_flight[index]
-        outcome = run.turn.outcome.value
-        self._results.usage += run.turn.record.meter.usage
-        if self._records:
-            self._runs[index] = run.record()
+        job = self._in_flight[index]
+        outcome = job.execution.task.outcome.value
+        self._results.usage += job.execution.task.observers.meter.usage
+        if job.recorder:
+            self._runs[index] = job.recorder.run(outcome)
         if isinstance(outcome, BaseException):
             self._results.errors[index] = outcome
         else:
@@ -216,7 +267,7 @@ class Batch:
         self._results.errors[index] = error
         if is_from_signal_handler(error):  # Such as a task queue's time limit.
             raise error
-        self._tally.count(has_failed=True)
+        self._counter.count(has_failed=True)
         if isinstance(error, BudgetError):  # Answers in flight are paid for, so wait for those.
             self._over_budget = index if self._over_budget is None else self._over_budget
         elif is_fatal(error):
@@ -236,8 +287,8 @@ class Batch:
         )
 
     def _stop(self) -> None:
-        for index, run in self._in_flight.copy().items():
-            run.turn.cancel("The batch stopped, which ended this turn")
+        for index, job in self._in_flight.copy().items():
+            job.execution.task.cancel("The batch stopped, which ended this turn")
             self._record(index)
         for _ in range(len(self._threads) + 1):  # One more, if Ctrl-C came as one was starting.
             self._jobs.put(None)
@@ -249,7 +300,7 @@ class Batch:
                 self._runs.get(index) or unsent(self._results.errors.get(index))
                 for index in range(len(self._results))
             ]
-        self._tally.finish()
+        self._counter.finish()
 
 
 def iterate(items: Iterable[T]) -> Iterator[T]:

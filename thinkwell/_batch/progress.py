@@ -46,7 +46,7 @@ class Progress:
         return ", ".join(part for part in parts if isinstance(part, str))
 
 
-class Tally:
+class ProgressCounter:
     def __init__(
         self, size: int | None, report: Callable[[Progress], object] | bool | None
     ) -> None:
@@ -61,11 +61,9 @@ class Tally:
         self._started: float | None = None
         self._drawn = -_REDRAW_SECONDS
 
-    def start(self) -> None:
-        """The clock starts with the first item that is really asked."""
-        self._started = self._started or time.monotonic()
-
-    def spend(self, cost: float | None) -> None:
+    def ask(self, since: float, cost: float | None) -> None:
+        """Note an item that was really asked. The clock starts with the first."""
+        self._started = min(self._started or since, since)
         self._cost = total(self._cost, cost)
 
     def count(self, *, has_failed: bool = False, is_cached: bool = False) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any, TypeVar
 
 from thinkwell._edits import Edit
-from thinkwell._runs.run import Run, plain
+from thinkwell._records.run import Run, plain
 from thinkwell._values.usage import Usage
 
 T = TypeVar("T")

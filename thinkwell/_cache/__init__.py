@@ -1,7 +1,6 @@
 """Keeps the checked answers of one-off plans in a file."""
 
-from .cache import Cache, Entry
+from .cache import Cache, NoAgent
 from .key import Identity
-from .replay import NoAgent
 
-__all__ = ["Cache", "Entry", "Identity", "NoAgent"]
+__all__ = ["Cache", "Identity", "NoAgent"]

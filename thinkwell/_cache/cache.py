@@ -1,4 +1,4 @@
-"""Answers a turn from the file, or keeps the answer that it gets."""
+"""Gives the answer that is stored under a key, or keeps a new one."""
 
 import logging
 import os
@@ -6,84 +6,83 @@ import weakref
 from collections.abc import Callable
 from typing import Any
 
-from thinkwell._errors import CacheError, shorten
+from thinkwell._backends.seam import Backend, Capabilities, Conversation, Setup
+from thinkwell._errors import CacheError, fatal, shorten
+from thinkwell._runtime.waiting import Deadline
 from thinkwell._schema import Checked, Invalid
-from thinkwell._turns.turn import Turn
-from thinkwell._util.json import Json, parse, to_text
-from thinkwell._values.options import CacheMode
+from thinkwell._util.json import parse, to_text
+from thinkwell._util.secrets import Redactor
+from thinkwell._values.options import CacheMode, Options
 
-from .backlog import Backlog
 from .key import Identity, Keys
-from .store import RECORD_IT, Store, Stored
+from .store import RECORD_IT, Backlog, Store
 
 log = logging.getLogger("thinkwell")
 
 
 class Cache:
     def __init__(self, path: str | os.PathLike[str], mode: CacheMode, agent: Identity) -> None:
-        self._mode = mode
+        self.mode = mode
         self._store = Store(path, writes=mode != "replay")
-        self.path = self._store.path
-        self._keys = Keys(agent, self.path.parent)
-        self.backlog = Backlog(self._store)
-        self.close = weakref.finalize(self, self.backlog.close)  # Also at exit.
+        self.keys = Keys(agent, self._store.path.parent)
+        self._backlog = Backlog(self._store)
+        self.close = weakref.finalize(self, self._backlog.close)  # Also at exit.
 
     def look_up(
         self,
-        turn: Turn,
-        mode: CacheMode | None,
-        fingerprint: Json,
-    ) -> "Entry":
-        """The entry of a turn that has not begun. From now on, its answer will be kept."""
-        store, key, known = self._store, self._keys.of(turn.task, fingerprint), None
-        mode = mode or self._mode
-        if mode != "refresh":
-            known = self.backlog.get(key) or store.get(key, turn.deadline)
-        return Entry(self, key, known, turn, must_hit=mode == "replay")
-
-
-class Entry:
-    """One turn's place in the cache."""
-
-    def __init__(
-        self, cache: Cache, key: str, known: Stored | None, turn: Turn, *, must_hit: bool
-    ) -> None:
-        self.key = key
-        #: An answer that has yet to be checked.
-        self.known = known
-        self._cache = cache
-        self._outcome = turn.outcome
-        self._deadline = turn.deadline
-        self._record = turn.record
-        self._redact = turn.record.redact
-        self._must_hit = must_hit
-        turn.outcome.then(self._keep)
-
-    def offer(self, data: Any) -> None:
-        """Know an answer that an equal turn has just had."""
-        self.known = Stored(data)
-
-    def serve(self, check: Callable[[Any], Checked], prompt: Callable[[], str]) -> None:
-        """End the turn with the known answer if that passes. `prompt` is only for an error."""
-        known, self.known = self.known, None
+        key: str,
+        mode: CacheMode,
+        check: Callable[[Any], Checked],
+        prompt: str,
+        deadline: Deadline,
+    ) -> Checked | None:
+        """The stored answer, if it still passes the check. `prompt` is only for an error."""
+        if mode == "refresh":
+            return None
         problem = "has no answer to this plan, or to one with this agent and these options"
-        if known:
+        if stored := self._backlog.get(key) or self._store.get(key, deadline):
             try:
-                answer = check(known.data)
+                return check(stored.data)
             except Invalid as invalid:
                 problem = f"has an answer that this plan now rejects ({invalid.problems[0]})"
-            else:
-                self._record.is_cached = True
-                self._outcome.resolve(answer)
-                return
-        if self._must_hit:
-            message = f"{self._cache.path} {problem}. {RECORD_IT}\nThe prompt: {shorten(prompt())}"
-            raise CacheError(self._redact(message))
+        if mode == "replay":
+            path = self._store.path
+            raise CacheError(f"{path} {problem}. {RECORD_IT}\nThe prompt: {shorten(prompt)}")
+        return None
 
-    def _keep(self, outcome: object) -> None:
-        if self._record.is_cached or not isinstance(outcome, Checked):
+    def keep(self, key: str, outcome: object, redact: Redactor, deadline: Deadline) -> None:
+        if not isinstance(outcome, Checked):
             return
-        if secrets := self._redact.found_in(text := to_text(outcome.data)):
+        if secrets := redact.found_in(text := to_text(outcome.data)):
             log.warning("An answer was not cached, because it holds %s.", secrets)
         else:  # A copy, since the caller may change its own.
-            self._cache.backlog.add(self.key, parse(text), self._deadline)
+            self._backlog.add(key, parse(text), deadline)
+
+
+class NoAgent(Backend):
+    """The backend of an agent that only replays its cache.
+
+    It claims the real backend's capabilities, so that plans read as they would live.
+    """
+
+    def __init__(self, capabilities: Capabilities) -> None:
+        self._capabilities = capabilities
+
+    @property
+    def capabilities(self) -> Capabilities:
+        return self._capabilities
+
+    def check(self, options: Options) -> None:
+        pass
+
+    def open(self, setup: Setup, deadline: Deadline) -> Conversation:
+        raise fatal(
+            CacheError(
+                'cache_mode="replay" starts no agent, and only one-off plans are cached: with '
+                "permissions beyond reading, only edits. For anything else, use another mode or "
+                "testing.fake()."
+            )
+        )
+
+    def close(self) -> None:
+        pass

@@ -1,18 +1,24 @@
 """The key of an answer: a hash of all that it depends on, and of nothing about this machine.
 
-Any change to what is hashed loses every stored answer.
+It leaves out Thinkwell's own wording, so that a release which rewords a prompt keeps its hits. Any
+change to what is hashed loses every stored answer.
 """
 
 import os
-from collections.abc import Mapping, Set
+from collections.abc import Mapping, Sequence, Set
 from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
+from thinkwell._answers.plan_parts import PlanParts
 from thinkwell._runtime.programs import Command, split_command
-from thinkwell._turns.task import Task
+from thinkwell._schema.references import wrap
+from thinkwell._skills import LoadedSkill, file_digests
+from thinkwell._tools.tool import Tool
 from thinkwell._util.json import Json, canonical, digest
 from thinkwell._util.secrets import is_secret, names_a_secret, without_authorizations
+from thinkwell._values.items import Image, item_to_json
+from thinkwell._values.options import Options
 
 _WITHOUT_EFFECT = ("prompt_cache", "data_handling")
 
@@ -43,14 +49,27 @@ class Keys:
         if routing := {k.lower(): v for k, v in agent.headers.items() if not is_secret(k, v)}:
             self._agent["headers"] = routing
 
-    def of(self, task: Task, fingerprint: Json) -> str:
-        options = {k: v for k, v in task.prompt.options.items() if k not in _WITHOUT_EFFECT}
+    def of(
+        self, plan: PlanParts, agents_tools: Sequence[Tool], options: Options, folder: Json
+    ) -> str:
+        """`folder` is what the plan's workspace adds."""
+        shaping = {name: value for name, value in options.items() if name not in _WITHOUT_EFFECT}
+        attached = [each.content for each in plan.attachments]
         facts = {
             "agent": self._agent,
-            "options": without_authorizations(canonical(options)),
-            "cwd": task.cwd and self._relative(task.cwd),
-            **fingerprint,
+            "options": without_authorizations(canonical(shaping)),
+            "cwd": plan.cwd and self._relative(plan.cwd),
+            "text": plan.text(),
+            "images": [each.image_url for each in attached if isinstance(each, Image)],
+            "schema": plan.checker.schema,
+            "tools": list(map(_of_tool, (*agents_tools, *plan.tools))),
+            "skills": list(map(_of_skill, plan.skills)),
+            **folder,
         }
+        if any(each.is_file for each in plan.attachments):
+            facts["files"] = [
+                (each.offset(), item_to_json(each.content)) for each in plan.attachments
+            ]
         return digest(facts)
 
     def _command(self, words: list[str]) -> list[str]:
@@ -66,3 +85,24 @@ class Keys:
 
     def _relative(self, path: str) -> str:
         return Path(os.path.relpath(os.path.realpath(path), self._folder)).as_posix()
+
+
+def _of_tool(tool: Tool) -> Json:
+    takes = tool.input.schema
+    return {
+        "name": tool.spec.name,
+        "description": tool.spec.description,
+        "input": wrap(takes, tool.input_key) if tool.input_key else takes,
+        "output": tool.output and tool.output.schema,
+        "advertised": tool.advertised,
+    }
+
+
+def _of_skill(skill: LoadedSkill) -> Json:
+    return {
+        "name": skill.name,
+        "description": skill.description,
+        "body": skill.body,
+        "tools": list(map(_of_tool, skill.tools)),
+        "files": file_digests(skill.folder) if skill.folder else {},
+    }

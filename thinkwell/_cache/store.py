@@ -4,12 +4,14 @@ It keeps SQLite's plain journal, so that the one file is always whole and can be
 in. Each operation has a connection of its own, so there is none to close or to carry over a fork.
 """
 
+import logging
 import os
 import random
 import sqlite3
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
+from copy import deepcopy
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -17,6 +19,8 @@ from thinkwell._errors import CacheError, fatal
 from thinkwell._runtime import forking
 from thinkwell._runtime.waiting import Deadline
 from thinkwell._util.json import parse, to_bytes
+
+log = logging.getLogger("thinkwell")
 
 T = TypeVar("T")
 
@@ -30,6 +34,8 @@ _TABLE = "CREATE TABLE answers (key TEXT PRIMARY KEY, answer TEXT NOT NULL, save
 _SELECT = "SELECT answer FROM answers WHERE key = ?"
 _INSERT = "INSERT OR REPLACE INTO answers VALUES (?, ?, strftime('%Y-%m-%d %H:%M:%f'))"
 _ELSEWHERE = "It was left as it is. Pass another path as cache=."
+_PATIENCE = 5.0
+_MOST_ANSWERS = 10_000
 
 
 class Stored(NamedTuple):
@@ -138,3 +144,45 @@ class Store:
 
 def _pragma(database: sqlite3.Connection, name: str) -> Any:
     return database.execute(f"PRAGMA {name}").fetchall()[0][0]
+
+
+class Backlog:
+    """Holds the answers that the file cannot take yet, as while someone has it half read.
+
+    So no caller waits long for its answer to be written.
+    """
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._answers: dict[str, Stored] = {}
+        self._is_behind = False
+
+    def get(self, key: str) -> Stored | None:
+        return deepcopy(self._answers.get(key))
+
+    def add(self, key: str, answer: Any, deadline: Deadline) -> None:
+        self._answers[key] = Stored(answer)
+        try:
+            self._write(deadline.within(0 if self._is_behind else _PATIENCE))
+        except CacheError as error:  # The answer has been paid for, so the caller still gets it.
+            if len(self._answers) > _MOST_ANSWERS:
+                self._answers.pop(key, None)
+                log.warning("An answer was not cached. %s", error)
+            elif not self._is_behind:
+                log.warning("An answer is not cached yet, and waits in memory. %s", error)
+            self._is_behind = True
+
+    def close(self) -> None:
+        try:
+            if self._answers:
+                self._write(Deadline(1))
+        except CacheError as error:
+            log.warning("Answers were not cached: %d in all. %s", len(self._answers), error)
+
+    def _write(self, deadline: Deadline) -> None:
+        written = self._answers.copy()
+        self._store.put(written, deadline)
+        self._is_behind = False
+        for key, entry in written.items():
+            if self._answers.get(key) is entry:  # Or another thread has a newer one.
+                self._answers.pop(key, None)

@@ -3,20 +3,17 @@
 from collections.abc import Mapping
 from typing import Any
 
+from thinkwell._answers.wording import SESSION_TOOLS
 from thinkwell._backends.seam import Setup
 from thinkwell._runtime.waiting import Deadline
 from thinkwell._turns import saving
-from thinkwell._turns.engine import Engine
-from thinkwell._turns.scopes import Persistent
-from thinkwell._turns.session_tools import SESSION_TOOLS
-from thinkwell._turns.turn import Turn
+from thinkwell._turns.engine import Engine, Persistent
 from thinkwell._util.json import Json
-from thinkwell._values.items import Item
+from thinkwell._values.items import Item, item_from_json, item_to_json
 from thinkwell._values.response import Response
-from thinkwell._values.stored_items import item_from_json, item_to_json
 
+from .call import Call, new_call
 from .input import Input, read_input
-from .turn import call_turn
 
 
 class Context:
@@ -60,17 +57,15 @@ class Context:
         last, self._scope, self._transcript = self._scope, scope, transcript
         last.close()
 
-    def _new_turn(
-        self, input: Input, options: Mapping[str, Any], *, streams: bool
-    ) -> tuple[Persistent, Turn]:
+    def _new_call(self, input: Input, options: Mapping[str, Any], *, streams: bool) -> Call:
         scope, transcript = self._scope, self._transcript
         said = read_input(input)
-        turn = call_turn(scope, said, options, streams=streams)
+        call = new_call(scope, said, options, streams=streams)
         if not self._engine.capabilities.keeps_history:
 
             def record(outcome: object) -> None:
                 if isinstance(outcome, Response):
                     transcript.extend([*said, *outcome.output])
 
-            turn.outcome.then(record)
-        return scope, turn
+            call.task.outcome.then(record)
+        return call

@@ -6,9 +6,9 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from thinkwell._agent import open as open_agent
 from thinkwell._errors import DeclinedError, SchemaError, ThinkwellError
-from thinkwell._open import open as open_agent
-from thinkwell._runs.run import plain
+from thinkwell._records.run import plain
 from thinkwell._schema import schema_of
 from thinkwell._util.display import printable
 

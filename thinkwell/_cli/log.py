@@ -3,36 +3,86 @@
 import os
 import shutil
 import sys
+from collections import Counter
 from collections.abc import Callable, Iterator
+from datetime import datetime, timezone
 from typing import TypeVar
 
-from thinkwell._runs.log_file import open_privately, read_log
-from thinkwell._runs.page import as_page, as_row
-from thinkwell._runs.totals import COLUMNS, Rows, Totals
-from thinkwell._runs.transcript import as_text
+from thinkwell._records.log_file import open_privately, read_log
+from thinkwell._records.page import as_page, as_row
+from thinkwell._records.transcript import amounts, amounts_of, as_text, name_of, status_of
 from thinkwell._util.display import printable
 from thinkwell._util.json import Json
+from thinkwell._values.usage import total
 
 T = TypeVar("T")
 
 _MOST_COMPLAINTS = 5
 _RIGHT_ALIGNED = ("#", "Time", "Tokens", "Cost")
+COLUMNS = ("#", "Started (UTC)", "Agent", "Outcome", "Time", "Tokens", "Cost", "Prompt")
+_PROMPT_WIDTH = 200
+_SHARED_WIDTH = 20
 
 
 def show_log(path: str, number: int | None, page: str | None) -> int:
-    reading = Reading(path, number)
+    reader = LogReader(path, number)
     if page is not None:
-        return _write_page(reading, page)
+        return _write_page(reader, page)
     if number is not None:
-        for transcript in reading.each(lambda _, run: as_text(run)):
+        for transcript in reader.each(lambda _, run: as_text(run)):
             print(transcript)
-    elif rows := list(reading.each(Rows().of)):
+    elif rows := list(reader.each(Rows().of)):
         print(*_table([list(COLUMNS), *rows]), sep="\n")
-        print(f"\n{reading.totals}")
-    return reading.status()
+        print(f"\n{reader.totals}")
+    return reader.status()
 
 
-class Reading:
+class Rows:
+    """A batch's prompts all begin alike, so a row shows its own from where that differs."""
+
+    def __init__(self) -> None:
+        self._last_prompt = ""
+
+    def of(self, number: int, run: Json) -> list[str]:
+        started = datetime.fromisoformat(run["started"]).astimezone(timezone.utc)
+        seconds, tokens, cost = amounts_of(run)
+        cells = [name_of(run), status_of(run), seconds, tokens.removesuffix(" tokens"), cost]
+        return [str(number), f"{started:%Y-%m-%d %H:%M:%S}", *cells, self._excerpt(run["prompt"])]
+
+    def _excerpt(self, prompt: str) -> str:
+        shared = os.path.commonprefix([prompt, self._last_prompt])  # noqa: RUF071
+        self._last_prompt = prompt
+        if _SHARED_WIDTH < len(shared) < len(prompt):
+            prompt = "…" + prompt[len(shared) - _SHARED_WIDTH :]
+        return " ".join(prompt[: 4 * _PROMPT_WIDTH].split())[:_PROMPT_WIDTH]
+
+
+class Totals:
+    def __init__(self) -> None:
+        self.counts: Counter[str] = Counter()
+        self._seconds = 0.0
+        self._tokens = self._cost = None
+
+    def add(self, run: Json) -> None:
+        self.counts.update(runs=1, failed=bool(run["error"]), cached=bool(run["cached"]))
+        self.counts["unpriced"] += run["usage"]["cost"] is None and not run["cached"]
+        self._seconds += run["seconds"]
+        self._tokens = total(self._tokens, run["usage"]["total_tokens"])
+        self._cost = total(self._cost, run["usage"]["cost"])
+
+    def __str__(self) -> str:
+        runs = self.counts["runs"]
+        parts = [f"{runs:,} run{'' if runs == 1 else 's'}"]
+        parts += [
+            f"{self.counts[kind]:,} {kind}" for kind in ("failed", "cached") if self.counts[kind]
+        ]
+        parts += amounts(self._seconds, self._tokens, self._cost)
+        if self._cost is not None and self.counts["unpriced"]:
+            parts.append(f"and {self.counts['unpriced']:,} of unknown cost")
+        return ", ".join(filter(None, parts))
+
+
+class LogReader:
     """One pass over a log. A run's number is that of its line, which later lines cannot change."""
 
     def __init__(self, path: str, only: int | None) -> None:
@@ -68,19 +118,19 @@ class Reading:
                 print(printable(f"Skipped line {number}: {reason}."), file=sys.stderr)
 
 
-def _write_page(reading: Reading, page: str) -> int:
-    page = page or f"{os.path.splitext(reading.path)[0]}.html"
-    is_the_log = os.path.exists(page) and os.path.samefile(page, reading.path)
+def _write_page(reader: LogReader, page: str) -> int:
+    page = page or f"{os.path.splitext(reader.path)[0]}.html"
+    is_the_log = os.path.exists(page) and os.path.samefile(page, reader.path)
     if is_the_log or not page.lower().endswith((".html", ".htm")):
         print(f"{page} may be a log. Give --html another path, ending in .html.", file=sys.stderr)
         return 2
     cells = Rows()
-    rows = list(reading.each(lambda number, run: as_row(cells.of(number, run), run)))
-    if status := reading.status():
+    rows = list(reader.each(lambda number, run: as_row(cells.of(number, run), run)))
+    if status := reader.status():
         return status
     with open(page, "w", encoding="utf-8", opener=open_privately) as file:
-        file.writelines(as_page(os.path.basename(reading.path), str(reading.totals), rows))
-    print(f"Wrote {page}: {reading.totals}")
+        file.writelines(as_page(os.path.basename(reader.path), str(reader.totals), COLUMNS, rows))
+    print(f"Wrote {page}: {reader.totals}")
     return 0
 
 

@@ -6,7 +6,8 @@ of that, and reads its changes back as an `Edit`. Only `Edit.apply` ever writes 
 What runs git is slow to import, so it is imported at the first edit.
 """
 
-from .edit import Edit
-from .workshop import Snapshots, Workshop
+from .edit import Edit, check_can_edit
+from .temp_dir import EditTempDir
+from .workspace import EditWorkspace, Snapshots
 
-__all__ = ["Edit", "Snapshots", "Workshop"]
+__all__ = ["Edit", "EditTempDir", "EditWorkspace", "Snapshots", "check_can_edit"]

@@ -1,5 +1,7 @@
 """Makes a set of changes in the user's folder: all of them, or none.
 
+They are merged with what has changed there since the copy was made.
+
 New files are first written to a staging folder, and the old ones are then moved aside into it. So
 whatever can fail for want of space fails before anything has changed, and undoing is only renaming.
 """
@@ -7,15 +9,18 @@ whatever can fail for want of space fails before anything has changed, and undoi
 import os
 import shutil
 import stat
-from collections.abc import Callable, Iterator, Sequence
+import tempfile
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from thinkwell._errors import EditError
 from thinkwell._runtime.file_locks import unlock, wait_for_lock
 from thinkwell._runtime.waiting import Deadline
+from thinkwell._util.text import bullets
 
-from .merging import LINK, PROGRAM, Change, Content, steps_for
+from .changes import LINK, PLAIN, PROGRAM, Change, Content
+from .git import run_git
 
 _LOCKED_SECONDS = 30
 
@@ -24,7 +29,7 @@ def apply(folder: Path, changes: Sequence[Change], made: dict[str, Change]) -> N
     """`made` has the steps of earlier calls for this edit, and gets those of this one."""
     try:
         with _locked(folder):
-            if steps := steps_for(folder, changes, made):
+            if steps := _steps_for(folder, changes, made):
                 _make(folder, steps)
                 made.update({step.path: step for step in steps})
     except OSError as error:
@@ -115,3 +120,65 @@ def _locked(folder: Path) -> Iterator[None]:
             if not wait_for_lock(descriptor, patience, shared=each != folder):
                 raise TimeoutError(f"{each} stayed locked for {_LOCKED_SECONDS} s")
         yield
+
+
+class _Conflict(Exception):
+    pass
+
+
+def _steps_for(folder: Path, changes: Sequence[Change], made: Mapping[str, Change]) -> list[Change]:
+    """What to do to the files as they are now. `made` has the steps that this edit has made."""
+    deleted = {folder / change.path for change in changes if not change.after}
+    steps, conflicts = [], []
+    for path, before, after in changes:
+        try:
+            now = _read(folder, path, deleted)
+            if path in made and now not in (made[path].before, before):
+                if now != made[path].after:  # Merged twice, a change could be made twice.
+                    raise _Conflict
+            elif (merged := _merge(before, now, after)) != now:
+                steps.append(Change(path, now, merged))
+        except _Conflict:
+            conflicts.append(path)
+    if conflicts:
+        problem = f"Nothing was applied, since these conflict with what is now in {folder}:"
+        advice = "Run the plan again or, if an ignored file is in the way, move that."
+        raise EditError(f"{bullets(problem, conflicts)}\n{advice}", files=conflicts)
+    return steps
+
+
+def _read(folder: Path, name: str, deleted: set[Path]) -> Content | None:
+    """The file, if there is one. It is a conflict if its place is blocked by what is to stay."""
+    path = folder / name
+    for parent in (folder / each for each in reversed(Path(name).parents)):
+        if parent.is_symlink() or parent.is_file():
+            if parent in deleted or path in deleted:
+                return None
+            raise _Conflict  # Writing through a link could leave the folder.
+    if path.is_symlink():
+        return Content(LINK, os.readlink(bytes(path)))
+    if path.is_file():
+        return Content(PROGRAM if path.stat().st_mode & stat.S_IXUSR else PLAIN, path.read_bytes())
+    if path.is_dir() and path not in deleted:
+        inside = (each for each in path.rglob("*") if each.is_symlink() or not each.is_dir())
+        if not deleted.issuperset(inside):
+            raise _Conflict
+    return None
+
+
+def _merge(before: Content | None, now: Content | None, after: Content | None) -> Content | None:
+    if now in (before, after):
+        return after
+    if not (before and now and after) or LINK in (before.mode, now.mode, after.mode):
+        raise _Conflict
+    mode = now.mode if after.mode == before.mode else after.mode
+    if before.data in (now.data, after.data) or now.data == after.data:
+        return Content(mode, now.data if after.data == before.data else after.data)
+    with tempfile.TemporaryDirectory() as scratch:
+        sides = {"now": now, "before": before, "after": after}
+        for name, content in sides.items():
+            Path(scratch, name).write_bytes(content.data)
+        ran = run_git(Path(scratch), "merge-file", "--stdout", *sides)
+    if ran.returncode:
+        raise _Conflict
+    return Content(mode, ran.stdout)

@@ -9,11 +9,11 @@ from typing import TypeVar
 
 from thinkwell._errors import EditError, shorten
 
-from .edit import Edit
+from .changes import Change, Content
+from .edit import Edit, NotPatchable
 from .git import Repository, join_names, split_names
-from .merging import Change, Content
 from .snapshot import Snapshot
-from .workshop import remove_folder
+from .temp_dir import remove_folder
 
 log = logging.getLogger("thinkwell")
 
@@ -24,10 +24,6 @@ _IGNORED = "--others", "--ignored", "--directory"
 _TOOLS_FOLDER = re.compile(r"(^|/)(\.[^/]+|__pycache__|node_modules)/")
 
 
-class NotPatchable(Exception):
-    """The copy holds something that no patch can. The agent can be asked to mend that."""
-
-
 class Copy:
     """It has two repositories. The agent gets one as `.git`, to use as it likes. Changes are read
     with the other, which is out of its reach, since a repository's settings can run commands.
@@ -35,8 +31,8 @@ class Copy:
 
     def __init__(self, snapshot: Snapshot) -> None:
         self._snapshot = snapshot
-        self._home = snapshot.workshop.new_place("copies")
-        self._private = snapshot.workshop.new_place("private")
+        self._home = snapshot.temp_dir.new_place("copies")
+        self._private = snapshot.temp_dir.new_place("private")
         self._top = self._home / (snapshot.repository.top.name or "copy")
         self.folder = self._top / snapshot.prefix
         self._ignored: list[str] = []

@@ -5,31 +5,29 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import reduce
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar, cast, overload
+from typing import Any, Generic, TypeAlias, TypeVar, cast, overload
 
 from typing_extensions import TypeForm, Unpack
 
-from thinkwell._edits import Edit, Snapshots
+from thinkwell._answers.briefing import Briefing, brief_plan
+from thinkwell._answers.checks import Check
+from thinkwell._answers.plan_parts import Attachment, EditRequest, PlanParts
+from thinkwell._edits import Edit, Snapshots, check_can_edit
 from thinkwell._errors import SkillError, UnsupportedError, shorten
-from thinkwell._runs.run import Run
+from thinkwell._options import PlanOptions
+from thinkwell._records.recorder import Recorder
+from thinkwell._records.run import Run
 from thinkwell._schema import Schema, SchemaProvider, checker_for, to_data
 from thinkwell._skills import SkillSource, find_skills, load_skill
+from thinkwell._streams import ThoughtStream
 from thinkwell._tools.tool import ToolSource, make_tool, tools_from, with_tool
-from thinkwell._turns.checks import Check
-from thinkwell._turns.scopes import ConversationScope
+from thinkwell._turns.engine import ConversationScope
 from thinkwell._util.arguments import check_text
-from thinkwell._util.json import to_text
+from thinkwell._util.json import Json, to_text
 from thinkwell._util.text import Part, code_block, paragraphs, quote_block
-from thinkwell._values.attachments import FileSource, PilImage, load_file, load_image
-from thinkwell._values.options import PlanOptions
 
-from .display import plan_html
-from .parts import Attachment, EditRequest, PlanParts
-from .run import PlanRun, briefing_for, render
-from .stream import ThoughtStream
-
-if TYPE_CHECKING:
-    from thinkwell._cache import Cache
+from .attachments import FileSource, PilImage, load_file, load_image
+from .execution import PlanExecution, Storage
 
 T = TypeVar("T", covariant=True)
 Answer = TypeVar("Answer")
@@ -46,9 +44,9 @@ class Plan(Generic[T]):
     Each method returns a new plan, so a plan can be branched, shared and run again.
     """
 
-    def __init__(self, scope: ConversationScope, cache: "Cache | None", parts: PlanParts) -> None:
+    def __init__(self, scope: ConversationScope, storage: Storage | None, parts: PlanParts) -> None:
         self._scope = scope
-        self._cache = cache
+        self._storage = storage
         self._parts = parts
 
     def text(self, content: str) -> "Plan[T]":
@@ -174,7 +172,7 @@ class Plan(Generic[T]):
         """
         if self._parts.edit or self._parts.cwd:
             raise ValueError(_ONE_FOLDER)
-        _check_can_edit(self._scope)
+        self._check_can_edit()
         request = EditRequest(Path(existing_folder(folder)).resolve())
         return cast("Plan[Edit[T]]", self._with(edit=request))
 
@@ -192,14 +190,14 @@ class Plan(Generic[T]):
         """The same plan, for another agent or a session."""
         if not isinstance(agent, Thinker):
             raise TypeError(f"on() takes an open agent or a session. Got {shorten(repr(agent))}.")
+        moved: Plan[T] = Plan(agent._scope, agent._storage, self._parts)
         if self._parts.edit:
-            _check_can_edit(agent._scope)
-        moved: Plan[T] = Plan(agent._scope, agent._cache, self._parts)
+            moved._check_can_edit()
         return moved.cwd(self._parts.cwd) if self._parts.cwd else moved
 
     def render(self) -> str:
         """Return the text that would be sent."""
-        return render(self._parts, briefing_for(self._scope, self._parts))
+        return paragraphs(*self._briefing().arrange(self._parts))
 
     def run(self, **options: Unpack[PlanOptions]) -> T:
         """Block until the agent has given a valid answer, and return it.
@@ -208,29 +206,45 @@ class Plan(Generic[T]):
         (2), `model`, `thinking`, `temperature`, `budget`, `cache_mode`, and `tool_errors` ("report"
         to the agent, or "raise").
         """
-        return cast(T, prepare(self, options).answer().value)
+        return cast(T, self._execution(options).run().value)
 
     def record(self, **options: Unpack[PlanOptions]) -> Run[T]:
         """Like `run`, but return the turn's record. A failure is in that, and is not raised."""
-        run = prepare(self, options, records=True)
+        execution = self._execution(options)
+        recorder = Recorder.of(execution.task)
         with suppress(Exception):
-            run.answer()
-        return run.record()
+            execution.run()
+        return recorder.run(execution.task.outcome.value)
 
     def stream(self, **options: Unpack[PlanOptions]) -> ThoughtStream[T]:
         """Send the prompt, and return a stream of the agent's work. The options are `run`'s."""
-        run = prepare(self, options, streams=True)
-        return ThoughtStream(self._scope, run.turn, run.make_ready)
+        execution = self._execution(options, streams=True)
+        return ThoughtStream(execution.task, execution.begin)
 
     def __repr__(self) -> str:
         return f"<Plan>\n{self.render()}"
 
     def _repr_html_(self) -> str:
-        tools_text = briefing_for(self._scope, self._parts).tools_text
-        return plan_html(paragraphs(self._parts.text(), tools_text), self._parts.checker.schema)
+        tools_text = self._briefing().tools_text
+        return _as_html(paragraphs(self._parts.text(), tools_text), self._parts.checker.schema)
+
+    def _execution(
+        self, options: PlanOptions, *, streams: bool = False, snapshots: Snapshots | None = None
+    ) -> PlanExecution:
+        return PlanExecution(
+            self._scope, self._storage, self._parts, options, streams=streams, snapshots=snapshots
+        )
+
+    def _briefing(self) -> Briefing:
+        engine = self._scope.engine
+        return brief_plan(engine.capabilities, self._scope.persistent, engine.tools, self._parts)
+
+    def _check_can_edit(self) -> None:
+        engine = self._scope.engine
+        check_can_edit(engine.capabilities, engine.policy, in_session=self._scope.persistent)
 
     def _with(self, **changes: Any) -> "Plan[T]":
-        return Plan(self._scope, self._cache, self._parts._replace(**changes))
+        return Plan(self._scope, self._storage, self._parts._replace(**changes))
 
     def _attach(self, attachment: Attachment) -> "Plan[T]":
         return self._with(attachments=(*self._parts.attachments, attachment))
@@ -242,9 +256,9 @@ class Plan(Generic[T]):
 class Thinker:
     """What plans are made on: an agent or a session."""
 
-    def __init__(self, scope: ConversationScope, cache: "Cache | None" = None) -> None:
+    def __init__(self, scope: ConversationScope, storage: Storage | None = None) -> None:
         self._scope = scope
-        self._cache = cache
+        self._storage = storage
 
     @overload
     def think(self, result_type: Schema[Answer], /) -> Plan[Answer]: ...
@@ -254,50 +268,7 @@ class Thinker:
     def think(self, result_type: SchemaProvider, /) -> Plan[Any]: ...
     def think(self, result_type: Any, /) -> Plan[Any]:
         """Begin a plan whose answer has this type. Nothing is sent until it is run."""
-        return Plan(self._scope, self._cache, PlanParts(checker_for(result_type)))
-
-
-def prepare(
-    plan: Plan[Any],
-    options: PlanOptions,
-    *,
-    streams: bool = False,
-    records: bool = False,
-    snapshots: Snapshots | None = None,
-) -> PlanRun:
-    return PlanRun(
-        plan._scope,
-        plan._cache,
-        plan._parts,
-        options,
-        streams=streams,
-        records=records,
-        snapshots=snapshots,
-    )
-
-
-def answer_fields(plan: Plan[Any]) -> tuple[str, ...]:
-    return tuple(plan._parts.checker.schema.get("properties", ()))
-
-
-def scope_of(plan: Plan[Any]) -> ConversationScope:
-    return plan._scope
-
-
-def _check_can_edit(scope: ConversationScope) -> None:
-    if scope.persistent:
-        problem = "A session keeps one working directory. Make the plan with agent.think()."
-    elif not scope.engine.capabilities.has_files:
-        problem = "A model has no tools for files. Open a coding agent."
-    elif "edit" not in scope.engine.policy.kinds:
-        problem = (
-            f'{scope.engine.policy!r} allows no edit. Pass open() "all", or a set with "edit".'
-        )
-    elif os.name != "posix":
-        problem = "It needs Linux or macOS. Use WSL."
-    else:
-        return
-    raise UnsupportedError(f"edit() cannot work here. {problem}")
+        return Plan(self._scope, self._storage, PlanParts(checker_for(result_type)))
 
 
 def existing_folder(path: str | os.PathLike[str]) -> str:
@@ -305,3 +276,16 @@ def existing_folder(path: str | os.PathLike[str]) -> str:
     if not os.path.isdir(absolute):
         raise ValueError(f"The working directory {absolute} is not a folder. Create it first.")
     return absolute
+
+
+def _as_html(prompt: str, schema: Json) -> str:
+    import html
+    import json
+
+    style = "white-space: pre-wrap; margin: 0.3em 0 0.6em 1.1em"
+    sections = {"Prompt": prompt, "Result schema": json.dumps(schema, indent=2, ensure_ascii=False)}
+    return "".join(
+        f'<details open class="tex2jax_ignore mathjax_ignore"><summary><b>{title}</b></summary>'
+        f'<pre style="{style}">{html.escape(text)}</pre></details>'
+        for title, text in sections.items()
+    )

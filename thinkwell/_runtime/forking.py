@@ -3,7 +3,7 @@
 import functools
 import os
 import weakref
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import AbstractContextManager, suppress
 from typing import TYPE_CHECKING, Protocol
 
@@ -34,12 +34,6 @@ def drop_sockets(sockets: Iterable["socket"]) -> None:
         if inherited.fileno() >= 0:
             with suppress(OSError):
                 os.close(inherited.detach())
-
-
-def in_this_process(action: Callable[[], None]) -> Callable[[], None]:
-    """Make an action do nothing in a forked child, which must leave its parent's work alone."""
-    pid = os.getpid()
-    return lambda: action() if os.getpid() == pid else None
 
 
 def postponed() -> AbstractContextManager[object]:

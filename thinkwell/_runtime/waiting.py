@@ -80,6 +80,11 @@ class Promise(Generic[T]):
         self.done = True
         self.notify()
 
+    def abandon(self, value: T) -> None:
+        """Resolve it without calling back, as a forked child must for its parent's work."""
+        self._due.clear()
+        self.resolve(value)
+
     def then(self, callback: Callable[[T], object]) -> None:
         """Call back once: now if there is a value, or else on the thread that gives one."""
         self._due[callback] = callback

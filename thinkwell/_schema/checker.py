@@ -9,10 +9,10 @@ import functools
 import math
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from thinkwell._errors import shorten
-from thinkwell._util.json import Json, parse_leniently
+from thinkwell._util.json import Json, JsonPath, at, parse_leniently
 
 from .marks import FlagNames, LabelledRow, MemberName, choice_key, is_alias
 from .references import follow, without_identity
@@ -24,7 +24,6 @@ NESTING_LIMIT = 64
 _MOST_PROBLEMS = 20
 _COMBINATORS = ("anyOf", "oneOf", "allOf")
 _ABSENT = object()
-Path: TypeAlias = tuple[str | int, ...]
 #: What a constructor raises to reject its arguments.
 REJECTIONS = (ValueError, TypeError, ArithmeticError, AssertionError)
 
@@ -147,7 +146,7 @@ class Checker:
         return any(self._declares(branch, key, followed) for branch in branches)
 
 
-def _beyond_json(data: Any, path: Path) -> Iterator[str]:
+def _beyond_json(data: Any, path: JsonPath) -> Iterator[str]:
     """Find what `json` parses and `jsonschema` passes, but no caller wants."""
     if isinstance(data, float) and not math.isfinite(data):
         yield at(path, f"{data} is not a finite number")
@@ -160,12 +159,12 @@ def _beyond_json(data: Any, path: Path) -> Iterator[str]:
                 yield from _beyond_json(inner, (*path, step))
 
 
-def _mended(data: Any, causes: Iterable[tuple[Path, Any]], *, null_is_absent: bool) -> Any:
+def _mended(data: Any, causes: Iterable[tuple[JsonPath, Any]], *, null_is_absent: bool) -> Any:
     """A copy of the data in which each slip that has one cure is mended, or else `data` itself.
 
     Where the meaning is certain, the agent need not be asked again.
     """
-    cures: dict[Path, list[Any]] = {}
+    cures: dict[JsonPath, list[Any]] = {}
     for path, error in causes:
         for cure in _cures(error, null_is_absent):
             # An error about an object's key has the path of the object.
@@ -210,7 +209,7 @@ def _value_at(data: Any, path: Iterable[Any]) -> Any:
 
 
 class ConstructorErrors(ValueError):
-    def __init__(self, found: list[tuple[Path, str]]) -> None:
+    def __init__(self, found: list[tuple[JsonPath, str]]) -> None:
         self.found = found
 
 
@@ -228,18 +227,9 @@ def build_each(parts: Iterable[tuple[str | int, Callable[[Any], Any], Any]]) -> 
     return values
 
 
-def constructor_errors(error: Exception) -> list[tuple[Path, str]]:
+def constructor_errors(error: Exception) -> list[tuple[JsonPath, str]]:
     if isinstance(error, ConstructorErrors):
         return error.found
     if hasattr(error, "error_count") and hasattr(error, "errors"):  # From pydantic.
         return [(each["loc"], shorten(each["msg"], 1000)) for each in error.errors()]
     return [((), shorten(str(error) or repr(error), 1000))]
-
-
-def at(path: Path, text: str) -> str:
-    """A problem, as the agent and the user read it."""
-    return f"${''.join(map(_step, path))}: {text}"
-
-
-def _step(step: str | int) -> str:
-    return f".{step}" if isinstance(step, str) and step.isidentifier() else f"[{step!r}]"

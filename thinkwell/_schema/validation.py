@@ -13,10 +13,9 @@ import referencing
 from jsonschema import ValidationError
 
 from thinkwell._errors import SchemaError, shorten
-from thinkwell._util.json import Json
+from thinkwell._util.json import Json, JsonPath, at
 
 from .ambiguous_unions import Candidate, candidates_in
-from .checker import Path, at
 from .formats import PARSERS
 from .marks import ClassObject, UncheckedPattern, is_alias
 
@@ -60,12 +59,12 @@ class SchemaErrors:
         """Say what is wrong, by path. In a union, speak of the branch that came closest."""
         return list(_problems(self._errors, ()))
 
-    def causes(self) -> Iterator[tuple[Path, ValidationError]]:
+    def causes(self) -> Iterator[tuple[JsonPath, ValidationError]]:
         """Each error, with those of every branch of a union that may have been meant."""
         return _causes(self._errors, (), set())
 
 
-def _problems(errors: Iterable[ValidationError], base: Path) -> Iterator[str]:
+def _problems(errors: Iterable[ValidationError], base: JsonPath) -> Iterator[str]:
     for error in errors:
         path = (*base, *error.path)
         if not isinstance(error, NoBranchFits):
@@ -78,8 +77,8 @@ def _problems(errors: Iterable[ValidationError], base: Path) -> Iterator[str]:
 
 
 def _causes(
-    errors: Iterable[ValidationError], base: Path, seen: set[tuple[int, Path]]
-) -> Iterator[tuple[Path, ValidationError]]:
+    errors: Iterable[ValidationError], base: JsonPath, seen: set[tuple[int, JsonPath]]
+) -> Iterator[tuple[JsonPath, ValidationError]]:
     for error in errors:
         path = (*base, *error.path)
         if not isinstance(error, NoBranchFits):

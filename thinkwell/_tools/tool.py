@@ -1,19 +1,25 @@
-"""Makes a tool of a function, in any of the forms that users give."""
+"""Makes a tool of a function, in any of the forms that users give, and serves a call of it."""
 
+import dataclasses
 import functools
 import inspect
 import logging
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextvars import ContextVar
 from typing import Any, NamedTuple, TypeAlias
 
 from thinkwell._backends.seam import ToolReply, ToolSpec
+from thinkwell._budgets.budget import Budget
 from thinkwell._errors import ResultError, shorten
+from thinkwell._runtime.waiting import Deadline
 from thinkwell._schema import Checker, Invalid, Parameters, checker_for, schema_of, to_data
 from thinkwell._schema.references import object_schema, wrap
-from thinkwell._util.json import as_text
+from thinkwell._util.json import as_text, dig
 from thinkwell._util.text import well_formed
+from thinkwell._values.events import ToolStart
+from thinkwell._values.items import parse_arguments
 from thinkwell._values.options import ToolErrors
 
 log = logging.getLogger("thinkwell")
@@ -185,3 +191,36 @@ def _checked_name(name: str) -> str:
             "Name it yourself: tool(name, description, function)."
         )
     return name
+
+
+class Caller(NamedTuple):
+    """What a tool or a check hands down to the work that it starts."""
+
+    budgets: tuple[Budget, ...] = ()
+    deadline: Deadline | None = None
+
+
+#: The turn on whose behalf the user's code is running, if there is one.
+caller: ContextVar[Caller] = ContextVar("thinkwell_caller", default=Caller())  # noqa: B039
+
+
+def budgets_with(own: Budget | None) -> tuple[Budget, ...]:
+    """The budgets of a run that starts here."""
+    inherited = caller.get().budgets
+    return (*inherited, own) if own else inherited
+
+
+def unpacked_call(name: str, arguments: Any) -> tuple[str, Any]:
+    """The name and the arguments of the tool that a call of `call_tool` is meant for."""
+    if name != CALL_TOOL:
+        return name, arguments
+    inner = dig(arguments, "arguments") or {}
+    return str(dig(arguments, "name")), parse_arguments(inner) if isinstance(inner, str) else inner
+
+
+def unpacked_event(event: ToolStart) -> ToolStart:
+    """The event as it would be if the tool had been called directly."""
+    if event.title != CALL_TOOL or not isinstance(dig(event.input, "name"), str):
+        return event
+    title, given = unpacked_call(event.title, event.input)
+    return dataclasses.replace(event, title=title, input=given)

@@ -1,37 +1,41 @@
-"""A backend, with the settings and the totals of the agent that it serves."""
+"""Begins a task's turn on a backend: in a conversation of its own, or in one that goes on."""
 
 import weakref
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NoReturn, TypeAlias
 
 from thinkwell._backends.seam import Backend, Conversation, Setup
-from thinkwell._backends.support import check_consent
-from thinkwell._edits import Workshop
-from thinkwell._errors import AgentError, agent_closed
+from thinkwell._budgets.budget import Budget
+from thinkwell._budgets.prices import Pricer
+from thinkwell._budgets.spending import Spending, check_measurable
+from thinkwell._errors import START_AFRESH, AgentError, CancelledError, ThinkwellError, agent_closed
 from thinkwell._runtime import forking
-from thinkwell._runtime.waiting import Deadline
+from thinkwell._runtime.waiting import Deadline, Promise, new_lock
 from thinkwell._tools.tool import Tool
-from thinkwell._values.budget import Budget
-from thinkwell._values.options import Options
+from thinkwell._util.json import Json
+from thinkwell._values.options import Options, check_consent
 from thinkwell._values.permissions import Policy
-from thinkwell._values.prices import Pricer
 from thinkwell._values.usage import Meter
 
-from .record import Record
-from .spending import Spending
+from .observers import TurnObservers, log_everything
 from .task import Task
 from .turn import Rules, Turn
 
 _LINGER_SECONDS = 0.5
 
-#: Is shown each new turn before it begins, on the thread that asks for it.
-Watcher: TypeAlias = Callable[[Turn], object]
-#: Those that watch the turns of every agent, by the name of whoever added them.
+#: Is shown each new task before it begins, on the thread that asks for it.
+Watcher: TypeAlias = Callable[[Task], object]
+#: Those that watch the tasks of every agent, by the name of whoever added them.
 global_watchers: dict[str, Watcher] = {}
 
 
 class Engine:
-    """What an agent's plans and sessions share. The backend closes when the last one is gone."""
+    """A backend, with the settings and the totals of the agent that it serves.
+
+    The agent's plans and sessions share it, and the backend closes when the last one is gone.
+    """
 
     def __init__(
         self,
@@ -46,7 +50,7 @@ class Engine:
         budget: Budget | None,
         pricer: Pricer | None,
         watchers: Sequence[Watcher],
-        workshop: Workshop,
+        on_close: Callable[[], None],
     ) -> None:
         self.name = name
         #: Whose saved conversations it can go on with.
@@ -57,47 +61,50 @@ class Engine:
         self.tools = tools
         self.instructions = instructions
         self.policy = policy
-        self.workshop = workshop
         self.meter = Meter()
         self.closed = False
         self._backend = backend
-        self._budget = budget
+        self._budgets = (budget,) if budget else ()
         self._pricer = pricer
         self._watchers = watchers
-        self._turns: set[Turn] = set()
-        # A session has to remember its turn, so that is neither cut off nor left before it ends.
-        self._session_rules = Rules(
-            policy, stop_at_result and self.capabilities.stops_cleanly, None
-        )
-        self._one_off_rules = Rules(policy, stop_at_result, _LINGER_SECONDS)
-        weakref.finalize(self, _shut_down, self._turns, backend, workshop)  # Also at exit.
+        self._stops_at_result = stop_at_result
+        self._tasks: set[Task] = set()
+        check_measurable(self._budgets, pricer, self.capabilities)
+        self._shut_down = partial(_shut_down, self._tasks, backend, on_close)
+        weakref.finalize(self, self._shut_down)  # Also at exit.
         forking.watch(self)
 
-    def new_record(self) -> Record:
-        return Record(self.name, self.meter, self.redact)
+    def new_observers(self, options: Options) -> TurnObservers:
+        return TurnObservers(self.name, options.get("model"), self.meter, self.redact)
 
-    def new_turn(self, task: Task, *, one_off: bool) -> Turn:
+    def accept(self, task: Task) -> None:
+        """Raise if a new task cannot be done here, or else show it to the watchers."""
         self._check_open()
         if task.prompt.options != self.options:  # Those were checked when the agent opened.
             self._backend.check(task.prompt.options)
         check_consent(task.prompt.options)
-        budgets = (self._budget, *task.budgets) if self._budget else task.budgets
-        spending = (
-            Spending(budgets, self._pricer, self.capabilities) if budgets or self._pricer else None
-        )
-        task.record.model = task.prompt.options.get("model")
-        turn = Turn(task, self._one_off_rules if one_off else self._session_rules, spending)
+        check_measurable(task.budgets, self._pricer, self.capabilities)
+        log_everything(task.observers, task.outcome)
         for watch in (*self._watchers, *global_watchers.values()):
-            watch(turn)
-        return turn
+            watch(task)
 
-    def admit(self, turn: Turn) -> None:
-        """Track a turn, so that closing the agent cancels it."""
-        turn.outcome.then(lambda _: self._turns.discard(turn))
-        self._turns.add(turn)
-        if turn.outcome.done:
-            self._turns.discard(turn)
+    def track(self, task: Task) -> None:
+        """From now on, closing the agent cancels the task."""
+        if task not in self._tasks:
+            task.outcome.last(lambda _: self._tasks.discard(task))
+            self._tasks.add(task)
+        if task.outcome.done:
+            self._tasks.discard(task)
         self._check_open()
+
+    def new_spending(self, task: Task) -> Spending:
+        return Spending((*self._budgets, *task.budgets), self._pricer, self.capabilities)
+
+    def rules(self, policy: Policy, *, in_session: bool) -> Rules:
+        if not in_session:
+            return Rules(policy, self._stops_at_result, _LINGER_SECONDS)
+        # A session has to remember its turn, so that is neither cut off nor left before it ends.
+        return Rules(policy, self._stops_at_result and self.capabilities.stops_cleanly, None)
 
     def open(self, setup: Setup, deadline: Deadline) -> Conversation:
         self._check_open()
@@ -110,7 +117,7 @@ class Engine:
 
     def close(self) -> None:
         self.closed = True
-        _shut_down(self._turns, self._backend, self.workshop)
+        self._shut_down()
 
     def __reduce__(self) -> NoReturn:
         raise TypeError(
@@ -119,16 +126,141 @@ class Engine:
         )
 
     def after_fork(self) -> None:
-        for turn in list(self._turns):
-            turn.cancel("This turn belongs to the parent process, which forked")
+        while self._tasks:  # Cleaning up after them, and logging them, is left to the parent.
+            problem = "This turn belongs to the parent process, which forked. Run it again."
+            self._tasks.pop().outcome.abandon(CancelledError(problem))
 
     def _check_open(self) -> None:
         if self.closed:
             raise agent_closed()
 
 
-def _shut_down(turns: set[Turn], backend: Backend, workshop: Workshop) -> None:
-    for turn in list(turns):
-        turn.cancel("The agent was closed, which ended this turn")
+def _shut_down(tasks: set[Task], backend: Backend, on_close: Callable[[], None]) -> None:
+    for task in list(tasks):
+        task.cancel("The agent was closed, which ended this turn")
     backend.close()
-    workshop.close()
+    on_close()
+
+
+class ConversationScope(ABC):
+    """Gives each task the conversation that its turn runs in, and cleans up after it."""
+
+    engine: Engine
+    persistent: bool
+    instructions: str | None
+
+    def begin(
+        self,
+        task: Task,
+        deadline: Deadline | None = None,
+        cwd: str | None = None,
+        policy: Policy | None = None,
+    ) -> Turn | None:
+        """Send the prompt. If that fails, the task has its outcome and there is no turn."""
+        engine, deadline = self.engine, deadline or Deadline(task.timeout, task.outcome)
+        with task.failing():
+            engine.track(task)
+            if not task.outcome.done:
+                spending = engine.new_spending(task)
+                rules = engine.rules(policy or engine.policy, in_session=self.persistent)
+                turn = Turn(task, rules, spending, deadline)
+                dollars = spending.dollars_left() or None
+                setup = Setup(task.prompt.tools, cwd, task.instructions, cost_limit=dollars)
+                turn.begin(lambda: self._conversation_for(task, setup, deadline))
+                return turn
+        return None
+
+    @abstractmethod
+    def _conversation_for(self, task: Task, setup: Setup, deadline: Deadline) -> Conversation:
+        """`setup` is what a conversation for this task alone would be opened with."""
+
+
+class OneOff(ConversationScope):
+    """Each task gets a conversation of its own."""
+
+    persistent = False
+
+    def __init__(self, engine: Engine) -> None:
+        self.engine = engine
+        self.instructions = engine.instructions
+
+    def _conversation_for(self, task: Task, setup: Setup, deadline: Deadline) -> Conversation:
+        conversation = self.engine.open(setup, deadline)
+        task.outcome.then(lambda _: conversation.close())
+        return conversation
+
+
+class Persistent(ConversationScope):
+    """One conversation, which takes one turn at a time."""
+
+    persistent = True
+
+    def __init__(self, engine: Engine, setup: Setup) -> None:
+        self.engine = engine
+        self.instructions = setup.instructions
+        self.conversation: Conversation | None = None
+        self._setup = setup
+        self._is_inherited = False
+        self._lock = new_lock()
+        self._task: Task | None = None
+        self._closed: Promise[None] = Promise()
+        self._close = weakref.finalize(self, self._closed.resolve, None)
+        forking.watch(self)
+
+    def open(self, deadline: Deadline) -> Conversation:
+        """Open the conversation, unless it is open. The first turn does so too."""
+        if self.conversation is None:
+            self.conversation = conversation = self.engine.open(self._setup, deadline)
+            self._closed.then(lambda _: conversation.close())
+        return self.conversation
+
+    def state(self) -> Json | None:
+        with self._lock:
+            if self._is_in_mid_turn():
+                raise ThinkwellError(
+                    "This conversation is in the middle of a turn. Call result() or cancel() on "
+                    "that turn's stream, and then save it."
+                )
+            return self.conversation.state() if self.conversation else None
+
+    def close(self) -> None:
+        if task := self._task:
+            task.cancel("The session was closed, which ended this turn")
+        self._close()
+
+    def after_fork(self) -> None:
+        self._lock, self._task = new_lock(), None
+        if self.conversation:
+            self._is_inherited = True
+            self._closed.abandon(None)
+
+    def _conversation_for(self, task: Task, setup: Setup, deadline: Deadline) -> Conversation:
+        if self._is_inherited:
+            raise AgentError(f"This conversation belongs to the parent process. {START_AFRESH}")
+        with self._lock:
+            if self._closed.done:
+                raise AgentError("This session is closed. Start one with agent.create_session().")
+            if self._is_in_mid_turn():
+                raise ThinkwellError(
+                    "This conversation is in the middle of a turn, and takes one at a time. Call "
+                    "result() or cancel() on that turn's stream first, or use agent.think()."
+                )
+            self._task = task
+        task.outcome.then(lambda _: self._end(task))
+        return self.open(deadline)
+
+    def _is_in_mid_turn(self) -> bool:
+        """A turn that is over is ended here, if its own callback has not yet done so."""
+        if (task := self._task) and task.outcome.done:
+            self._end(task)
+            return False
+        return task is not None
+
+    def _end(self, task: Task) -> None:
+        with self._lock:
+            if self._task is task:
+                if self.conversation:
+                    if not isinstance(task.outcome.value, BaseException):
+                        self.conversation.keep()
+                    self.conversation.cancel()
+                self._task = None

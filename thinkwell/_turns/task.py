@@ -1,18 +1,21 @@
-"""A task is a request made ready for a turn: the prompt, the tools and the goal."""
+"""A task is a plan or a call made ready for a turn: its prompt, tools, goal and outcome."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
-from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
 
 from thinkwell._backends.seam import Ended, Event, NewMessage, PermissionCall, Prompt, ToolReply
+from thinkwell._budgets.budget import Budget
+from thinkwell._errors import AgentError, CancelledError, ThinkwellError
+from thinkwell._runtime.waiting import Promise
 from thinkwell._tools.tool import Tool
-from thinkwell._values.budget import Budget
+from thinkwell._util.exceptions import blank_out_secrets
 from thinkwell._values.events import ToolStart
 from thinkwell._values.options import ToolErrors
-from thinkwell._values.permissions import EDITING, PermissionRequest
 
-from .record import Record
+from .observers import TurnObservers
 
 Observed: TypeAlias = Event | NewMessage | PermissionCall
 
@@ -34,8 +37,8 @@ class Goal(ABC):
         """
 
     @abstractmethod
-    def calls_in_text(self, ended: Ended) -> list[tuple[str, Any]]:
-        """The tool calls that the last message consists of."""
+    def run_inline_calls(self, ended: Ended, run: Callable[[str, Any], ToolReply]) -> str | None:
+        """Run the calls that the agent wrote out as its last message, and word their results."""
 
     @abstractmethod
     def conclude(self, ended: Ended) -> str | None:
@@ -46,25 +49,54 @@ class Goal(ABC):
         """The result, once the goal is reached."""
 
 
-class Task(NamedTuple):
+@dataclass(eq=False, repr=False)
+class Task:
+    """It is over once `outcome` is resolved, with the goal's result or with an exception.
+
+    The first outcome stands, and all cleaning up hangs on that promise. So any thread can end a
+    task, at any time and more than once.
+    """
+
     prompt: Prompt
     tools: Mapping[str, Tool]
     goal: Goal
-    record: Record
+    observers: TurnObservers
+    instructions: str | None
     timeout: float | None
-    tool_errors: ToolErrors = "report"
-    cwd: str | None = None
-    instructions: str | None = None
-    #: Its own and those of the turns that it is nested in, but not the agent's.
-    budgets: tuple[Budget, ...] = ()
-    #: For an edit: the folder of which `cwd` is a copy.
-    original: Path | None = None
+    #: Its own and those of the tasks that it is nested in, but not the agent's.
+    budgets: tuple[Budget, ...]
+    tool_errors: ToolErrors
+    outcome: Promise[Any] = field(default_factory=Promise)
 
-    def would_edit_original(self, request: PermissionRequest) -> bool:
-        if not (self.original and self.cwd and request.kind in EDITING):
-            return False
-        outside = [path for path in map(Path, request.paths) if not path.is_relative_to(self.cwd)]
-        return any(path.is_relative_to(self.original) for path in outside)
+    def result(self) -> Any:
+        if isinstance(self.outcome.value, BaseException):
+            raise self.outcome.value
+        return self.outcome.value
+
+    def cancel(self, reason: str = "The turn was cancelled") -> None:
+        if self.outcome.done:
+            self.outcome.notify()  # Finish any cleaning up that Ctrl-C cut short.
+        else:
+            self.fail(CancelledError(f"{reason} before it had a result. Run it again for one."))
+
+    def fail(self, error: BaseException) -> None:
+        if isinstance(error, ThinkwellError):
+            blank_out_secrets(error, self.observers.redact)
+        if isinstance(error, AgentError) and self.observers.has_had_effects:
+            error.retryable = False
+        # Once there is a valid answer, a later mishap does not take it away.
+        self.outcome.resolve(self.goal.result() if self.goal.is_reached else error)
+
+    @contextmanager
+    def failing(self) -> Iterator[None]:
+        """Make an exception the outcome, unless there is one. An interrupt is also raised."""
+        try:
+            yield
+        except Exception as error:
+            self.fail(error)
+        except BaseException:
+            self.cancel("The turn was interrupted")
+            raise
 
     def is_our_call(self, call: ToolStart) -> bool:
         """Whether it is of a tool that we lend, and not of one of the agent's own."""

@@ -5,6 +5,7 @@ from contextlib import suppress
 from typing import Any, TypeAlias
 
 Json: TypeAlias = dict[str, Any]
+JsonPath: TypeAlias = tuple[str | int, ...]
 
 DEPTH_LIMIT = 200
 _TOO_DEEP = f"the JSON is nested more than {DEPTH_LIMIT} levels deep"
@@ -104,3 +105,12 @@ def section(settings: Json, key: str) -> Json:
         settings[key] = {"enabled": settings[key]}
     found: Json = settings[key]
     return found
+
+
+def at(path: JsonPath, text: str) -> str:
+    """A remark on one place in a value, as the agent and the user read it."""
+    return f"${''.join(map(_step, path))}: {text}"
+
+
+def _step(step: str | int) -> str:
+    return f".{step}" if isinstance(step, str) and step.isidentifier() else f"[{step!r}]"

@@ -1,13 +1,11 @@
-"""The options of a call, and the checks that hold for every agent."""
+"""What a backend is asked to honour, and the shapes of those options that are dicts."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any, Literal, TypeAlias, get_args
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, Literal, TypeAlias
 
 from typing_extensions import NotRequired, TypedDict
 
-from thinkwell._util.arguments import check_choice, check_count, check_keys, check_seconds
-
-from .budget import Budget, check_budget
+from thinkwell._errors import UnsupportedError
 
 Effort: TypeAlias = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
 CacheMode: TypeAlias = Literal["use", "refresh", "replay"]
@@ -78,64 +76,26 @@ class Options(TypedDict, total=False):
     skip_context_limit_check: bool
 
 
-class PlanOptions(TypedDict, total=False):
-    """The options of `Plan.run`, `Plan.stream`, `Plan.record` and `Agent.map`."""
-
-    timeout: float | None
-    retries: int
-    model: str | None
-    thinking: Effort | Thinking | None
-    tool_errors: ToolErrors
-    temperature: float | None
-    budget: Budget | None
-    cache_mode: CacheMode | None
-
-
-def check_plan_options(options: PlanOptions) -> None:
-    check_keys("A plan's run", options, PlanOptions)
-    check_seconds("timeout", options.get("timeout"))
-    check_count("retries", options.get("retries", 0), 0)
-    check_choice("tool_errors", options.get("tool_errors", "report"), get_args(ToolErrors))
-    if options.keys() - {"timeout", "retries"}:  # Most runs have no others, and should be quick.
-        check_budget(options.get("budget"))
-        check_choice("cache_mode", options.get("cache_mode") or "use", get_args(CacheMode))
-        chosen_by(options)
-
-
-def chosen_by(options: PlanOptions) -> Options:
-    """Those of a plan's options that a backend is to honour."""
-    chosen = model_options(options.get("model"), options.get("thinking"))
-    if (temperature := options.get("temperature")) is not None:
-        check_temperature("temperature", temperature)
-        chosen["temperature"] = temperature
-    return chosen
-
-
-def check_temperature(name: str, value: Any) -> None:
-    if isinstance(value, bool) or not isinstance(value, int | float) or not 0 <= value <= 2:
-        raise ValueError(f"{name} must be a number from 0 to 2. Got {value!r}.")
-
-
 def chosen_tool(options: Options) -> str | None:
     """The name of the one tool that `tool_choice` demands, if it does."""
     choice = options.get("tool_choice", "auto")
     return None if isinstance(choice, str) else str(choice["function"]["name"])
 
 
-def model_options(model: str | None, thinking: Effort | Thinking | None) -> Options:
-    options: Options = {}
-    if model is not None:
-        if not isinstance(model, str) or not model:
-            raise TypeError(f"model must be a model's name. Got {model!r}.")
-        options["model"] = model
-    if thinking is not None:
-        options["thinking"] = _thinking(thinking)
-    return options
+def check_consent(options: Options) -> None:
+    """Refuse a feature that lets data be kept or passed on, unless `data_handling` allows it."""
+    for feature, permission in _needs(options):
+        if not options.get("data_handling", {}).get(permission):
+            raise UnsupportedError(
+                f"{feature} lets others keep or see your data. To agree to that, pass "
+                f'data_handling={{"{permission}": True}}.'
+            )
 
 
-def _thinking(given: Effort | Thinking) -> Thinking:
-    thinking: Thinking = {"enabled": True, "effort": given} if isinstance(given, str) else given
-    check_keys("thinking", thinking, Thinking)
-    check_choice("thinking's effort", thinking.get("effort", "none"), get_args(Effort))
-    check_count("thinking's budget_tokens", thinking.get("budget_tokens", 0), 0)
-    return thinking.copy() if thinking["enabled"] else {"enabled": False}
+def _needs(options: Options) -> Iterator[tuple[str, str]]:
+    if "prompt_cache" in options and options["prompt_cache"]["mode"] == "auto":
+        yield "prompt_cache", "allow_provider_caching"
+    for tool in options.get("native_tools", ()):
+        yield tool["capability"], "allow_provider_tools"
+        if tool["capability"] == "remote_mcp":
+            yield "remote_mcp", "allow_third_party_tools"

@@ -1,5 +1,6 @@
 """An agent's requests to use its own tools, and the setting that allows them."""
 
+import copy
 from collections.abc import Callable, Collection, Sequence, Set
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
@@ -33,6 +34,10 @@ Permissions: TypeAlias = (
 )
 
 
+#: Says why a request is denied whatever its kind, if it is.
+Rule: TypeAlias = Callable[[PermissionRequest], str | None]
+
+
 class Policy:
     """The `permissions` argument, checked."""
 
@@ -42,15 +47,23 @@ class Policy:
         self.kinds = KINDS if callable(permissions) else _kinds(permissions)
         self.allows_all = not self.callback and self.kinds == KINDS
         self._given = permissions
+        self._rules: tuple[Rule, ...] = ()
 
     def __repr__(self) -> str:
         return f"permissions={self._given!r}"
+
+    def with_rule(self, rule: Rule) -> "Policy":
+        stricter = copy.copy(self)
+        stricter._rules += (rule,)
+        return stricter
 
     def always_allows(self, kind: str) -> bool:
         return not self.callback and kind in self.kinds
 
     def objection_to(self, request: PermissionRequest) -> str | None:
         """Why a request is denied, and the cure. It reads on from "because"."""
+        if objection := next(filter(None, (rule(request) for rule in self._rules)), None):
+            return objection
         if self._allows(request):
             return None
         if self.callback:

@@ -14,9 +14,10 @@ from thinkwell._values.items import (
     MessageItem,
     Reasoning,
     Text,
+    item_from_json,
+    item_to_json,
 )
 from thinkwell._values.options import Options
-from thinkwell._values.stored_items import item_from_json, item_to_json
 
 from .memory import Memory
 from .provider import ModelRequest

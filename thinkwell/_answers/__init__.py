@@ -1,0 +1,1 @@
+"""The prompt that asks for an answer, and the judging of what comes."""

@@ -1,0 +1,228 @@
+"""The goal of a plan: a valid answer, within a bounded number of second chances."""
+
+from collections.abc import Callable, Collection
+from io import StringIO
+from typing import Any
+
+from thinkwell._backends.model_text import calls_in, parse_inline_calls, parse_message
+from thinkwell._backends.seam import (
+    ACCEPTED,
+    AnswerForm,
+    Ended,
+    NewMessage,
+    PermissionCall,
+    ToolReply,
+)
+from thinkwell._errors import DeclinedError, ResultError, shorten
+from thinkwell._schema import Checked, Checker, Invalid
+from thinkwell._turns.observers import Rejection, TurnObservers
+from thinkwell._turns.task import Goal, Observed
+from thinkwell._util.json import as_text, dig, to_text
+from thinkwell._util.text import bullets, paragraphs
+from thinkwell._values.events import Message, Thought, ToolStart
+
+from .wording import ask_again, ask_model_to_go_on, tell_result
+
+#: The characters of a coding agent's last message that are kept.
+MESSAGE_LIMIT = 1_000_000
+#: How often a turn may call the user's tools by writing the calls as text.
+_MOST_INLINE_CALLS = 50
+_STOPPED_SHORT = ("max_tokens", "max_turn_requests", "refusal", "cancelled", "denied", "malformed")
+
+
+class LastMessage:
+    """Follows a turn's events, to know the message that it ends with."""
+
+    def __init__(self) -> None:
+        #: Whether the agent went on to use a tool, so that the message was only commentary.
+        self.is_superseded = False
+        self._text = StringIO()
+        self._room = MESSAGE_LIMIT
+        self._is_over = False
+
+    @property
+    def text(self) -> str:
+        return self._text.getvalue()
+
+    @property
+    def is_cut(self) -> bool:
+        return self._room <= 0
+
+    def observe(self, event: Observed) -> None:
+        if isinstance(event, Message):
+            if self._is_over:
+                if not event.text.strip():
+                    return
+                self._text, self._room = StringIO(), MESSAGE_LIMIT
+                self._is_over = self.is_superseded = False
+            if self._room > 0:
+                self._room -= self._text.write(event.text)
+        elif isinstance(event, ToolStart | PermissionCall):
+            self.supersede()
+        elif isinstance(event, NewMessage) or (isinstance(event, Thought) and event.text):
+            self._is_over = True
+
+    def supersede(self) -> None:
+        self._is_over = self.is_superseded = True
+
+
+class Judge(Goal):
+    """An answer comes as a call of the form's tool or, failing that, ends the last message."""
+
+    def __init__(
+        self,
+        checker: Checker,
+        form: AnswerForm,
+        retries: int,
+        observers: TurnObservers,
+        offered: Collection[str],
+        finish: Callable[[Checked], Checked] = lambda answer: answer,
+    ) -> None:
+        """`finish` gives what the caller gets for a valid answer, or raises `Invalid`."""
+        self._observers = observers
+        self._checker = checker
+        self._finish = finish
+        self._offered = offered
+        self._form = form
+        self._attempts = retries + 1
+        self._retries = retries
+        self._has_used_tools = False
+        self._inline_calls = 0
+        self._message = LastMessage()
+
+    def observe(self, event: Observed) -> None:
+        self._message.observe(event)
+
+    def intercept(self, tool: str | None, arguments: Any) -> ToolReply | None:
+        self._message.supersede()
+        if tool is None or tool not in (self._form.tool, self._form.give_up_tool):
+            self._has_used_tools = True
+            return None
+        if tool == self._form.give_up_tool:
+            raise self._declined(arguments)
+        try:
+            self._accept(self._checker.check_under(self._form.key, arguments))
+        except Invalid as invalid:
+            self._observers.note(Rejection(invalid.value, invalid.problems))
+            self._spend_retry(self._message.text, None)
+            return ToolReply(ask_again(invalid.problems, self._form, has_tools=True), is_error=True)
+        return ACCEPTED
+
+    def run_inline_calls(self, ended: Ended, run: Callable[[str, Any], ToolReply]) -> str | None:
+        calls = (
+            [] if self.is_reached else parse_inline_calls(self._final_text(ended), self._offered)
+        )
+        if any(name not in (self._form.tool, self._form.give_up_tool) for name, _ in calls):
+            self._inline_calls += 1
+            if ended.is_out_of_rounds or self._inline_calls > _MOST_INLINE_CALLS:
+                return None
+        results = [tell_result(name, run(name, arguments)) for name, arguments in calls]
+        return None if self.is_reached else paragraphs(*results) or None
+
+    def conclude(self, ended: Ended) -> str | None:
+        if self.is_reached:
+            return None
+        if ended.stop_reason == "refusal":
+            advice = ended.cause or "Reword the prompt."
+            summary = f"The model refused to answer. {advice}"
+            raise self._no_result(summary, "refusal", self._said(ended))
+        problems: list[str] = []
+        try:
+            if answer := self._answer_in(self._final_text(ended)):
+                self._accept(answer)
+                return None
+        except Invalid as invalid:
+            problems = invalid.problems
+            self._observers.note(Rejection(invalid.value, problems))
+        self._spend_retry(self._said(ended), ended)
+        self._message = LastMessage()
+        has_tools = not (ended.tools_unseen or ended.is_out_of_rounds)
+        if ended.response and self._form.tool and has_tools and not problems:
+            return ask_model_to_go_on(self._form, has_used_tools=self._has_used_tools)
+        return ask_again(problems, self._form, has_tools=has_tools)
+
+    def result(self) -> Checked:
+        return self._accepted
+
+    def _accept(self, answer: Checked) -> None:
+        self._accepted = self._finish(answer)
+        self.is_reached = True
+
+    def _said(self, ended: Ended) -> str:
+        return ended.response.output_text if ended.response else self._message.text
+
+    def _final_text(self, ended: Ended) -> str:
+        """The text that may hold the answer: the last message, if it is whole and ends the turn."""
+        if ended.stop_reason in _STOPPED_SHORT:
+            return ""
+        if ended.response:
+            return ended.last_message
+        return "" if self._message.is_cut or self._message.is_superseded else self._message.text
+
+    def _answer_in(self, text: str) -> Checked | None:
+        """The value that ends the text. Raise `Invalid` if that is wrong, or has a rival."""
+        parsed = parse_message(text)
+        if parsed.syntax_error:
+            raise Invalid(text, [f"$: the message is not valid JSON: {parsed.syntax_error}"])
+        if not parsed.values:
+            return None
+        *earlier, last = parsed.values
+        if not parsed.ends_with_value:
+            raise Invalid(last, ["$: more text follows the JSON, so it is no answer"])
+        if calls_in(last, self._offered) or parse_inline_calls(text, self._offered):
+            raise Invalid(last, ["$: this is a tool call written as text, so it did not run"])
+        if self._observers.denied and not parsed.is_only_a_value:  # It may be saying what it lacks.
+            raise Invalid(last, ["$: after a denial, JSON that follows other text is no answer"])
+        answer = self._checked(last)
+        if any(to_text(each) != to_text(last) and self._is_valid(each) for each in earlier):
+            raise Invalid(last, ["$: the message holds several answers; give just one"])
+        return answer
+
+    def _checked(self, value: Any) -> Checked:
+        is_wrapped = isinstance(value, dict) and value.keys() == {self._form.key}
+        return self._checker.check_under(self._form.key if is_wrapped else None, value)
+
+    def _is_valid(self, value: Any) -> bool:
+        try:
+            return bool(self._checked(value))
+        except Invalid:
+            return False
+
+    def _spend_retry(self, text: str, ended: Ended | None) -> None:
+        if self._retries > 0:
+            self._retries -= 1
+            return
+        attempts = f"{self._attempts} attempt{'s' if self._attempts > 1 else ''}"
+        summary = f"The agent gave no valid answer in {attempts}. {self._advice(ended)}"
+        summary += f" {ended.cause}" if ended and ended.cause else ""
+        raise self._no_result(summary, ended.stop_reason if ended else None, text)
+
+    def _advice(self, ended: Ended | None) -> str:
+        if ended and ended.tools_unseen:
+            return f"It never connected to the tool that takes the answer. {ended.tools_unseen}"
+        if ended and ended.is_out_of_rounds:
+            return "It used up its rounds of tool calls. Raise max_iterations=, or ask for less."
+        if ended and ended.stop_reason == "max_tokens":
+            return "The model's output was cut off at its token limit. Ask for less."
+        if self._observers.denied:
+            return "It was denied a permission. Widen permissions=, or ask for less."
+        return "Clarify the prompt or the type, or give a plan more retries=."
+
+    def _no_result(self, summary: str, stop_reason: str | None, text: str) -> ResultError:
+        details = self._last_attempt()
+        faults = bullets("\nIts last answer had these problems:", details.get("problems", ()))
+        said = f"\nIts last message: {shorten(text)}" if text else ""
+        message = summary + self._observers.denials_text() + faults + said
+        return ResultError(message, text=text, stop_reason=stop_reason, **details)
+
+    def _declined(self, arguments: Any) -> DeclinedError:
+        reason = as_text(dig(arguments, "reason") or arguments or "")
+        summary = f"The agent gave up: {shorten(reason, 2000) or 'it gave no reason.'}"
+        advice = self._observers.denials_text() or (
+            "\nGive it what it lacks, or catch DeclinedError where there may be no answer."
+        )
+        details = self._last_attempt()
+        return DeclinedError(summary + advice, reason=reason, text=self._message.text, **details)
+
+    def _last_attempt(self) -> dict[str, Any]:
+        return self._observers.rejected[-1]._asdict() if self._observers.rejected else {}

@@ -1,0 +1,1 @@
+"""What runs may spend: budgets, prices, and the charging of one turn."""

@@ -1,0 +1,189 @@
+"""Runs a plan. `PlanExecution.begin` shows the whole way."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from thinkwell._answers.briefing import brief_plan
+from thinkwell._answers.checks import run_checks
+from thinkwell._answers.judge import Judge
+from thinkwell._answers.plan_parts import PlanParts
+from thinkwell._backends.seam import Prompt
+from thinkwell._edits import EditTempDir, EditWorkspace, Snapshots
+from thinkwell._options import PlanOptions, for_backend, read_plan_options
+from thinkwell._runtime.waiting import Deadline
+from thinkwell._schema import Checked
+from thinkwell._tools.tool import budgets_with
+from thinkwell._turns.engine import ConversationScope, Engine
+from thinkwell._turns.task import Task
+from thinkwell._turns.turn import Turn, run_to_end
+from thinkwell._util.json import Json
+from thinkwell._values.options import CacheMode
+from thinkwell._values.permissions import READING, Policy
+
+if TYPE_CHECKING:
+    from thinkwell._cache import Cache
+
+
+class Storage(NamedTuple):
+    """What an agent keeps on disk for its one-off plans."""
+
+    cache: "Cache | None"
+    edits: EditTempDir
+
+
+class PlainWorkspace:
+    """Where a plan works that is no edit. `EditWorkspace` shows what each method is for."""
+
+    def __init__(self, cwd: str | None) -> None:
+        self._cwd = cwd
+
+    def prepare(self) -> Json:
+        return {}
+
+    def open(self, policy: Policy) -> tuple[str | None, Policy]:
+        return self._cwd, policy
+
+    def finish(self, answer: Checked) -> Checked:
+        return answer
+
+    def restore(self, stored: Any, check_value: Callable[[Any], Checked]) -> Checked:
+        return check_value(stored)
+
+    def remove(self) -> None:
+        pass
+
+
+class PlanExecution:
+    """One run of a plan. Making it starts nothing, so an interrupt leaves nothing to clean up."""
+
+    def __init__(
+        self,
+        scope: ConversationScope,
+        storage: Storage | None,
+        parts: PlanParts,
+        given: PlanOptions,
+        *,
+        streams: bool,
+        snapshots: Snapshots | None,
+    ) -> None:
+        options = read_plan_options(given)
+        self._scope = scope
+        self._parts = parts
+        self._workspace = _workspace_for(parts, storage, snapshots)
+        self._cache, self._cache_mode = _cache_for(scope.engine, parts, storage, options)
+        self._cache_key: str | None = None
+        self.task = self._new_task(options, streams)
+        scope.engine.accept(self.task)
+
+    def run(self) -> Checked:
+        answer: Checked = run_to_end(self.task, self.begin)
+        return answer
+
+    def begin(self) -> Turn | None:
+        """Prepare the folder, look in the cache, run the turn, and keep the result.
+
+        It returns once the prompt is sent, and whoever waits on the turn then drives it. If there
+        is no turn, the task already has its outcome.
+        """
+        task, deadline = self.task, Deadline(self.task.timeout, self.task.outcome)
+        with task.failing(), self._removing_workspace():
+            self._scope.engine.track(task)
+            self._prepare_folder()
+            if answer := self._look_in_cache(deadline):
+                task.observers.is_cached = True
+                task.outcome.resolve(answer)
+                return None
+            cwd, policy = self._workspace.open(self._scope.engine.policy)
+            turn = self._scope.begin(task, deadline, cwd, policy)
+            task.outcome.then(partial(self._keep_in_cache, deadline))
+            return turn
+        return None
+
+    def shared_key(self) -> str | None:
+        """For a batch: runs with the same key would get each other's answer from the cache."""
+        with self.task.failing():
+            self._prepare_folder()
+        return self._cache_key if self._cache_mode == "use" else None
+
+    @contextmanager
+    def _removing_workspace(self) -> Iterator[None]:
+        """Once the task is over, which another thread may bring about while it is being made."""
+        workspace, outcome = self._workspace, self.task.outcome
+        outcome.last(lambda _: workspace.remove())  # After the agent has been stopped.
+        try:
+            yield
+        finally:
+            if outcome.done:
+                workspace.remove()
+
+    def _prepare_folder(self) -> None:
+        folder = self._workspace.prepare()
+        if self._cache and not self._cache_key:
+            tools, options = self._scope.engine.tools, self.task.prompt.options
+            self._cache_key = self._cache.keys.of(self._parts, tools, options, folder)
+
+    def _look_in_cache(self, deadline: Deadline) -> Checked | None:
+        if not (self._cache and self._cache_key):
+            return None
+        parts = self._parts
+
+        def check_value(data: Any) -> Checked:
+            return run_checks(parts.checks, parts.checker.check(data))
+
+        check = partial(self._workspace.restore, check_value=check_value)
+        return self._cache.look_up(self._cache_key, self._cache_mode, check, parts.text(), deadline)
+
+    def _keep_in_cache(self, deadline: Deadline, outcome: object) -> None:
+        if self._cache and self._cache_key:
+            self._cache.keep(self._cache_key, outcome, self.task.observers.redact, deadline)
+
+    def _new_task(self, options: PlanOptions, streams: bool) -> Task:
+        engine, parts, workspace = self._scope.engine, self._parts, self._workspace
+        chosen = for_backend(options, engine.options)
+        chosen.pop("response_format", None)  # The plan's type takes its place.
+        briefing = brief_plan(engine.capabilities, self._scope.persistent, engine.tools, parts)
+        form, observers = briefing.answer, engine.new_observers(chosen)
+        assert form
+        preamble, text = briefing.arrange(parts)
+
+        def finish(answer: Checked) -> Checked:
+            return workspace.finish(run_checks(parts.checks, answer))
+
+        return Task(
+            Prompt(
+                [parts.message(text)], briefing.listed, chosen, form, streams, preamble=preamble
+            ),
+            briefing.tools,
+            Judge(parts.checker, form, options["retries"], observers, briefing.tool_names, finish),
+            observers,
+            self._scope.instructions,
+            options.get("timeout"),
+            budgets_with(options.get("budget")),
+            options["tool_errors"],
+        )
+
+
+def _workspace_for(
+    parts: PlanParts, storage: Storage | None, snapshots: Snapshots | None
+) -> PlainWorkspace | EditWorkspace:
+    if not (parts.edit and storage):
+        return PlainWorkspace(parts.cwd)
+    check = partial(run_checks, parts.edit.checks) if parts.edit.checks else None
+    return EditWorkspace(parts.edit.folder, check, storage.edits, snapshots)
+
+
+def _cache_for(
+    engine: Engine, parts: PlanParts, storage: Storage | None, options: PlanOptions
+) -> "tuple[Cache | None, CacheMode]":
+    """The cache, if it keeps this plan, and how it is to be used."""
+    # Under wider permissions, a hit would skip the work that they allow.
+    is_kept = parts.edit or engine.policy.kinds <= READING
+    cache, mode = storage.cache if storage and is_kept else None, options.get("cache_mode")
+    if mode not in (None, "use") and not (cache or engine.capabilities.is_fake):
+        raise ValueError(
+            f"cache_mode={mode!r} needs a cache, and a plan that it keeps. Pass cache= to "
+            "open(). It keeps no session and, if the agent may do more than read, only edits."
+        )
+    return cache, mode or (cache.mode if cache else "use")
