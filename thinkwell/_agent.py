@@ -24,7 +24,7 @@ from ._options import (
 )
 from ._plans.execution import Storage
 from ._plans.plan import Plan, Thinker, existing_folder
-from ._runtime.waiting import Deadline
+from ._runtime.threads import Deadline
 from ._streams import ResponseStream
 from ._turns import saving
 from ._turns.engine import Engine, OneOff, Persistent

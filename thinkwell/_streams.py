@@ -13,8 +13,7 @@ from ._backends.seam import Event
 from ._errors import shorten
 from ._records.recorder import Recorder
 from ._records.run import Run
-from ._turns.observers import with_usage
-from ._turns.task import Task
+from ._turns.task import Task, with_usage
 from ._turns.turn import Turn
 from ._util.display import checkbox, printable, takes_colour
 from ._util.json import to_text

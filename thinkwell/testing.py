@@ -29,7 +29,7 @@ from ._backends.seam import (
     post_tool_start,
 )
 from ._errors import AgentError, fatal, shorten
-from ._runtime.waiting import Deadline
+from ._runtime.threads import Deadline
 from ._schema import to_data
 from ._util.json import as_text
 from ._values.events import Message

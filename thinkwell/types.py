@@ -6,7 +6,7 @@ from ._calls.context import Context
 from ._mcp import McpServer, McpTool
 from ._options import AgentOptions, DirectOptions, PlanOptions, RunOptions
 from ._schema import Schema
-from ._turns.observers import Rejection
+from ._turns.task import Rejection
 from ._values.events import Message, PlanEntry, PlanUpdate, Thought, ToolDone, ToolStart, ToolUpdate
 from ._values.items import (
     FunctionCall,

@@ -15,8 +15,7 @@ from thinkwell._backends.seam import (
 )
 from thinkwell._errors import DeclinedError, ResultError, shorten
 from thinkwell._schema import Checked, Checker, Invalid
-from thinkwell._turns.observers import Rejection, TurnObservers
-from thinkwell._turns.task import Goal, Observed
+from thinkwell._turns.task import Goal, Observed, Rejection, TurnObservers
 from thinkwell._util.json import as_text, dig, to_text
 from thinkwell._util.text import bullets, paragraphs
 from thinkwell._values.events import Message, Thought, ToolStart

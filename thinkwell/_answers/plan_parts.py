@@ -1,20 +1,61 @@
-"""What a plan asks for, as plain data."""
+"""What a plan asks for: its text, its attachments, its type and the user's checks."""
 
-from collections.abc import Iterator
+import inspect
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
-from thinkwell._schema import Checker
+from thinkwell._errors import shorten
+from thinkwell._schema import Checked, Checker, Invalid
 from thinkwell._skills import LoadedSkill
 from thinkwell._tools.tool import Tool
 from thinkwell._util.text import join_parts
 from thinkwell._values.items import ContentPart, Image, MessageItem, Pdf, Text
 
-from .checks import Check
-
 #: A linked list of the prompt's pieces, last first: (text, is_block, the rest). Adding a piece
 #: copies nothing, and plain tuples of text cost the garbage collector little.
 Chain: TypeAlias = tuple[str, bool, "Chain | None"]
+
+
+#: Room for the output of a test suite.
+_LONGEST_PROBLEM = 20_000
+
+
+class Check(NamedTuple):
+    """One of the user's own tests of an answer, from `plan.check`."""
+
+    test: Callable[[Any], object]
+    message: str | None
+
+    def problem_with(self, value: Any) -> str | None:
+        name = getattr(self.test, "__name__", "<lambda>")
+        called = "a check" if name == "<lambda>" else f"the check {name}"
+        otherwise = self.message or f"It did not pass {called}."
+        try:
+            verdict: Any = self.test(value)
+        except (ValueError, AssertionError) as error:
+            return shorten(str(error), _LONGEST_PROBLEM) or otherwise
+        if verdict is None or isinstance(verdict, bool) or _is_numpy_bool(verdict):
+            return None if verdict is None or verdict else otherwise
+        if inspect.iscoroutine(verdict):
+            verdict.close()  # Or Python would also warn that it was never awaited.
+        # A complaint that is returned as text is true, and would accept the answer.
+        raise TypeError(
+            f"A check must return True, False or None, and {called} returned "
+            f"{shorten(repr(verdict))}. To give a reason, raise ValueError with it."
+        )
+
+
+def run_checks(checks: Iterable[Check], answer: Checked) -> Checked:
+    """Raise `Invalid` at the first that rejects the answer."""
+    for check in checks:
+        if problem := check.problem_with(answer.value):
+            raise Invalid(answer.data, [problem])
+    return answer
+
+
+def _is_numpy_bool(value: Any) -> bool:
+    return getattr(value, "shape", None) == () and value.dtype.kind == "b"
 
 
 class Attachment(NamedTuple):

@@ -1,14 +1,18 @@
-"""Every word that Thinkwell adds to a prompt."""
+"""Every word that Thinkwell adds to a prompt, and which of them an agent gets."""
 
 import re
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
-from thinkwell._backends.seam import AnswerForm, ToolReply, ToolSpec
-from thinkwell._schema.references import descriptions, follow, object_schema
+from thinkwell._backends.seam import AnswerForm, Capabilities, ToolReply, ToolSpec
+from thinkwell._schema import Checker
+from thinkwell._schema.references import descriptions, follow, object_schema, wrap
+from thinkwell._skills import LoadedSkill, SkillShelf
 from thinkwell._tools.tool import CALL_TOOL, GIVE_UP, RETURN_RESULT, Tool
 from thinkwell._util.json import Json, dig, to_text
 from thinkwell._util.text import ask_for_json, bullets, paragraphs, quote_block
+
+from .plan_parts import PlanParts
 
 RESULT_KEY = "result"
 #: For a plan that is only a type and tools, since no API takes an empty message.
@@ -25,7 +29,83 @@ _LONGEST_RECAP = 300
 _DEEPEST_RECAP = 5
 
 
-def give_up_tool(name: str) -> ToolSpec:
+class Briefing(NamedTuple):
+    #: What the prompt says of skills and tools.
+    tools_text: str
+    #: What it says of the answer.
+    answer_text: str
+    #: The tools that can be run, by name.
+    tools: Mapping[str, Tool]
+    #: The tools that the agent is shown.
+    listed: Sequence[ToolSpec]
+    answer: AnswerForm | None
+    #: Whether the two texts go ahead of the user's.
+    is_preamble: bool
+    #: What then follows the user's.
+    recap: str
+
+    @property
+    def tool_names(self) -> set[str]:
+        return {*self.tools, *(tool.name for tool in self.listed)}
+
+    def arrange(self, plan: PlanParts) -> tuple[str, str]:
+        """A plan's preamble, if it has one, and the text of its message."""
+        users, ours = plan.text(), paragraphs(self.tools_text, self.answer_text)
+        if self.is_preamble and (users.strip() or plan.attachments):
+            return ours, paragraphs(users, self.recap)
+        where = IN_A_COPY if plan.edit else ""
+        return "", paragraphs(users, where, ours) or WITHOUT_TEXT
+
+
+def brief(
+    backend: Capabilities,
+    in_session: bool,
+    tools: Sequence[Tool],
+    skills: Sequence[LoadedSkill],
+    checker: Checker | None,
+) -> Briefing:
+    has_fixed_tools, tools_text = in_session and not backend.changes_tools, ""
+    if skills:
+        shelf = SkillShelf(skills)
+        tools, tools_text = [*tools, *shelf.tools()], shelf.catalogue()
+    # Told of its tools a second time, a small model calls those that it does not need, and gives
+    # up on answers that it has.
+    if tools and not backend.is_shown_whole_tools:
+        how = _explain_call_tool(tools) if has_fixed_tools else ""
+        tools_text = paragraphs(tools_text, _list_tools(tools), how)
+    by_name = {tool.spec.name: tool for tool in tools}
+    listed, answer_text, answer = [tool.spec for tool in tools], "", None
+    if checker:
+        key = RESULT_KEY if has_fixed_tools or not checker.is_plain_object else None
+        answer = AnswerForm(wrap(checker.schema, key) if key else checker.schema, key)
+        if tools or not backend.takes_format:
+            # A user's tool may have that name. Behind `call_tool` it does not clash with ours.
+            give_up = GIVE_UP if has_fixed_tools else _free_name(GIVE_UP, by_name)
+            answer = answer._replace(tool=RETURN_RESULT, give_up_tool=give_up)
+            listed += [_return_tool(answer.schema), _give_up_tool(give_up)]
+        if not (answer.tool and backend.is_shown_whole_tools):
+            # Some agents strip constraints from a tool's schema, so the prompt has it too.
+            answer_text = _ask_for_answer(answer, in_brief=backend.is_misled_by_schemas)
+    shown = SESSION_TOOLS if has_fixed_tools else listed
+    # In a session it is the history that requests have in common, so nothing may go ahead of that.
+    is_preamble = backend.takes_preamble and not in_session
+    is_recapped = is_preamble and not backend.is_misled_by_schemas
+    last_line = _recap(answer.schema) if is_recapped and answer and not answer.tool else ""
+    return Briefing(tools_text, answer_text, by_name, shown, answer, is_preamble, last_line)
+
+
+def brief_plan(
+    backend: Capabilities, in_session: bool, agents_tools: Sequence[Tool], plan: PlanParts
+) -> Briefing:
+    tools = list({tool.spec.name: tool for tool in (*agents_tools, *plan.tools)}.values())
+    return brief(backend, in_session, tools, plan.skills, plan.checker)
+
+
+def _free_name(name: str, taken: Mapping[str, Tool]) -> str:
+    return _free_name(f"{name}_task", taken) if name in taken else name
+
+
+def _give_up_tool(name: str) -> ToolSpec:
     reason = {"type": "string", "description": "What stopped you, or what is missing."}
     return ToolSpec(name, GIVE_UP_DESCRIPTION, object_schema({"reason": reason}, ["reason"]))
 
@@ -40,7 +120,7 @@ SESSION_TOOLS = (
             [RESULT_KEY],
         ),
     ),
-    give_up_tool(GIVE_UP),
+    _give_up_tool(GIVE_UP),
     ToolSpec(
         CALL_TOOL,
         "Call one of the tools that the latest request describes.",
@@ -55,11 +135,11 @@ SESSION_TOOLS = (
 )
 
 
-def return_tool(schema: Json) -> ToolSpec:
+def _return_tool(schema: Json) -> ToolSpec:
     return ToolSpec(RETURN_RESULT, RETURN_DESCRIPTION + _yes_or_no(schema), schema)
 
 
-def list_tools(tools: Sequence[Tool]) -> str:
+def _list_tools(tools: Sequence[Tool]) -> str:
     lines = [
         f"- {tool.spec.name}: {tool.spec.description}".rstrip(": ")
         for tool in tools
@@ -68,7 +148,7 @@ def list_tools(tools: Sequence[Tool]) -> str:
     return "\n".join(["You can use these tools:", *lines]) if lines else ""
 
 
-def explain_call_tool(tools: Sequence[Tool]) -> str:
+def _explain_call_tool(tools: Sequence[Tool]) -> str:
     def line(tool: Tool) -> str:
         name, description, schema = tool.spec
         described = schema if tool.advertised else {**schema, "description": description}
@@ -78,7 +158,7 @@ def explain_call_tool(tools: Sequence[Tool]) -> str:
     return "\n".join([opening, *map(line, tools)]) if tools else ""
 
 
-def ask_for_answer(form: AnswerForm, *, in_brief: bool) -> str:
+def _ask_for_answer(form: AnswerForm, *, in_brief: bool) -> str:
     by_tool = f"When you are done, give your answer by calling the `{form.tool}` tool"
     by_tool = f"{_may_give_up(form)}\n{by_tool}"
     if in_brief:
@@ -87,37 +167,6 @@ def ask_for_answer(form: AnswerForm, *, in_brief: bool) -> str:
     if not form.tool:
         return ask_for_json(form.schema)
     return f"{by_tool}, with arguments that fit this JSON Schema:\n{to_text(form.schema)}"
-
-
-def ask_model_to_go_on(form: AnswerForm, *, has_used_tools: bool) -> str:
-    """Told that no answer has arrived, a small model gives up on the one that it has just said."""
-    if not has_used_tools:
-        return (
-            f"Call the tool that can find this out. If none can, call `{form.tool}` with an answer "
-            f"that you are sure of, or else `{form.give_up_tool}`. There is nobody to ask."
-        )
-    return (
-        f"Write that as a tool call: `{form.tool}` with the answer that you gave, or "
-        f"`{form.give_up_tool}` if you could find none.{_yes_or_no(form.schema)}"
-    )
-
-
-def ask_again(problems: Sequence[str], form: AnswerForm, *, has_tools: bool) -> str:
-    fault = bullets("Your answer is invalid:", problems) or "No answer has arrived."
-    if not form.tool:
-        request = _REPLY_AS_JSON
-    elif has_tools:
-        request = f"Call the `{form.tool}` tool now, with a valid answer. {_may_give_up(form)}"
-    else:
-        call = to_text({"name": form.give_up_tool, "arguments": {"reason": "..."}})
-        request = f"{_REPLY_AS_JSON} {_NO_GUESS} reply with only {call}."
-    return paragraphs(fault, request)
-
-
-def tell_result(name: str, reply: ToolReply) -> str:
-    """The result of a call that was written as text, and so cannot be sent as a tool's."""
-    opening = f"The tool `{name}` {'failed' if reply.is_error else 'returned'}:\n"
-    return opening + quote_block(reply.text, "result").text
 
 
 def _may_give_up(form: AnswerForm) -> str:
@@ -130,7 +179,7 @@ def _yes_or_no(schema: Json) -> str:
     return " The result is true for yes, and false for no." if is_boolean else ""
 
 
-def recap(schema: Json) -> str:
+def _recap(schema: Json) -> str:
     """One line after the user's text, which names the answer's fields and their choices again.
 
     With the schema only ahead of the item, a small model tends to take each first choice. It is
@@ -175,3 +224,34 @@ def _word(value: Any) -> str:
 
 def _listed(words: Sequence[str], conjunction: str) -> str:
     return f"{', '.join(words[:-1])} {conjunction} {words[-1]}" if words[1:] else words[0]
+
+
+def ask_model_to_go_on(form: AnswerForm, *, has_used_tools: bool) -> str:
+    """Told that no answer has arrived, a small model gives up on the one that it has just said."""
+    if not has_used_tools:
+        return (
+            f"Call the tool that can find this out. If none can, call `{form.tool}` with an answer "
+            f"that you are sure of, or else `{form.give_up_tool}`. There is nobody to ask."
+        )
+    return (
+        f"Write that as a tool call: `{form.tool}` with the answer that you gave, or "
+        f"`{form.give_up_tool}` if you could find none.{_yes_or_no(form.schema)}"
+    )
+
+
+def ask_again(problems: Sequence[str], form: AnswerForm, *, has_tools: bool) -> str:
+    fault = bullets("Your answer is invalid:", problems) or "No answer has arrived."
+    if not form.tool:
+        request = _REPLY_AS_JSON
+    elif has_tools:
+        request = f"Call the `{form.tool}` tool now, with a valid answer. {_may_give_up(form)}"
+    else:
+        call = to_text({"name": form.give_up_tool, "arguments": {"reason": "..."}})
+        request = f"{_REPLY_AS_JSON} {_NO_GUESS} reply with only {call}."
+    return paragraphs(fault, request)
+
+
+def tell_result(name: str, reply: ToolReply) -> str:
+    """The result of a call that was written as text, and so cannot be sent as a tool's."""
+    opening = f"The tool `{name}` {'failed' if reply.is_error else 'returned'}:\n"
+    return opening + quote_block(reply.text, "result").text

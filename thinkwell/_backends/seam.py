@@ -17,7 +17,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, TypeAlias
 
-from thinkwell._runtime.waiting import Deadline, Promise
+from thinkwell._runtime.threads import Deadline, Promise
 from thinkwell._util.json import Json
 from thinkwell._util.secrets import Redactor
 from thinkwell._values.events import ThoughtEvent, ToolDone, ToolStart, ToolUpdate

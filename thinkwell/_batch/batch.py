@@ -17,6 +17,7 @@ from thinkwell._errors import (
     SchemaError,
     SkillError,
     is_fatal,
+    let_go_of_variables,
     per_item,
     shorten,
 )
@@ -26,10 +27,8 @@ from thinkwell._plans.plan import Plan
 from thinkwell._records.recorder import Recorder, unsent
 from thinkwell._records.run import Run
 from thinkwell._runtime.host import is_from_signal_handler
-from thinkwell._runtime.threads import join_threads, start_thread
-from thinkwell._runtime.waiting import new_queue
+from thinkwell._runtime.threads import join_threads, new_queue, start_thread
 from thinkwell._turns.engine import Engine
-from thinkwell._util.exceptions import let_go_of_variables
 
 from .progress import ProgressCounter
 from .results import Results

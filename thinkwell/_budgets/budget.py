@@ -7,7 +7,7 @@ from typing import NoReturn
 
 from thinkwell._errors import BudgetError
 from thinkwell._runtime import forking
-from thinkwell._runtime.waiting import new_lock
+from thinkwell._runtime.threads import new_lock
 from thinkwell._util.arguments import check_count
 from thinkwell._values.usage import Usage
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from thinkwell._backends.seam import Backend, Capabilities, Conversation, Setup
 from thinkwell._errors import CacheError, fatal, shorten
-from thinkwell._runtime.waiting import Deadline
+from thinkwell._runtime.threads import Deadline
 from thinkwell._schema import Checked, Invalid
 from thinkwell._util.json import parse, to_text
 from thinkwell._util.secrets import Redactor

@@ -17,7 +17,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from thinkwell._errors import CacheError, fatal
 from thinkwell._runtime import forking
-from thinkwell._runtime.waiting import Deadline
+from thinkwell._runtime.threads import Deadline
 from thinkwell._util.json import parse, to_bytes
 
 log = logging.getLogger("thinkwell")

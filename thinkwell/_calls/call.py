@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple, cast
 
-from thinkwell._answers.briefing import brief
 from thinkwell._answers.judge import Judge
+from thinkwell._answers.wording import brief
 from thinkwell._backends.seam import (
     AnswerForm,
     Ended,
@@ -24,8 +24,7 @@ from thinkwell._schema import Checker, checker_for, schema_of
 from thinkwell._streams import ResponseStream
 from thinkwell._tools.tool import GIVE_UP, RETURN_RESULT, budgets_with, tool_spec
 from thinkwell._turns.engine import ConversationScope
-from thinkwell._turns.observers import with_usage
-from thinkwell._turns.task import Goal, Observed, Task
+from thinkwell._turns.task import Goal, Observed, Task, with_usage
 from thinkwell._turns.turn import run_to_end
 from thinkwell._util.json import to_text
 from thinkwell._util.text import paragraphs

@@ -5,7 +5,7 @@ from typing import Any
 
 from thinkwell._answers.wording import SESSION_TOOLS
 from thinkwell._backends.seam import Setup
-from thinkwell._runtime.waiting import Deadline
+from thinkwell._runtime.threads import Deadline
 from thinkwell._turns import saving
 from thinkwell._turns.engine import Engine, Persistent
 from thinkwell._util.json import Json

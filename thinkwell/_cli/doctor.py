@@ -20,7 +20,7 @@ from thinkwell._connect import connect, split_name
 from thinkwell._errors import AgentError, AuthenticationError, ResultError, ThinkwellError
 from thinkwell._plans.plan import Plan
 from thinkwell._runtime.programs import Command
-from thinkwell._runtime.waiting import Deadline
+from thinkwell._runtime.threads import Deadline
 from thinkwell._values.permissions import PermissionRequest
 
 _TIMEOUT = 240

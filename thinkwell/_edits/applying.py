@@ -16,7 +16,7 @@ from pathlib import Path
 
 from thinkwell._errors import EditError
 from thinkwell._runtime.file_locks import unlock, wait_for_lock
-from thinkwell._runtime.waiting import Deadline
+from thinkwell._runtime.threads import Deadline
 from thinkwell._util.text import bullets
 
 from .changes import LINK, PLAIN, PROGRAM, Change, Content

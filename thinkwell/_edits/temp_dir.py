@@ -13,7 +13,7 @@ from typing import Literal
 
 from thinkwell._runtime import forking
 from thinkwell._runtime.file_locks import try_lock
-from thinkwell._runtime.waiting import new_lock
+from thinkwell._runtime.threads import new_lock
 
 _PREFIX = "thinkwell-edits-"
 _ROOT = re.compile(rf"/{_PREFIX}\w{{8}}/(copies|private)/")

@@ -19,8 +19,7 @@ from mcp.types import CONNECTION_CLOSED
 from thinkwell._errors import AgentError, AgentTimeoutError, ThinkwellError, shorten
 from thinkwell._runtime import forking
 from thinkwell._runtime.host import without_sigpipe
-from thinkwell._runtime.threads import join_threads, start_thread
-from thinkwell._runtime.waiting import Deadline, Promise, new_lock
+from thinkwell._runtime.threads import Deadline, Promise, join_threads, new_lock, start_thread
 from thinkwell._util.json import Json
 from thinkwell._util.secrets import Redactor
 

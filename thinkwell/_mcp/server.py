@@ -10,7 +10,7 @@ from typing_extensions import Self
 
 from thinkwell._errors import SchemaError, ThinkwellError, UnsupportedError
 from thinkwell._runtime.programs import Command, split_command
-from thinkwell._runtime.waiting import Deadline
+from thinkwell._runtime.threads import Deadline
 from thinkwell._schema import Checker, checker_for, schema_of
 from thinkwell._tools.tool import RESERVED, ReadyTool, Tool, caller, tool_from_type
 from thinkwell._util.arguments import check_headers, check_seconds, check_text

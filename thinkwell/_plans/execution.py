@@ -5,14 +5,13 @@ from contextlib import contextmanager
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from thinkwell._answers.briefing import brief_plan
-from thinkwell._answers.checks import run_checks
 from thinkwell._answers.judge import Judge
-from thinkwell._answers.plan_parts import PlanParts
+from thinkwell._answers.plan_parts import PlanParts, run_checks
+from thinkwell._answers.wording import brief_plan
 from thinkwell._backends.seam import Prompt
 from thinkwell._edits import EditTempDir, EditWorkspace, Snapshots
 from thinkwell._options import PlanOptions, for_backend, read_plan_options
-from thinkwell._runtime.waiting import Deadline
+from thinkwell._runtime.threads import Deadline
 from thinkwell._schema import Checked
 from thinkwell._tools.tool import budgets_with
 from thinkwell._turns.engine import ConversationScope, Engine

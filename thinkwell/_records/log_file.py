@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from thinkwell._runtime.file_locks import unlock, wait_for_lock
-from thinkwell._runtime.waiting import Deadline
+from thinkwell._runtime.threads import Deadline
 from thinkwell._util.json import Json, dig
 
 from .run import FORMAT_VERSION, Run

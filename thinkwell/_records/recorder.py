@@ -11,15 +11,15 @@ from thinkwell._backends.seam import Prompt, Unasked
 from thinkwell._edits import Edit
 from thinkwell._errors import CancelledError
 from thinkwell._schema import Checked
-from thinkwell._turns.observers import (
+from thinkwell._turns.task import (
     Denial,
     Happening,
     Rejection,
+    Task,
     ToolRun,
     TurnObservers,
     with_usage,
 )
-from thinkwell._turns.task import Task
 from thinkwell._util.json import Json
 from thinkwell._util.secrets import Redactor
 from thinkwell._util.text import paragraphs

@@ -6,7 +6,7 @@ from itertools import groupby
 from typing import Any, Generic, TypeVar, cast
 
 from thinkwell._schema import to_data
-from thinkwell._turns.observers import Rejection
+from thinkwell._turns.task import Rejection
 from thinkwell._util.json import Json
 from thinkwell._values.events import Message, Thought, ThoughtEvent
 from thinkwell._values.permissions import PermissionRequest

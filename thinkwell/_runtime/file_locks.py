@@ -3,7 +3,7 @@
 import os
 import time
 
-from .waiting import Deadline
+from .threads import Deadline
 
 
 def try_lock(descriptor: int, *, shared: bool = False) -> bool:

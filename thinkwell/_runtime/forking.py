@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager, suppress
 from typing import TYPE_CHECKING, Protocol
 
 from . import greenlets
-from .waiting import new_lock
+from .threads import new_lock
 
 if TYPE_CHECKING:
     from socket import socket

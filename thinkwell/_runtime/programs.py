@@ -10,8 +10,7 @@ from typing import TYPE_CHECKING, TypeAlias
 from thinkwell._errors import AgentError
 
 from .host import without_sigpipe
-from .threads import Background
-from .waiting import Promise
+from .threads import Background, Promise
 
 if TYPE_CHECKING:
     import subprocess

@@ -10,8 +10,7 @@ from thinkwell._tools.tool import SKILL_TOOLS, BadCall, Tool, make_tool
 from thinkwell._util.json import Json, to_text
 from thinkwell._util.text import bullets, paragraphs, quote_block
 
-from .files import Unreadable, inside, list_files, read_text
-from .skill import LoadedSkill
+from .skill import LoadedSkill, Unreadable, inside, list_files, read_text
 
 _MOST_FILES = 200
 

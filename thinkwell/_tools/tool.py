@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, TypeAlias
 from thinkwell._backends.seam import ToolReply, ToolSpec
 from thinkwell._budgets.budget import Budget
 from thinkwell._errors import ResultError, shorten
-from thinkwell._runtime.waiting import Deadline
+from thinkwell._runtime.threads import Deadline
 from thinkwell._schema import Checker, Invalid, Parameters, checker_for, schema_of, to_data
 from thinkwell._schema.references import object_schema, wrap
 from thinkwell._util.json import as_text, dig

@@ -12,15 +12,14 @@ from thinkwell._budgets.prices import Pricer
 from thinkwell._budgets.spending import Spending, check_measurable
 from thinkwell._errors import START_AFRESH, AgentError, CancelledError, ThinkwellError, agent_closed
 from thinkwell._runtime import forking
-from thinkwell._runtime.waiting import Deadline, Promise, new_lock
+from thinkwell._runtime.threads import Deadline, Promise, new_lock
 from thinkwell._tools.tool import Tool
 from thinkwell._util.json import Json
 from thinkwell._values.options import Options, check_consent
 from thinkwell._values.permissions import Policy
 from thinkwell._values.usage import Meter
 
-from .observers import TurnObservers, log_everything
-from .task import Task
+from .task import Task, TurnObservers, log_everything
 from .turn import Rules, Turn
 
 _LINGER_SECONDS = 0.5

@@ -3,9 +3,11 @@
 import itertools
 import threading
 import time
+from collections import deque
 from collections.abc import Callable
 from contextlib import ExitStack
-from typing import Any, NamedTuple
+from queue import SimpleQueue
+from typing import Any, NamedTuple, TypeAlias
 
 from thinkwell._backends.model_text import ReasoningSplitter
 from thinkwell._backends.seam import (
@@ -26,7 +28,7 @@ from thinkwell._backends.seam import (
 )
 from thinkwell._budgets.spending import Spending
 from thinkwell._errors import AgentError, AgentTimeoutError, BudgetError, ThinkwellError, fatal
-from thinkwell._runtime.waiting import Deadline, Promise
+from thinkwell._runtime.threads import Deadline, Promise, new_lock, new_queue, sleep_on
 from thinkwell._tools.tool import (
     RETURN_RESULT,
     Caller,
@@ -42,10 +44,11 @@ from thinkwell._values.permissions import READING, Policy
 from thinkwell._values.response import CallStart
 from thinkwell._values.usage import Usage
 
-from .mailbox import DEMANDS, Demand, Mailbox
-from .observers import Denial, ToolRun
-from .task import Task
+from .task import Denial, Task, ToolRun
 
+#: A post that a reading thread has to act on.
+Demand: TypeAlias = ToolCall | PermissionCall | Ended | BaseException
+DEMANDS = (ToolCall, PermissionCall, Ended, BaseException)
 _AFTER_A_MESSAGE = (ToolStart, CallStart, NewMessage, Ended, BaseException)
 #: When a budget runs out, the seconds left for an answer that is already paid for to arrive.
 _BUDGET_GRACE = 0.5
@@ -330,3 +333,52 @@ def run_to_end(task: Task, begin: Callable[[], Turn | None]) -> Any:
         return task.result()
     finally:
         task.cancel()
+
+
+class Mailbox:
+    """Holds what a backend has posted, until a thread comes to read the turn.
+
+    Readers sort posts, in the order of arrival, into `events` and `demands`. So one reader can take
+    events while another is busy with a demand. No lock is held during a wait, and `put` takes none.
+    """
+
+    def __init__(self) -> None:
+        self.events: deque[Event] = deque()
+        self.demands: deque[Demand] = deque()
+        #: Replaced at every change, so that a reader can tell whether it has missed one.
+        self.version = object()
+        self._arrived: deque[Event | Demand] = deque()
+        self._sorting = new_lock()
+        self._sleepers: set[SimpleQueue[None]] = set()
+
+    def put(self, post: Event | Demand) -> None:
+        self._arrived.append(post)
+        self.wake()
+
+    def sort_one(self) -> bool:
+        """Sort the oldest post, and say whether there was one."""
+        with self._sorting:
+            if not self._arrived:
+                return False
+            if isinstance(post := self._arrived.popleft(), DEMANDS):
+                self.demands.append(post)
+            else:
+                self.events.append(post)
+        self.wake()
+        return True
+
+    def wake(self) -> None:
+        self.version = object()
+        for sleeper in tuple(self._sleepers) if self._sleepers else ():
+            if sleeper.empty():
+                sleeper.put(None)
+
+    def wait(self, seen: object, seconds: float | None) -> None:
+        """Sleep until `version` is no longer the one that was `seen`, or for a while."""
+        sleeper: SimpleQueue[None] = new_queue()
+        self._sleepers.add(sleeper)
+        try:
+            if self.version is seen:
+                sleep_on(sleeper, seconds)
+        finally:
+            self._sleepers.discard(sleeper)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from thinkwell._runtime import forking
-from thinkwell._runtime.waiting import new_lock
+from thinkwell._runtime.threads import new_lock
 
 
 @dataclass(frozen=True, slots=True)

@@ -13,7 +13,7 @@ from thinkwell._errors import (
     is_fatal,
 )
 from thinkwell._runtime import forking
-from thinkwell._runtime.waiting import Deadline, new_lock
+from thinkwell._runtime.threads import Deadline, new_lock
 from thinkwell._util.json import dig
 from thinkwell._util.secrets import Redactor
 from thinkwell._values.options import Options

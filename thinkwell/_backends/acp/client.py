@@ -17,13 +17,12 @@ from thinkwell._errors import (
     fatal,
     shorten,
 )
-from thinkwell._runtime.threads import start_thread
-from thinkwell._runtime.waiting import Deadline, Promise
+from thinkwell._runtime.threads import Deadline, Promise, start_thread
 from thinkwell._util.json import Json, as_text, dig
 from thinkwell._version import __version__
 
 from .launch import LaunchConfig
-from .process.spec import ProcessSpec
+from .process.process import ProcessSpec
 from .rpc import Failure, Gone, Peer, RpcReply
 
 log = logging.getLogger("thinkwell")

@@ -8,8 +8,7 @@ from pathlib import Path
 from thinkwell._errors import UnsupportedError
 from thinkwell._values.permissions import Policy
 
-from .process.process import Process
-from .process.spec import ProcessSpec
+from .process.process import Process, ProcessSpec
 from .profile import Profile
 
 

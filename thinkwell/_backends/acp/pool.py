@@ -6,8 +6,7 @@ import time
 from thinkwell._backends.seam import Setup
 from thinkwell._errors import agent_closed
 from thinkwell._runtime import forking
-from thinkwell._runtime.threads import Background, join_threads, start_thread
-from thinkwell._runtime.waiting import Promise, new_lock
+from thinkwell._runtime.threads import Background, Promise, join_threads, new_lock, start_thread
 from thinkwell._util.json import dig
 
 from .client import Client

@@ -13,7 +13,7 @@ from thinkwell._backends.support import takes_no_pdf
 from thinkwell._util.json import Json
 from thinkwell._values.items import Pdf
 
-from .process.spec import ProcessSpec
+from .process.process import ProcessSpec
 from .tool_matching import Listed, guess_our_tool
 
 CAPABILITIES = Capabilities(starts_slowly=True)

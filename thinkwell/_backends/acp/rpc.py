@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias
 
 from thinkwell._errors import shorten
-from thinkwell._runtime.waiting import Promise
+from thinkwell._runtime.threads import Promise
 from thinkwell._util.json import Json, dig, parse, to_bytes
 
 from .process.process import Process

@@ -13,8 +13,7 @@ from thinkwell._backends.seam import (
     Prompt,
 )
 from thinkwell._errors import AgentError, is_fatal
-from thinkwell._runtime.threads import start_thread
-from thinkwell._runtime.waiting import Deadline, new_lock
+from thinkwell._runtime.threads import Deadline, new_lock, start_thread
 from thinkwell._util.json import Json
 from thinkwell._values.events import ToolStart
 

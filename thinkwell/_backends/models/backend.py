@@ -6,8 +6,7 @@ from collections.abc import Callable, Sequence
 from thinkwell._backends.seam import Backend, Capabilities, Conversation, Inbox, Prompt, Setup
 from thinkwell._errors import AgentError, ThinkwellError, UnsupportedError, agent_closed
 from thinkwell._runtime import forking
-from thinkwell._runtime.threads import Workers
-from thinkwell._runtime.waiting import Deadline
+from thinkwell._runtime.threads import Deadline, Workers
 from thinkwell._util.json import Json
 from thinkwell._util.secrets import Redactor
 from thinkwell._values.items import Item

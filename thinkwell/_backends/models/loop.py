@@ -20,7 +20,7 @@ from thinkwell._backends.seam import (
     post_tool_end,
     post_tool_start,
 )
-from thinkwell._runtime.waiting import Deadline
+from thinkwell._runtime.threads import Deadline
 from thinkwell._util.json import to_text
 from thinkwell._util.text import paragraphs
 from thinkwell._values.events import Message, Thought
@@ -43,8 +43,7 @@ from thinkwell._values.response import (
     status_of,
 )
 
-from .history import History, check_fits
-from .memory import MEMORY_TOOLS
+from .history import MEMORY_TOOLS, History, check_fits
 from .provider import (
     Abandoned,
     Control,

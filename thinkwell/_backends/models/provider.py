@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
 from thinkwell._backends.seam import Event, ToolSpec
-from thinkwell._runtime.waiting import Deadline
+from thinkwell._runtime.threads import Deadline
 from thinkwell._util.secrets import Redactor
 from thinkwell._values.items import Item
 from thinkwell._values.options import Options

@@ -5,12 +5,12 @@ from pathlib import Path
 from typing import ClassVar
 
 from thinkwell._backends.seam import Setup
-from thinkwell._runtime.waiting import Promise
+from thinkwell._runtime.threads import Promise
 from thinkwell._util.json import Json, dig
 from thinkwell._values.items import Pdf
 
 from .. import project_settings
-from ..process.spec import ProcessSpec
+from ..process.process import ProcessSpec
 from ..profile import CAPABILITIES, UNASKING, Modes, Profile
 from ..session.conversation import AcpConversation
 from ..session.exchange import Exchange, embedded_pdf

@@ -8,12 +8,12 @@ from pathlib import Path
 
 from thinkwell._backends.seam import Setup
 from thinkwell._errors import AgentError, SessionError
-from thinkwell._runtime.waiting import Deadline
+from thinkwell._runtime.threads import Deadline
 from thinkwell._util.json import Json, dig, section, to_text
 from thinkwell._values.permissions import EDITING
 
 from .. import project_settings
-from ..process.spec import ProcessSpec
+from ..process.process import ProcessSpec
 from ..profile import CAPABILITIES, Modes, Profile, Request
 from ..session.conversation import AcpConversation
 from ..session.exchange import CHUNKS, Exchange

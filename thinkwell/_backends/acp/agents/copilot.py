@@ -10,7 +10,7 @@ from thinkwell._backends.seam import Setup
 from thinkwell._util.json import Json
 
 from .. import project_settings
-from ..process.spec import ProcessSpec
+from ..process.process import ProcessSpec
 from ..profile import CAPABILITIES, UNASKING, Modes, Profile
 from ..session.conversation import AcpConversation
 from ..session.exchange import CHUNKS, Exchange

@@ -1,22 +1,24 @@
-"""Gemini CLI."""
+"""Gemini CLI, and what it shares with its forks."""
 
+import json
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import ClassVar
 
 from thinkwell._backends.seam import Setup, ToolReply
-from thinkwell._runtime.waiting import Promise
+from thinkwell._runtime.threads import Promise
 from thinkwell._util.json import Json, dig, parse, to_text
 from thinkwell._values.items import PDF, Pdf
 from thinkwell._values.usage import Usage, tokens, total
 
 from .. import project_settings
-from ..process.spec import ProcessSpec
+from ..process.process import ProcessSpec
 from ..profile import CAPABILITIES, UNASKING, Modes, Profile
+from ..programs import path_of
 from ..session.conversation import AcpConversation
 from ..session.exchange import Exchange
 from ..tool_matching import SERVER, Listed
-from . import _settings_filter
 
 # The lowest priority, so that the user's own denials win. It deems some commands safe that are not.
 _ASK_ABOUT_COMMANDS = """
@@ -27,6 +29,15 @@ decision = "ask_user"
 priority = 0
 """
 _PROMPTS_ABOUT_TOOLS = ("PRIMARYWORKFLOWS", "GIT", "AGENTCONTEXTS", "AGENTSKILLS")
+#: Settings that choose the model or the instructions, or that forbid something.
+_HARMLESS = """
+    model.name security.auth.selectedType context.fileName tools.exclude mcp.excluded
+    context.fileFiltering.respectGitIgnore context.fileFiltering.customIgnoreFilePaths
+"""
+_COMMANDS = """
+    hooks mcpServers mcp.serverCommand tools.discoveryCommand tools.sandbox tools.core tools.allowed
+    adminPolicyPaths
+"""
 
 
 class GeminiExchange(Exchange):
@@ -115,11 +126,11 @@ class Gemini(Profile):
             for part in _PROMPTS_ABOUT_TOOLS:
                 spec.env.setdefault(f"GEMINI_PROMPT_{part}", "0")
         if not spec.trusts_checkout:
-            _settings_filter.install(self, spec, [], {})
+            filter_settings(self, spec, [], {})
 
     def prepare_session(self, params: Json, spec: ProcessSpec, setup: Setup) -> None:
         if not spec.trusts_checkout:
-            _settings_filter.check(self, spec, params["cwd"])
+            check_settings_are_filtered(self, spec, params["cwd"])
 
     def mode(self, spec: ProcessSpec, modes: Modes) -> str:
         return "default"
@@ -150,3 +161,38 @@ def _may_allow_servers(home: Path, own: Json) -> bool:
     """Whether the user's own settings may let one of their MCP servers run without asking."""
     has_policies = own.get("policyPaths") or any(home.glob("policies/*"))
     return bool(has_policies or dig(own, "tools", "allowed") or '"trust"' in to_text(own))
+
+
+def filter_settings(agent: Profile, spec: ProcessSpec, also: Sequence[str], added: Json) -> None:
+    """Keep gemini, or a fork of it, from the commands in a checkout's `settings.json`.
+
+    `also` names more settings to keep. The user's own file is left whole.
+    """
+    home = spec.path(agent.state[0])
+    spec.env["THINKWELL_SETTINGS_FILTER"] = to_text(
+        {
+            "name": str(agent.package).rpartition("/")[2],
+            "folder": f".{agent.name}",
+            "own": str(home.parent.resolve() / home.name / "settings.json"),
+            "kept": [*_HARMLESS.split(), *also],
+            "added": added,
+            "marker": str(_marker(spec)),
+        }
+    )
+    option = f"--require {json.dumps(path_of('filter_settings.cjs'), ensure_ascii=False)}"
+    spec.env["NODE_OPTIONS"] = f"{spec.env.get('NODE_OPTIONS', '')} {option}".strip()
+
+
+def check_settings_are_filtered(agent: Profile, spec: ProcessSpec, cwd: str) -> None:
+    """Refuse a checkout that has commands, if this build of the agent did not load the filter."""
+    for path in project_settings.files(spec, cwd, f".{agent.name}/settings.json"):
+        settings = project_settings.settings_in(path)
+        has_commands = any(dig(settings, *key.split(".")) for key in _COMMANDS.split())
+        if has_commands and not _marker(spec).exists():
+            raise project_settings.unstoppable(agent.name, path, spec)
+        for key in {"modelProviders", "env", "policyPaths"} & settings.keys():
+            project_settings.warn_of_unused(path, f"`{key}`")
+
+
+def _marker(spec: ProcessSpec) -> Path:
+    return spec.scratch.folder("tmp") / "filter-loaded"

@@ -7,11 +7,11 @@ from typing import ClassVar
 
 from thinkwell._backends.seam import Setup
 from thinkwell._errors import AgentError, is_fatal
-from thinkwell._runtime.waiting import Deadline
+from thinkwell._runtime.threads import Deadline
 from thinkwell._util.json import Json, dig, parse
 
 from .. import project_settings
-from ..process.spec import ProcessSpec
+from ..process.process import ProcessSpec
 from ..profile import CAPABILITIES, Modes, Profile, Request
 from ..rpc import RpcReply
 from ..session.conversation import AcpConversation

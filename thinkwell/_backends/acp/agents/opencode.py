@@ -6,12 +6,12 @@ from typing import ClassVar
 from thinkwell._backends.seam import Ended, Setup
 from thinkwell._backends.support import takes_no_pdf
 from thinkwell._errors import ThinkwellError, UnsupportedError
-from thinkwell._runtime.waiting import Promise
+from thinkwell._runtime.threads import Promise
 from thinkwell._util.json import Json, section, to_text
 from thinkwell._values.items import Pdf
 
 from .. import project_settings
-from ..process.spec import ProcessSpec
+from ..process.process import ProcessSpec
 from ..profile import CAPABILITIES, UNASKING, Modes, Profile
 from ..programs import path_of
 from ..rpc import Failure, Gone

@@ -9,12 +9,12 @@ from thinkwell._backends.seam import Setup
 from thinkwell._util.json import Json, dig, section, to_text
 
 from .. import project_settings
-from ..process.spec import ProcessSpec
+from ..process.process import ProcessSpec
 from ..profile import CAPABILITIES, UNASKING, Modes, Profile
 from ..session.conversation import AcpConversation
 from ..session.exchange import ItemisedExchange
 from ..tool_matching import SERVER, Listed, with_our_prefix
-from . import _settings_filter
+from .gemini import check_settings_are_filtered, filter_settings
 
 _SYSTEM_FOLDER = {
     "darwin": "/Library/Application Support/QwenCode",
@@ -71,14 +71,14 @@ class Qwen(Profile):
             spec.command += ["--allowed-mcp-server-names", SERVER]
         if not spec.trusts_checkout:
             rules = ["permissions.deny", "permissions.ask", "tools.disabled"]
-            _settings_filter.install(self, spec, rules, _VERSION)
+            filter_settings(self, spec, rules, _VERSION)
             # No server in a checkout's .mcp.json is then approved.
             approvals = spec.scratch.folder("settings") / "no-approvals.json"
             spec.env["QWEN_CODE_MCP_APPROVALS_PATH"] = str(approvals)
 
     def prepare_session(self, params: Json, spec: ProcessSpec, setup: Setup) -> None:
         if not spec.trusts_checkout:
-            _settings_filter.check(self, spec, params["cwd"])
+            check_settings_are_filtered(self, spec, params["cwd"])
 
     def mode(self, spec: ProcessSpec, modes: Modes) -> str:
         return "default"

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from thinkwell._errors import UnsupportedError
 
 from ..programs import command_for, landlock
-from .spec import ProcessSpec
+from .process import ProcessSpec
 
 # Not all of /dev, which has the disks and a folder that every user shares.
 _DEVICES = ("null", "zero", "full", "random", "urandom", "tty", "ptmx", "pts")

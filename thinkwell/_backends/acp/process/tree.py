@@ -9,7 +9,7 @@ from contextlib import suppress
 from glob import glob
 from pathlib import Path
 
-from thinkwell._runtime.waiting import Deadline
+from thinkwell._runtime.threads import Deadline
 
 # It blocks on a pipe that only the host holds, so it wakes however the host dies.
 _WATCHDOG = """read -r _

@@ -23,8 +23,7 @@ from thinkwell._errors import (
     UnsupportedError,
     is_fatal,
 )
-from thinkwell._runtime.threads import start_thread
-from thinkwell._runtime.waiting import Deadline, Promise, new_lock
+from thinkwell._runtime.threads import Deadline, Promise, new_lock, start_thread
 from thinkwell._util.json import Json, dig, digest
 
 from ..client import Client

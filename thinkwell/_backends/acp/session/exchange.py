@@ -16,7 +16,7 @@ from thinkwell._backends.seam import (
 )
 from thinkwell._backends.support import refuse_detail
 from thinkwell._errors import ThinkwellError, UnsupportedError, per_item, shorten
-from thinkwell._runtime.waiting import Promise
+from thinkwell._runtime.threads import Promise
 from thinkwell._util.json import Json, dig, to_text
 from thinkwell._values.events import Message, PlanEntry, PlanUpdate, Thought
 from thinkwell._values.items import PDF, ContentPart, Image, Item, MessageItem, Pdf, Text

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from thinkwell._errors import AgentError, AuthenticationError, UnsupportedError
-from thinkwell._runtime.waiting import Deadline
+from thinkwell._runtime.threads import Deadline
 from thinkwell._util.json import Json, dig
 from thinkwell._values.options import Options, Thinking
 

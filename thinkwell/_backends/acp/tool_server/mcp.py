@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from itertools import count
 from typing import Any, Literal, Protocol, TypeAlias
 
-from thinkwell._runtime.waiting import Promise
+from thinkwell._runtime.threads import Promise
 from thinkwell._util.json import Json, dig, parse, to_bytes
 from thinkwell._util.secrets import new_token
 from thinkwell._version import __version__

@@ -12,7 +12,7 @@ from typing import Any
 from urllib.parse import SplitResult, unquote, urlsplit
 
 from thinkwell._runtime.forking import drop_sockets
-from thinkwell._runtime.waiting import Promise
+from thinkwell._runtime.threads import Promise
 
 CONNECT_SECONDS = 10
 SILENCE_SECONDS = 600
