@@ -67,6 +67,7 @@ class Stream(ABC, Generic[T]):
 
     def record(self) -> Run[T]:
         """Like `result`, but return the turn's record, also if it failed."""
+        self._recorder.forget_first(self._events_read - _EVENTS_KEPT)
         return self._recorder.run(self._wait().outcome.value)
 
     def _wait(self) -> Task:
@@ -76,14 +77,16 @@ class Stream(ABC, Generic[T]):
 
     def _next_event(self) -> Event | None:
         self._events_read += 1
-        if self._events_read > _EVENTS_KEPT:
-            self._recorder.forget_oldest_event()
+        if not self._events_read % 1000:
+            self._recorder.forget_first(self._events_read - _EVENTS_KEPT)
         return self._turn.next_event() if self._turn else None
 
     def cancel(self) -> None:
         """End the turn, from any thread. If it had no result, `result()` raises from now on."""
-        self._cancelled = True
+        self._cancelled, was_running = True, not self._task.outcome.done
         self._task.cancel()
+        if was_running and self._turn:
+            self._turn.drop_events()
 
     @property
     def usage(self) -> Usage:
@@ -112,7 +115,7 @@ class ThoughtStream(Stream[T]):
 
     def __next__(self) -> ThoughtEvent:
         if (event := self._next_event()) is not None:
-            return cast("ThoughtEvent", event)
+            return event  # type: ignore[return-value]  # A plan has no events of calls.
         if not self._cancelled:
             self.result()  # A failure must not pass for the end of the stream.
         raise StopIteration

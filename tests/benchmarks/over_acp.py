@@ -58,7 +58,7 @@ def events(agent, bare):
     mine, least = medians(5, ours, floor)
     theirs = asyncio.run(with_the_official_package())
     work, rate = f"Streaming {EVENTS:,} ACP events", per_second(EVENTS, mine)
-    yield Row(work, rate, f"floor {per_second(EVENTS, least)}", least / mine, at_least=0.5)
+    yield Row(work, ms(mine), f"floor {ms(least)}", mine / least, at_most=1.5)
     peer = f"`agent-client-protocol` {per_second(EVENTS, theirs)}"
     yield Row(work, rate, peer, theirs / mine, at_least=4)
 

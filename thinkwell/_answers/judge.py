@@ -33,6 +33,9 @@ class LastMessage:
     """Follows a turn's events, to know the message that it ends with."""
 
     def __init__(self) -> None:
+        self.clear()
+
+    def clear(self) -> None:
         #: Whether the agent went on to use a tool, so that the message was only commentary.
         self.is_superseded = False
         self._text = StringIO()
@@ -52,8 +55,7 @@ class LastMessage:
             if self._is_over:
                 if not event.text.strip():
                     return
-                self._text, self._room = StringIO(), MESSAGE_LIMIT
-                self._is_over = self.is_superseded = False
+                self.clear()
             if self._room > 0:
                 self._room -= self._text.write(event.text)
         elif isinstance(event, ToolStart | PermissionCall):
@@ -88,9 +90,7 @@ class Judge(Goal):
         self._has_used_tools = False
         self._inline_calls = 0
         self._message = LastMessage()
-
-    def observe(self, event: Observed) -> None:
-        self._message.observe(event)
+        self.observe = self._message.observe
 
     def intercept(self, tool: str | None, arguments: Any) -> ToolReply | None:
         self._message.supersede()
@@ -134,7 +134,7 @@ class Judge(Goal):
             problems = invalid.problems
             self._observers.note(Rejection(invalid.value, problems))
         self._spend_retry(self._said(ended), ended)
-        self._message = LastMessage()
+        self._message.clear()
         has_tools = not (ended.tools_unseen or ended.is_out_of_rounds)
         if ended.response and self._form.tool and has_tools and not problems:
             return ask_model_to_go_on(self._form, has_used_tools=self._has_used_tools)

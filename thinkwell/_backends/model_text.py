@@ -162,13 +162,13 @@ class ReasoningSplitter:
     """Turns the reasoning that begins a streamed message into thoughts."""
 
     def __init__(self) -> None:
-        self._place: Literal["start", "inside", "just after", "rest"] = "start"
+        #: Whether the message proper has begun, so that the rest of it need not be fed in.
+        self.is_done = False
+        self._place: Literal["start", "inside", "just after"] = "start"
         self._closing = ""
         self._held = ""  # It may be the beginning of a tag.
 
     def feed(self, message: Message) -> Sequence[Message | Thought]:
-        if self._place == "rest":
-            return (message,)
         text, self._held = self._held + message.text, ""
         events: list[Message | Thought] = []
         if self._place == "start":
@@ -188,14 +188,14 @@ class ReasoningSplitter:
                 thought, self._held = thought.removesuffix(tail), tail
             events += [Thought(thought)] if thought else []
         if text := text.lstrip() if self._place == "just after" else text:
-            self._place = "rest"
+            self.is_done = True
             events.append(Message(text))
         return events
 
     def finish(self) -> Sequence[Message | Thought]:
         """Give what was held back, and be ready for the next message."""
         held, kind = self._held, Thought if self._place == "inside" else Message
-        self._place, self._held = "start", ""
+        self.is_done, self._place, self._held = False, "start", ""
         return [kind(held)] if held else []
 
 

@@ -148,8 +148,9 @@ class Responder(Goal):
         self._ended = Ended("end_turn")
         self._earlier: list[Item] = []
         self._seen: list[Event] = []
+        self.observe = self._observe
 
-    def observe(self, event: Observed) -> None:
+    def _observe(self, event: Observed) -> None:
         if self._is_from_events and not isinstance(event, NewMessage | PermissionCall):
             self._seen.append(event)
         if self._judge:

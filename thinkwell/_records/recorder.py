@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Callable, Iterator
 from datetime import datetime, timezone
 from typing import Any
@@ -43,9 +43,9 @@ class Recorder:
         self._started = time.time()
         self._zero = time.monotonic()
         self._seconds: float | None = None
-        # Two flat queues, since a pair for each event would slow a fast stream down.
-        self._happenings: deque[Happening] = deque()
-        self._moments: deque[float] = deque()
+        # Two flat lists, since a pair for each event would slow a fast stream down.
+        self._happenings: list[Happening] = []
+        self._moments: list[float] = []
         self._forgotten = 0
         observers.listeners.append(self._observe)
         observers.is_watched = True
@@ -56,19 +56,19 @@ class Recorder:
         task.outcome.then(recorder._stop_clock)
         return recorder
 
-    def forget_oldest_event(self) -> None:
+    def forget_first(self, count: int) -> None:
         """For a stream that is too long to keep just in case its record is asked for."""
-        if self._happenings:
-            self._forgotten += isinstance(self._happenings.popleft(), ThoughtEvent)
-            self._moments.popleft()
+        if (more := count - self._forgotten) > 0:
+            self._forgotten = count
+            del self._happenings[:more], self._moments[:more]
 
     def run(self, outcome: object) -> Run[Any]:
         observers = self._observers
         error = outcome if isinstance(outcome, BaseException) else None
         if self._forgotten:
             log.warning(
-                "The record lacks the stream's first %d events, which were not kept. To keep all, "
-                "call record() before reading, or pass log=.",
+                "The record lacks the stream's first %d events or so, which were not kept. To keep "
+                "all, call record() before reading, or pass log=.",
                 self._forgotten,
             )
         moments = [round(moment - self._zero, 6) for moment in self._moments.copy()]

@@ -148,10 +148,8 @@ class Goal(ABC):
     """What a turn is for. It watches the turn, and says when there is a result."""
 
     is_reached = False
-
-    @abstractmethod
-    def observe(self, event: Observed) -> None:
-        """See each event, and what else ends a message, on the backend's thread."""
+    #: Sees each event, and what else ends a message, on the backend's thread.
+    observe: Callable[[Observed], None]
 
     @abstractmethod
     def intercept(self, tool: str | None, arguments: Any) -> ToolReply | None:

@@ -90,6 +90,13 @@ class Turn:
         #: The reply to the latest answer, which is pending until a reader has judged that.
         self._verdict: Promise[ToolReply] | None = None
         self._overdue = False
+        #: Whoever gets each event. An agent can send very many, so nobody else is asked.
+        self._audience: list[Callable[[Event], None]] = [
+            *task.observers.listeners,
+            task.goal.observe,
+        ]
+        if task.prompt.streams:
+            self._audience.append(self._mailbox.put)
 
     def begin(self, open_conversation: Callable[[], Conversation]) -> None:
         """Send the prompt, unless a budget is used up."""
@@ -106,13 +113,19 @@ class Turn:
 
     def next_event(self) -> Event | None:
         """Block until there is an event. After the last one, return None."""
+        events = self._mailbox.events
         while True:
-            self._advance(until_event=True)
+            is_late = self._deadline.seconds is not None and self._deadline.passed()
+            if not events or is_late or self._serving_thread:
+                self._advance(until_event=True)
             try:
-                return self._mailbox.events.popleft()
+                return events.popleft()
             except IndexError:  # Unless the task is over, another reader was quicker.
                 if self._outcome.done:
                     return None
+
+    def drop_events(self) -> None:
+        self._mailbox.events.clear()
 
     def wait(self) -> None:
         """Block until the task is over, however it ends."""
@@ -135,8 +148,9 @@ class Turn:
 
     def _receive(self, post: Post) -> None:
         if isinstance(post, Message):
-            for event in self._splitter.feed(post):
-                self._pass_on(event)
+            for event in (post,) if self._splitter.is_done else self._splitter.feed(post):
+                for hear in self._audience:
+                    hear(event)
             return
         if isinstance(post, _AFTER_A_MESSAGE):
             for event in self._splitter.finish():
@@ -182,10 +196,8 @@ class Turn:
             self._conversation.cancel()
 
     def _pass_on(self, event: Event) -> None:
-        self._observers.note(event)
-        self._goal.observe(event)
-        if self._task.prompt.streams:
-            self._mailbox.put(event)
+        for hear in self._audience:
+            hear(event)
 
     def _can_decide_at_once(self) -> bool:
         """A request waits for a reader if it needs the user's code, or has followed an answer."""
@@ -206,7 +218,7 @@ class Turn:
                     # It queues behind what has already arrived, so a punctual answer still wins.
                     self._overdue = True
                     mailbox.put(self._time_is_up())
-                if (mailbox.demands and self._serve_one()) or mailbox.sort_one():
+                if (mailbox.demands and self._serve_one()) or mailbox.sort():
                     continue
                 if until_event and mailbox.events:  # Overdue, but another reader is in a tool.
                     return
@@ -310,7 +322,7 @@ class Turn:
         post_tool_start(self._receive, id, ToolCall(name, arguments))
         reply = self._reply_to(name, arguments)
         post_tool_end(self._receive, id, reply)
-        while self._mailbox.sort_one():  # Or the task would end before these events.
+        while self._mailbox.sort():  # Or the task would end before these events.
             pass
         return reply
 
@@ -353,25 +365,29 @@ class Mailbox:
 
     def put(self, post: Event | Demand) -> None:
         self._arrived.append(post)
-        self.wake()
+        self.version = object()
+        if self._sleepers:
+            self.wake()
 
-    def sort_one(self) -> bool:
-        """Sort the oldest post, and say whether there was one."""
+    def sort(self) -> bool:
+        """Sort the posts as far as the next demand, and say whether there were any."""
         with self._sorting:
-            if not self._arrived:
+            if not (arrived := self._arrived):
                 return False
-            if isinstance(post := self._arrived.popleft(), DEMANDS):
-                self.demands.append(post)
-            else:
+            for _ in range(len(arrived)):
+                post = arrived.popleft()
+                if type(post) is not Message and isinstance(post, DEMANDS):
+                    self.demands.append(post)
+                    break
                 self.events.append(post)
         self.wake()
         return True
 
     def wake(self) -> None:
         self.version = object()
-        for sleeper in tuple(self._sleepers) if self._sleepers else ():
-            if sleeper.empty():
-                sleeper.put(None)
+        for sleeper in tuple(self._sleepers):
+            sleeper.put(None)
+            self._sleepers.discard(sleeper)
 
     def wait(self, seen: object, seconds: float | None) -> None:
         """Sleep until `version` is no longer the one that was `seen`, or for a while."""

@@ -86,7 +86,14 @@ class Peer:
                 self._process.stop(f"sent a message that cannot be read ({error})")
             message = None
         try:
-            if not isinstance(message, dict) or not self._dispatch(message):
+            if not isinstance(message, dict):
+                self._skip(line)
+            elif "method" in message:
+                id = message.get("id")
+                is_known = self._handler(message["method"], message.get("params") or {}, id)
+                if not is_known and id is not None:
+                    self.refuse(id, METHOD_NOT_FOUND, "Method not found")
+            elif not self._take_reply(message):
                 self._skip(line)
         except (LookupError, TypeError, ValueError, AttributeError):
             log.debug("The message was malformed.", exc_info=True)
@@ -94,14 +101,9 @@ class Peer:
             if dig(message, "method") and (id := dig(message, "id")) is not None:
                 self.refuse(id, _INVALID_PARAMS, "Invalid params")  # Or it would wait for ever.
 
-    def _dispatch(self, message: Json) -> bool:
-        id = message.get("id")
-        if "method" in message:
-            known = self._handler(message["method"], message.get("params") or {}, id)
-            if not known and id is not None:
-                self.refuse(id, METHOD_NOT_FOUND, "Method not found")
-            return True
-        if (reply := self._pending.pop(id, None)) is None:  # type: ignore[arg-type]
+    def _take_reply(self, message: Json) -> bool:
+        """Say whether anyone was waiting for it."""
+        if (reply := self._pending.pop(message.get("id"), None)) is None:  # type: ignore[arg-type]
             return False
         if message.get("error") is not None:
             reply.resolve(Failure(message["error"]))
