@@ -125,8 +125,7 @@ _KEPT = (Usage, Rejection, Denial, Unasked)
 
 def with_usage(response: Response, observers: TurnObservers) -> Response:
     """The usage of a response is that of its whole turn, second chances included."""
-    usage = observers.meter.usage
-    return response if response.usage == usage else replace(response, usage=usage)
+    return replace(response, usage=observers.meter.usage)
 
 
 def log_everything(observers: TurnObservers, outcome: Promise[Any]) -> None:

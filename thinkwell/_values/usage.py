@@ -34,9 +34,6 @@ class Usage:
         return self + Usage(*(figure and -figure for figure in figures))
 
 
-_NOTHING = Usage()
-
-
 def _plus(one: Any, other: Any) -> Any:
     return other if one is None else one + (other or 0)
 
@@ -56,7 +53,7 @@ class Meter:
     """A running total that any thread can add to. It passes each addition on to its parent."""
 
     def __init__(self, parent: "Meter | None" = None) -> None:
-        self.usage = _NOTHING
+        self.usage = Usage()
         self._parent = parent
         self._lock = new_lock()
         if parent is None:
@@ -64,7 +61,7 @@ class Meter:
 
     def add(self, usage: Usage) -> None:
         with self._lock:
-            self.usage = usage if self.usage is _NOTHING else self.usage + usage
+            self.usage += usage
         if self._parent:
             self._parent.add(usage)
 
