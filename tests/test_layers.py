@@ -10,7 +10,7 @@ from support.host import ROOT
 
 #: From the bottom up. A part imports only from lower rows. The rest of the root is on top.
 LAYERS = [
-    ["_errors", "_version"],
+    ["_errors", "_pickles", "_version"],
     ["_util", "_runtime"],
     ["_values"],
     ["_schema"],
@@ -25,6 +25,7 @@ LAYERS = [
     ["_options", "_streams"],
     ["_plans", "_calls"],
     ["_batch"],
+    ["_connect"],
 ]
 HEIGHTS = {part: height for height, parts in enumerate(LAYERS) for part in parts}
 MODULES = {

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Literal, TypeVar, get_args, overload
 
 from typing_extensions import Self, Unpack
 
-from ._answers.wording import SESSION_TOOLS
+from ._answers.prompt_wording import SESSION_TOOLS
 from ._backends.seam import Setup
 from ._batch import Batch, BatchErrors, Progress, ProgressCounter, Results, iterate, size_of
 from ._calls.call import new_call
@@ -26,7 +26,7 @@ from ._plans.execution import Storage
 from ._plans.plan import Plan, Thinker, existing_folder
 from ._runtime.threads import Deadline
 from ._streams import ResponseStream
-from ._turns import saving
+from ._turns import saved_sessions
 from ._turns.engine import Engine, OneOff, Persistent
 from ._util.arguments import check_choice, check_count, check_text
 from ._util.json import Json
@@ -68,7 +68,9 @@ class Session(Thinker):
 
         On a model API it holds the history. A coding agent keeps that itself, in its own files.
         """
-        return saving.save(self._scope.engine, "session", self._scope.state(), **self._facts)
+        return saved_sessions.save(
+            self._scope.engine, "session", self._scope.state(), **self._facts
+        )
 
     def close(self) -> None:
         """Cancel the turn in progress and end the session. It is safe to call twice."""
@@ -201,7 +203,7 @@ class Agent(Thinker):
 
     def resume_session(self, saved: str) -> Session:
         """Go on with a conversation from `session.save()`, or raise `SessionError`."""
-        facts = saving.load(self._engine, "session", saved)
+        facts = saved_sessions.load(self._engine, "session", saved)
         return Session(self._engine, facts["cwd"], facts["system_prompt"], facts["state"])
 
     @property

@@ -13,10 +13,8 @@ from ._errors import UnsupportedError
 from ._options import (
     AGENT_DEFAULTS,
     AgentOptions,
-    PlanOptions,
     for_backend,
     read_agent_options,
-    read_options,
 )
 from ._plans.execution import Storage
 from ._records.recorder import log_when_over
@@ -38,11 +36,11 @@ def connect(
     name: str | None, model: str | None, given: Mapping[str, Any]
 ) -> tuple[Engine, Storage]:
     # All that can be wrong with the options is found before anything starts.
-    options = read_agent_options(given)
+    options = read_agent_options(model, given)
     policy, tools = Policy(options["permissions"]), tools_from(options["tools"])
     pricer = None if (prices := options.get("prices")) is None else pricer_for(prices)
     watchers = [_logger(options["log"])] if "log" in options else []
-    honoured = for_backend({**read_options("An agent", PlanOptions, {"model": model}), **options})
+    honoured = for_backend(options, {"model": model} if model else {})
     if "writable" in options:
         options["writable"] = check_folders("writable", cast(Any, options["writable"]))
     options["headers"] = check_headers(options.get("headers"))

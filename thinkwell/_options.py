@@ -1,4 +1,4 @@
-"""Every keyword that users pass: its type, its default and its check, each written once."""
+"""The keywords that users pass, with the type, the default and the check of each."""
 
 import copy
 import inspect
@@ -16,7 +16,7 @@ from ._runtime.programs import Command
 from ._tools.tool import ToolSource
 from ._util.arguments import check_choice, check_count, check_keys, check_seconds, check_text
 from ._util.json import dig
-from ._values.options import (
+from ._values.backend_options import (
     CacheMode,
     Capability,
     DataHandling,
@@ -164,22 +164,24 @@ def read_plan_options(given: Mapping[str, Any]) -> PlanOptions:
     return read_options("A plan's run", PlanOptions, given, PLAN_DEFAULTS)
 
 
-def read_agent_options(given: Mapping[str, Any]) -> AgentOptions:
+def read_agent_options(model: str | None, given: Mapping[str, Any]) -> AgentOptions:
+    if model is not None:
+        _model("model", model)
     options = read_options("An agent", AgentOptions, given, AGENT_DEFAULTS)
     if "cache" not in options and options["cache_mode"] != "use":
         raise ValueError(f"cache_mode={options['cache_mode']!r} needs a file. Pass cache=.")
     return options
 
 
-def for_backend(options: Mapping[str, Any], agents: Options | None = None) -> Options:
+def for_backend(options: Mapping[str, Any], defaults: Options | None = None) -> Options:
     """A copy of those that a backend is to honour, laid over the agent's own."""
     own = {k: copy.deepcopy(v) for k, v in options.items() if k in Options.__annotations__}
     if "thinking" in own:
         thinking = _as_thinking(own["thinking"])
         own["thinking"] = thinking if thinking["enabled"] else {"enabled": False}
-    if agents and "vendor_options" in agents and "vendor_options" in own:
-        own["vendor_options"] = {**agents["vendor_options"], **own["vendor_options"]}
-    return cast(Options, {**(agents or {}), **own})
+    if defaults and "vendor_options" in defaults and "vendor_options" in own:
+        own["vendor_options"] = {**defaults["vendor_options"], **own["vendor_options"]}
+    return cast(Options, {**(defaults or {}), **own})
 
 
 def takes_agent_options(function: Function) -> Function:
@@ -235,6 +237,8 @@ def _budget(name: str, value: Any) -> None:
 
 
 def _env(name: str, value: Any) -> None:
+    if not isinstance(value, Mapping):
+        raise TypeError(f"{name} takes a dict of variables and their values.")
     for variable, text in value.items():
         if not isinstance(text, str | None):
             raise TypeError(f"{name}[{variable!r}] must be a string, or None to remove it.")

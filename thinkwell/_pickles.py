@@ -1,21 +1,20 @@
-"""Keeps the package's layout out of tracebacks, reprs and pickles, so that it is free to change."""
+"""Keeps the package's layout out of pickles, so that it can change, and keeps old ones loading."""
 
 import sys
+from typing import Any, TypeVar
 
-from ._batch import progress
-from ._edits import changes
-from ._values import events, items, permissions, response, usage
+Class = TypeVar("Class", bound=type)
 
-#: Pickles from earlier releases name these private modules. They also name
-#: `_batch`, `_errors`, `_schema.field` and `_skills`, which therefore keep their classes.
-_FORMER_MODULES = {
-    "_edits.merging": changes,
-    "_events": events,
-    "_items": items,
-    "_permissions": permissions,
-    "_progress": progress,
-    "_response": response,
-    "_usage": usage,
+#: Pickles from earlier releases name these private modules, whose classes have since moved. They
+#: also name `_batch`, `_errors`, `_schema.field` and `_skills`, which therefore keep theirs.
+_MOVED = {
+    "_edits.merging": "_edits.changes",
+    "_events": "_values.events",
+    "_items": "_values.items",
+    "_permissions": "_values.permissions",
+    "_progress": "_batch.progress",
+    "_response": "_values.response",
+    "_usage": "_values.usage",
 }
 
 
@@ -28,4 +27,18 @@ def claim_classes(module: str, names: list[str]) -> None:
 
 
 def keep_old_pickles_loading() -> None:
-    sys.modules.update({f"thinkwell.{name}": module for name, module in _FORMER_MODULES.items()})
+    for old, new in _MOVED.items():
+        sys.modules[f"thinkwell.{old}"] = sys.modules[f"thinkwell.{new}"]
+
+
+def loads_older_pickles(cls: Class) -> Class:
+    """Let a frozen dataclass load a pickle from before its last fields, which get their defaults.
+
+    It is a decorator because Python 3.10 overwrites a `__setstate__` in the class's body.
+    """
+
+    def restore(instance: Any, state: list[Any]) -> None:
+        instance.__init__(*state)
+
+    cls.__setstate__ = restore  # type: ignore[attr-defined]
+    return cls

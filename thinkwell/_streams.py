@@ -83,10 +83,8 @@ class Stream(ABC, Generic[T]):
 
     def cancel(self) -> None:
         """End the turn, from any thread. If it had no result, `result()` raises from now on."""
-        self._cancelled, was_running = True, not self._task.outcome.done
+        self._cancelled = True
         self._task.cancel()
-        if was_running and self._turn:
-            self._turn.drop_events()
 
     @property
     def usage(self) -> Usage:

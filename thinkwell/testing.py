@@ -32,9 +32,9 @@ from ._errors import AgentError, fatal, shorten
 from ._runtime.threads import Deadline
 from ._schema import to_data
 from ._util.json import as_text
+from ._values.backend_options import Options
 from ._values.events import Message
 from ._values.items import FunctionCall, MessageItem
-from ._values.options import Options
 from ._values.permissions import PermissionRequest
 from ._values.response import Response
 from ._values.usage import Usage

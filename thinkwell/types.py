@@ -7,6 +7,14 @@ from ._mcp import McpServer, McpTool
 from ._options import AgentOptions, DirectOptions, PlanOptions, RunOptions
 from ._schema import Schema
 from ._turns.task import Rejection
+from ._values.backend_options import (
+    DataHandling,
+    Effort,
+    NativeTool,
+    PromptCache,
+    ResponseFormat,
+    Thinking,
+)
 from ._values.events import Message, PlanEntry, PlanUpdate, Thought, ToolDone, ToolStart, ToolUpdate
 from ._values.items import (
     FunctionCall,
@@ -19,7 +27,6 @@ from ._values.items import (
     Reasoning,
     Text,
 )
-from ._values.options import DataHandling, Effort, NativeTool, PromptCache, ResponseFormat, Thinking
 from ._values.permissions import Permissions
 from ._values.response import (
     ArgumentsDelta,

@@ -5,6 +5,7 @@ import shutil
 import sqlite3
 import subprocess
 import sys
+import time
 from contextlib import closing
 from dataclasses import dataclass, field, make_dataclass
 from datetime import date
@@ -12,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import pytest
-from support.host import PNG, agent_command, eventually, script
+from support.host import PNG, agent_command, eventually, library_threads, script
 
 import thinkwell
 from thinkwell import CacheError, testing
@@ -173,6 +174,47 @@ def test_replay_in_another_checkout_starts_no_agent(journal, tmp_path, monkeypat
     missing = f"/no/such/{Path(sys.executable).name}"
     assert ask(tmp_path / "there?#", "replay", missing, "sk-placeholder") == 7
     assert len(journal.pids()) == 1
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "is_the_same"),
+    [
+        ("--token-limit 1000", "--token-limit 9000", False),
+        ("--no-auth --fast", "--no-auth --slow", False),
+        ("--api-key one", "--api-key two", True),
+        ("OPENAI_API_KEY=sk-one", "OPENAI_API_KEY=sk-two", True),
+    ],
+)
+def test_only_a_login_in_a_command_does_not_count(first, second, is_the_same):
+    for words in (first, second):
+        with thinkwell.open(cmd=[*agent_command(), *words.split()], cache=CACHE) as agent:
+            run = agent.think(int).text(script("answer(1)")).record()
+    assert run.cached is is_the_same
+
+
+def test_a_replayed_batch_stops_at_its_first_miss(open_scripted):
+    items = [script(f"answer({number})") for number in range(30)]
+    recording = open_scripted(cache=CACHE, share_process=True)
+    recording.map(recording.think(int).text, items[:20])
+    agent = open_scripted(cache=CACHE, cache_mode="replay", share_process=True)
+    for _ in range(20):
+        with pytest.raises(thinkwell.BatchError) as raised:
+            agent.map(agent.think(int).text, items)
+        assert (raised.value.index, raised.value.results) == (20, [*range(20), None])
+
+
+def test_a_stopped_batch_checks_no_more_of_its_equal_items(open_scripted):
+    agent, checked = open_scripted(cache=CACHE), []
+
+    def stop(progress):  # At the second report, the equal items have gone to the workers.
+        if progress.done == 2:
+            raise KeyboardInterrupt
+
+    plan = agent.think(int).check(lambda answer: checked.append(answer) or time.sleep(0.05))
+    with pytest.raises(KeyboardInterrupt):
+        agent.map(plan.text, [script("answer(1)")] * 200, workers=2, progress=stop)
+    eventually(lambda: not any("batch" in thread.name for thread in library_threads()))
+    assert len(checked) < 100
 
 
 def test_replay_renders_a_plan_as_the_live_model_does(create, api):

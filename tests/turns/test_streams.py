@@ -180,6 +180,14 @@ def test_a_second_reader_is_not_held_up_by_a_slow_tool(agent):
     assert isinstance(first.exception(), thinkwell.CancelledError)
 
 
+def test_closing_the_agent_ends_a_stream_that_has_many_events_waiting(agent):
+    stream = agent.think(int).text(script("say('a', 5000); hang()")).stream()
+    next(stream)
+    agent.close()
+    with pytest.raises(thinkwell.CancelledError):
+        next(stream)
+
+
 def test_the_debug_log_tells_the_whole_turn(agent, caplog):
     caplog.set_level("DEBUG", "thinkwell")
     source = """

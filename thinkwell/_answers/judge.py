@@ -20,7 +20,7 @@ from thinkwell._util.json import as_text, dig, to_text
 from thinkwell._util.text import bullets, paragraphs
 from thinkwell._values.events import Message, Thought, ToolStart
 
-from .wording import ask_again, ask_model_to_go_on, tell_result
+from .prompt_wording import ask_again, ask_model_to_go_on, tell_result
 
 #: The characters of a coding agent's last message that are kept.
 MESSAGE_LIMIT = 1_000_000

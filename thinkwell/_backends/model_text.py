@@ -18,8 +18,13 @@ _REASONING_TAGS = {
     },
     "[THINK]": "[/THINK]",
 }
+_TAG_ENDS = r"\s{0,9}>"
 _REASONING_BEGINS = "|".join(map(re.escape, _REASONING_TAGS))
-_REASONING_ENDS = "|".join(map(re.escape, _REASONING_TAGS.values())).replace(">", r"\s{0,9}>")
+#: It may come alone, since some servers put the opening tag in the prompt.
+_LONE_CLOSING = "</think>"
+_REASONING_ENDS = "|".join(map(re.escape, _REASONING_TAGS.values())).replace(">", _TAG_ENDS)
+#: What may be the beginning of a closing tag.
+_UNFINISHED_TAG = re.compile(r"[<\[][^<>[\]]{0,24}\Z")
 _FENCE = "(?:```|~~~)"
 _ANY_VALUE = r'(?=[-\d"\[{]|true|false|null)'
 _BRACKET = r"""(?=\{|\[\s{0,200}(?:[-\d"'\[\]{]|true|false|null))"""
@@ -134,28 +139,31 @@ class _Reader:
 def split_reasoning(text: str, *, is_json: bool, is_cut: bool) -> tuple[str, str]:
     """A whole message's reasoning, and the rest of it."""
     closing, inside = _opened(text)
-    if closing and (is_cut or closing in inside):
-        thought, _, rest = inside.partition(closing)
-        return thought.strip(), rest.lstrip()
-    if not (first := _END_OF_REASONING.search(text)):
+    if closing and (is_cut or closing.search(inside)):
+        thought, *rest = closing.split(inside, 1)
+        return thought.strip(), "".join(rest).lstrip()
+    if _LONE_CLOSING not in text:
         return "", text
-    # Some servers put the opening tag in the prompt. Words that only mention the tag are kept.
-    end = parse_message(text).start if is_json else first.end()
-    thought, tag, _ = text[:end].rpartition(first[0])
+    # Words that only mention the tag are kept.
+    end = parse_message(text).start if is_json else text.index(_LONE_CLOSING) + len(_LONE_CLOSING)
+    thought = text[:end].removesuffix(_LONE_CLOSING)
     is_set_apart = thought.endswith("\n") and text.startswith("\n\n", end)
-    is_reasoning = is_json or (is_set_apart and not re.search(f"{_REASONING_BEGINS}|```", thought))
-    if is_reasoning and tag and len(thought + tag) == end:
-        return thought.strip(), text[end:].lstrip()
-    return "", text
+    is_reasoning = is_json or (is_set_apart and not re.search("<think|```", thought, re.IGNORECASE))
+    return (
+        (thought.strip(), text[end:].lstrip())
+        if is_reasoning and len(thought) < end
+        else ("", text)
+    )
 
 
-def _opened(text: str) -> tuple[str, str]:
-    """If the text begins with reasoning: the tag that will close that, and the text from there."""
+def _opened(text: str) -> tuple[re.Pattern[str] | None, str]:
+    """If the text begins with reasoning: what will close that, and the text from there."""
     text = text.lstrip()
     for opening, closing in _REASONING_TAGS.items():
         if text.startswith(opening):
-            return closing, text.removeprefix(opening)
-    return "", ""
+            either = f"{re.escape(closing)}|{_LONE_CLOSING}".replace(">", _TAG_ENDS)
+            return re.compile(either, _FLAGS), text.removeprefix(opening)
+    return None, ""
 
 
 class ReasoningSplitter:
@@ -165,7 +173,7 @@ class ReasoningSplitter:
         #: Whether the message proper has begun, so that the rest of it need not be fed in.
         self.is_done = False
         self._place: Literal["start", "inside", "just after"] = "start"
-        self._closing = ""
+        self._closing: re.Pattern[str] | None = None
         self._held = ""  # It may be the beginning of a tag.
 
     def feed(self, message: Message) -> Sequence[Message | Thought]:
@@ -178,14 +186,13 @@ class ReasoningSplitter:
             elif len(text) < 100 and any(tag.startswith(text.lstrip()) for tag in _REASONING_TAGS):
                 self._held = text
                 return ()
-        if self._place == "inside":
-            thought, tag, text = text.partition(self._closing)
-            if tag:
+        if self._place == "inside" and self._closing:
+            thought, *rest = self._closing.split(text, 1)
+            text = "".join(rest)
+            if rest:
                 self._place = "just after"
-            elif self._closing.startswith(
-                tail := "".join(thought.rpartition(self._closing[0])[1:])
-            ):
-                thought, self._held = thought.removesuffix(tail), tail
+            elif tail := _UNFINISHED_TAG.search(thought):
+                thought, self._held = thought[: tail.start()], tail[0]
             events += [Thought(thought)] if thought else []
         if text := text.lstrip() if self._place == "just after" else text:
             self.is_done = True

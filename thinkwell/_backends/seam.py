@@ -20,9 +20,9 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 from thinkwell._runtime.threads import Deadline, Promise
 from thinkwell._util.json import Json
 from thinkwell._util.secrets import Redactor
+from thinkwell._values.backend_options import Options
 from thinkwell._values.events import ThoughtEvent, ToolDone, ToolStart, ToolUpdate
 from thinkwell._values.items import Item
-from thinkwell._values.options import Options
 from thinkwell._values.permissions import PermissionRequest
 from thinkwell._values.response import CallEvent, Response
 from thinkwell._values.usage import Usage

@@ -35,13 +35,13 @@ from .results import Results
 
 log = logging.getLogger("thinkwell")
 
-#: With this many held back, no more items are read.
-_MOST_HELD = 1000
 T = TypeVar("T")
 
 BatchErrors: TypeAlias = Literal["raise", "keep"]
 
 _TICK = 0.2
+#: With this many duplicates held back, no more items are read.
+_MOST_HELD = 1000
 _PATIENCE = 0.5
 
 
@@ -189,7 +189,7 @@ class Batch:
         except Exception as error:
             return self._fail(index, error)
         recorder = Recorder.of(execution.task) if self._records else None
-        key, context = execution.shared_key(), contextvars.copy_context()
+        key, context = execution.prepare_ahead(), contextvars.copy_context()
         job = self._in_flight[index] = Job(
             index, execution, recorder, key, context, time.monotonic()
         )
@@ -242,7 +242,7 @@ class Batch:
         observers = job.execution.task.observers
         self._record(index)
         if not observers.is_cached:
-            self._counter.ask(job.made, observers.meter.usage.cost)
+            self._counter.note_asked(job.made, observers.meter.usage.cost)
         if error := self._results.errors.get(index):
             self._fail(index, error)
         else:

@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from thinkwell._util.display import in_notebook, is_watched
+from thinkwell._util.display import in_notebook, is_seen_live
 from thinkwell._values.usage import total
 
 _REDRAW_SECONDS = 0.1
@@ -53,7 +53,7 @@ class ProgressCounter:
         if not (callable(report) or isinstance(report, bool | None)):
             raise TypeError(f"progress must be a function, True, False or None. Got {report!r}.")
         self._callback = report if callable(report) else None
-        is_shown = report is True or (report is None and is_watched(sys.stderr))
+        is_shown = report is True or (report is None and is_seen_live(sys.stderr))
         self._display = (_Cell() if in_notebook() else _Line()) if is_shown else None
         self._size = size
         self._done = self._failed = self._cached = 0
@@ -61,7 +61,7 @@ class ProgressCounter:
         self._started: float | None = None
         self._drawn = -_REDRAW_SECONDS
 
-    def ask(self, since: float, cost: float | None) -> None:
+    def note_asked(self, since: float, cost: float | None) -> None:
         """Note an item that was really asked. The clock starts with the first."""
         self._started = min(self._started or since, since)
         self._cost = total(self._cost, cost)

@@ -1,12 +1,15 @@
-"""What one turn spends: it prices usage, and charges the budgets that the turn draws on."""
+"""What one turn spends: the budgets that it draws on or inherits, and the charging of them."""
 
 import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import replace
+from typing import NamedTuple
 
 from thinkwell._backends.seam import Capabilities, Correction, usage_added
 from thinkwell._errors import AgentError, BudgetError, ThinkwellError, UnsupportedError
+from thinkwell._runtime.threads import Deadline
 from thinkwell._values.usage import Usage
 
 from .budget import Budget
@@ -48,6 +51,7 @@ class Spending:
     def end(self, usage: Usage, outcome: object) -> None:
         for ledger in self._ledgers:
             ledger.stoppers.discard(self._refuse)
+        self._on_refusal = lambda: None  # Or the turn and this would keep each other alive.
         if self._has_asked:
             self._has_asked = False
             self._warn_if_unmeasured(usage, outcome)
@@ -152,3 +156,20 @@ def check_measurable(budgets: Sequence[Budget], pricer: Pricer | None, can: Capa
 
 def _unmeasurable(lack: str, limit: str, cure: str) -> UnsupportedError:
     return UnsupportedError(f"This agent {lack}, so a budget of {limit} cannot hold. {cure}")
+
+
+class Caller(NamedTuple):
+    """What a tool or a check hands down to the work that it starts."""
+
+    budgets: tuple[Budget, ...] = ()
+    deadline: Deadline | None = None
+
+
+#: The turn on whose behalf the user's code is running, if there is one.
+caller: ContextVar[Caller] = ContextVar("thinkwell_caller", default=Caller())  # noqa: B039
+
+
+def budgets_with(own: Budget | None) -> tuple[Budget, ...]:
+    """The budgets of a run that starts here."""
+    inherited = caller.get().budgets
+    return (*inherited, own) if own else inherited

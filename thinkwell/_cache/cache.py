@@ -12,7 +12,7 @@ from thinkwell._runtime.threads import Deadline
 from thinkwell._schema import Checked, Invalid
 from thinkwell._util.json import parse, to_text
 from thinkwell._util.secrets import Redactor
-from thinkwell._values.options import CacheMode, Options
+from thinkwell._values.backend_options import CacheMode, Options
 
 from .key import Identity, Keys
 from .store import RECORD_IT, Backlog, Store

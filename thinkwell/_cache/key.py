@@ -5,6 +5,7 @@ change to what is hashed loses every stored answer.
 """
 
 import os
+import re
 from collections.abc import Mapping, Sequence, Set
 from itertools import pairwise
 from pathlib import Path
@@ -16,10 +17,12 @@ from thinkwell._schema.references import wrap
 from thinkwell._skills import LoadedSkill, file_digests
 from thinkwell._tools.tool import Tool
 from thinkwell._util.json import Json, canonical, digest
-from thinkwell._util.secrets import is_secret, names_a_secret, without_authorizations
+from thinkwell._util.secrets import is_secret, without_authorizations
+from thinkwell._values.backend_options import Options
 from thinkwell._values.items import Image, item_to_json
-from thinkwell._values.options import Options
 
+#: The flags whose values are left out. It is no guess, since a wrong one would join two agents.
+_LOGIN_FLAG = re.compile(r"(^--?|[-_])(api[-_]?key|token|secret|password)$", re.IGNORECASE)
 _WITHOUT_EFFECT = ("prompt_cache", "data_handling")
 
 
@@ -50,9 +53,9 @@ class Keys:
             self._agent["headers"] = routing
 
     def of(
-        self, plan: PlanParts, agents_tools: Sequence[Tool], options: Options, folder: Json
+        self, plan: PlanParts, agents_tools: Sequence[Tool], options: Options, workspace: Json
     ) -> str:
-        """`folder` is what the plan's workspace adds."""
+        """`workspace` has what the plan's workspace adds, such as the hash of an edit's files."""
         shaping = {name: value for name, value in options.items() if name not in _WITHOUT_EFFECT}
         attached = [each.content for each in plan.attachments]
         facts = {
@@ -64,7 +67,7 @@ class Keys:
             "schema": plan.checker.schema,
             "tools": list(map(_of_tool, (*agents_tools, *plan.tools))),
             "skills": list(map(_of_skill, plan.skills)),
-            **folder,
+            **workspace,
         }
         if any(each.is_file for each in plan.attachments):
             facts["files"] = [
@@ -76,7 +79,7 @@ class Keys:
         portable = [os.path.basename(words[0])]
         for before, word in pairwise(words):
             name, equals, value = word.partition("=") if "=" in word else (before, "", word)
-            if name.startswith("-") and names_a_secret(name):  # A mere guess could join two agents.
+            if _LOGIN_FLAG.search(name):
                 value = ""
             elif os.path.isabs(value) and Path(value).resolve().is_relative_to(self._folder):
                 value = self._relative(value)

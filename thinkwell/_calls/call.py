@@ -3,11 +3,10 @@
 import dataclasses
 import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import partial
 from typing import Any, NamedTuple, cast
 
 from thinkwell._answers.judge import Judge
-from thinkwell._answers.wording import brief
+from thinkwell._answers.prompt_wording import brief
 from thinkwell._backends.seam import (
     AnswerForm,
     Ended,
@@ -18,16 +17,19 @@ from thinkwell._backends.seam import (
     ToolReply,
     ToolSpec,
 )
+from thinkwell._budgets.spending import budgets_with
 from thinkwell._errors import UnsupportedError
 from thinkwell._options import PLAN_DEFAULTS, DirectOptions, RunOptions, for_backend, read_options
+from thinkwell._runtime.threads import Deadline
 from thinkwell._schema import Checker, checker_for, schema_of
 from thinkwell._streams import ResponseStream
-from thinkwell._tools.tool import GIVE_UP, RETURN_RESULT, budgets_with, tool_spec
+from thinkwell._tools.tool import GIVE_UP, RETURN_RESULT, tool_spec
 from thinkwell._turns.engine import ConversationScope
 from thinkwell._turns.task import Goal, Observed, Task, with_usage
-from thinkwell._turns.turn import run_to_end
+from thinkwell._turns.turn import Turn, run_to_end
 from thinkwell._util.json import to_text
 from thinkwell._util.text import paragraphs
+from thinkwell._values.backend_options import Options, chosen_tool
 from thinkwell._values.events import Message, Thought, ToolStart
 from thinkwell._values.items import (
     FunctionCall,
@@ -38,7 +40,6 @@ from thinkwell._values.items import (
     user_says,
     with_text,
 )
-from thinkwell._values.options import Options, chosen_tool
 from thinkwell._values.response import Response, status_of
 from thinkwell._values.usage import Usage
 
@@ -54,11 +55,17 @@ class Call(NamedTuple):
     task: Task
 
     def run(self) -> Response:
-        response = run_to_end(self.task, partial(self.scope.begin, self.task))
+        response = run_to_end(self.task, self._begin)
         return with_usage(response, self.task.observers)
 
     def stream(self) -> ResponseStream:
-        return ResponseStream(self.task, partial(self.scope.begin, self.task))
+        return ResponseStream(self.task, self._begin)
+
+    def _begin(self) -> Turn | None:
+        with self.task.failing():
+            self.scope.engine.track(self.task)
+            return self.scope.begin(self.task, Deadline(self.task.timeout, self.task.outcome))
+        return None
 
 
 def new_call(
@@ -148,9 +155,8 @@ class Responder(Goal):
         self._ended = Ended("end_turn")
         self._earlier: list[Item] = []
         self._seen: list[Event] = []
-        self.observe = self._observe
 
-    def _observe(self, event: Observed) -> None:
+    def observe(self, event: Observed) -> None:
         if self._is_from_events and not isinstance(event, NewMessage | PermissionCall):
             self._seen.append(event)
         if self._judge:

@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
-from thinkwell._answers.wording import SESSION_TOOLS
+from thinkwell._answers.prompt_wording import SESSION_TOOLS
 from thinkwell._backends.seam import Setup
 from thinkwell._runtime.threads import Deadline
-from thinkwell._turns import saving
+from thinkwell._turns import saved_sessions
 from thinkwell._turns.engine import Engine, Persistent
 from thinkwell._util.json import Json
 from thinkwell._values.items import Item, item_from_json, item_to_json
@@ -38,11 +38,11 @@ class Context:
     def save(self) -> str:
         """Return a JSON string, from which `load` goes on in any process."""
         state, transcript = self._scope.state(), list(map(item_to_json, self._transcript))
-        return saving.save(self._engine, "context", state, transcript=transcript)
+        return saved_sessions.save(self._engine, "context", state, transcript=transcript)
 
     def load(self, saved: str) -> None:
         """Replace the conversation with a saved one, or raise `SessionError` and keep it."""
-        facts = saving.load(self._engine, "context", saved)
+        facts = saved_sessions.load(self._engine, "context", saved)
         scope = self._new_scope(facts["state"])
         scope.open(Deadline(None))
         self._change_to(scope, list(map(item_from_json, facts["transcript"])))

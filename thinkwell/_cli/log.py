@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterator
 from datetime import datetime, timezone
 from typing import TypeVar
 
+from thinkwell._records.html_page import as_page, as_row
 from thinkwell._records.log_file import open_privately, read_log
-from thinkwell._records.page import as_page, as_row
 from thinkwell._records.transcript import amounts, amounts_of, as_text, name_of, status_of
 from thinkwell._util.display import printable
 from thinkwell._util.json import Json

@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 from typing_extensions import Self
 
+from thinkwell._budgets.spending import caller
 from thinkwell._errors import SchemaError, ThinkwellError, UnsupportedError
 from thinkwell._runtime.programs import Command, split_command
 from thinkwell._runtime.threads import Deadline
 from thinkwell._schema import Checker, checker_for, schema_of
-from thinkwell._tools.tool import RESERVED, ReadyTool, Tool, caller, tool_from_type
+from thinkwell._tools.tool import RESERVED, ReadyTool, Tool, tool_from_type
 from thinkwell._util.arguments import check_headers, check_seconds, check_text
 from thinkwell._util.json import Json, dig, to_text
 

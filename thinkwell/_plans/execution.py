@@ -7,18 +7,18 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from thinkwell._answers.judge import Judge
 from thinkwell._answers.plan_parts import PlanParts, run_checks
-from thinkwell._answers.wording import brief_plan
+from thinkwell._answers.prompt_wording import brief_plan
 from thinkwell._backends.seam import Prompt
+from thinkwell._budgets.spending import budgets_with
 from thinkwell._edits import EditTempDir, EditWorkspace, Snapshots
 from thinkwell._options import PlanOptions, for_backend, read_plan_options
 from thinkwell._runtime.threads import Deadline
 from thinkwell._schema import Checked
-from thinkwell._tools.tool import budgets_with
 from thinkwell._turns.engine import ConversationScope, Engine
 from thinkwell._turns.task import Task
 from thinkwell._turns.turn import Turn, run_to_end
 from thinkwell._util.json import Json
-from thinkwell._values.options import CacheMode
+from thinkwell._values.backend_options import CacheMode
 from thinkwell._values.permissions import READING, Policy
 
 if TYPE_CHECKING:
@@ -94,16 +94,23 @@ class PlanExecution:
                 task.observers.is_cached = True
                 task.outcome.resolve(answer)
                 return None
+            task.check_not_over()
             cwd, policy = self._workspace.open(self._scope.engine.policy)
             turn = self._scope.begin(task, deadline, cwd, policy)
             task.outcome.then(partial(self._keep_in_cache, deadline))
             return turn
         return None
 
-    def shared_key(self) -> str | None:
-        """For a batch: runs with the same key would get each other's answer from the cache."""
-        with self.task.failing():
-            self._prepare_folder()
+    def prepare_ahead(self) -> str | None:
+        """Do what a batch does in the order of its items, and need not give to a worker.
+
+        Runs that return the same key would get each other's answer from the cache.
+        """
+        if self._cache_mode == "replay" and not (self._parts.checks or self._parts.edit):
+            self.begin()  # So a batch stops at its first miss, and not at any.
+        else:
+            with self.task.failing():
+                self._prepare_folder()
         return self._cache_key if self._cache_mode == "use" else None
 
     @contextmanager
@@ -118,10 +125,11 @@ class PlanExecution:
                 workspace.remove()
 
     def _prepare_folder(self) -> None:
-        folder = self._workspace.prepare()
+        self.task.check_not_over()
+        facts = self._workspace.prepare()
         if self._cache and not self._cache_key:
             tools, options = self._scope.engine.tools, self.task.prompt.options
-            self._cache_key = self._cache.keys.of(self._parts, tools, options, folder)
+            self._cache_key = self._cache.keys.of(self._parts, tools, options, facts)
 
     def _look_in_cache(self, deadline: Deadline) -> Checked | None:
         if not (self._cache and self._cache_key):

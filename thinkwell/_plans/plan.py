@@ -10,7 +10,7 @@ from typing import Any, Generic, TypeAlias, TypeVar, cast, overload
 from typing_extensions import TypeForm, Unpack
 
 from thinkwell._answers.plan_parts import Attachment, Check, EditRequest, PlanParts
-from thinkwell._answers.wording import Briefing, brief_plan
+from thinkwell._answers.prompt_wording import Briefing, brief_plan
 from thinkwell._edits import Edit, Snapshots, check_can_edit
 from thinkwell._errors import SkillError, UnsupportedError, shorten
 from thinkwell._options import PlanOptions

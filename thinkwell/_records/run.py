@@ -64,7 +64,7 @@ class Run(Generic[T]):
         printer.text(str(self))
 
     def _repr_html_(self) -> str:
-        from .page import as_html
+        from .html_page import as_html
 
         return as_html(self._line)
 

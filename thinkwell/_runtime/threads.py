@@ -1,4 +1,4 @@
-"""Threads, and waiting for them in ways that Ctrl-C can interrupt at any point.
+"""Threads, and the deadlines, promises and locks between them. Ctrl-C can land anywhere in these.
 
 The waits rest on `SimpleQueue`, which is written in C. An interrupt inside the Python code of an
 `Event` or a `Future` can leave its lock held, and so hang the thread on the other side.
@@ -26,7 +26,7 @@ _IDLE_SECONDS = 2.0
 #: How long to wait for the system to have a thread to spare.
 _THREAD_SECONDS = 2.0
 
-_Mailbox = SimpleQueue[Callable[[], object] | None]
+_WorkQueue = SimpleQueue[Callable[[], object] | None]
 
 
 class Deadline:
@@ -232,41 +232,41 @@ class Workers:
     def __init__(self, name: str) -> None:
         self._name = name
         self._closed = False
-        self._idle: list[_Mailbox] = []
-        self._threads: dict[_Mailbox, threading.Thread] = {}
+        self._idle: list[_WorkQueue] = []
+        self._threads: dict[_WorkQueue, threading.Thread] = {}
 
     def submit(self, work: Callable[[], object]) -> None:
         try:
             self._idle.pop().put(work)
         except IndexError:
-            mailbox: _Mailbox = new_queue()
-            mailbox.put(work)
-            start_thread(self._name, lambda: self._serve(mailbox))
+            work_queue: _WorkQueue = new_queue()
+            work_queue.put(work)
+            start_thread(self._name, lambda: self._serve(work_queue))
 
     def close(self, patience: float) -> None:
         """Wait for the threads to end. The owner has to cut their work short first."""
         self._closed = True
         threads = self._threads.copy()
-        for mailbox in threads:
-            mailbox.put(None)
+        for work_queue in threads:
+            work_queue.put(None)
         join_threads(list(threads.values()), patience)
 
-    def _serve(self, mailbox: _Mailbox) -> None:
-        self._threads[mailbox] = threading.current_thread()
+    def _serve(self, work_queue: _WorkQueue) -> None:
+        self._threads[work_queue] = threading.current_thread()
         if self._closed:
-            mailbox.put(None)
-        while work := self._next(mailbox):
+            work_queue.put(None)
+        while work := self._next(work_queue):
             work()
             del work  # An idle thread must not keep a dropped agent alive.
-            self._idle.append(mailbox)
-        del self._threads[mailbox]
+            self._idle.append(work_queue)
+        del self._threads[work_queue]
 
-    def _next(self, mailbox: _Mailbox) -> Callable[[], object] | None:
+    def _next(self, work_queue: _WorkQueue) -> Callable[[], object] | None:
         with suppress(Empty):
-            return mailbox.get(timeout=_IDLE_SECONDS)
+            return work_queue.get(timeout=_IDLE_SECONDS)
         with suppress(ValueError):
-            self._idle.remove(mailbox)
+            self._idle.remove(work_queue)
             return None
         with suppress(Empty):  # It has just been taken, so work is on its way, barring Ctrl-C.
-            return mailbox.get(timeout=10 * _IDLE_SECONDS)
+            return work_queue.get(timeout=10 * _IDLE_SECONDS)
         return None

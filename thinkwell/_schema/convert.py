@@ -17,7 +17,7 @@ from thinkwell._util.json import Json, to_text
 from . import shapes
 from .ambiguous_unions import check_distinct, told_apart
 from .field import Field, Inexpressible, blaming, constrain, describe, fields_in
-from .foreign import foreign_shape, is_foreign
+from .foreign_schemas import foreign_shape, is_foreign
 from .marks import ClassObject, class_object
 from .members import Member, is_record, members_of, own_docstring, shown_default
 from .references import as_definition, without_identity

@@ -15,7 +15,7 @@ from thinkwell._util.json import Json, to_text
 from .checker import Checker
 from .convert import Converter
 from .field import blaming
-from .foreign import foreign_shape, is_foreign, vetted
+from .foreign_schemas import foreign_shape, is_foreign, vetted
 from .members import Member, described_names, member_for, parameters_of
 from .scope import Scope
 from .shapes import Shape, unchanged

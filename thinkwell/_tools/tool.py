@@ -7,20 +7,17 @@ import logging
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextvars import ContextVar
 from typing import Any, NamedTuple, TypeAlias
 
 from thinkwell._backends.seam import ToolReply, ToolSpec
-from thinkwell._budgets.budget import Budget
 from thinkwell._errors import ResultError, shorten
-from thinkwell._runtime.threads import Deadline
 from thinkwell._schema import Checker, Invalid, Parameters, checker_for, schema_of, to_data
 from thinkwell._schema.references import object_schema, wrap
 from thinkwell._util.json import as_text, dig
 from thinkwell._util.text import well_formed
+from thinkwell._values.backend_options import ToolErrors
 from thinkwell._values.events import ToolStart
 from thinkwell._values.items import parse_arguments
-from thinkwell._values.options import ToolErrors
 
 log = logging.getLogger("thinkwell")
 
@@ -59,7 +56,7 @@ class Tool(NamedTuple):
             raise BadCall(f"The input for {name} is invalid:\n{invalid}") from invalid
         value = self.handler(checked)
         if inspect.isawaitable(value):
-            from .awaiting import wait_for  # asyncio is slow to import.
+            from .async_tools import wait_for  # asyncio is slow to import.
 
             value = wait_for(value)
         try:
@@ -191,23 +188,6 @@ def _checked_name(name: str) -> str:
             "Name it yourself: tool(name, description, function)."
         )
     return name
-
-
-class Caller(NamedTuple):
-    """What a tool or a check hands down to the work that it starts."""
-
-    budgets: tuple[Budget, ...] = ()
-    deadline: Deadline | None = None
-
-
-#: The turn on whose behalf the user's code is running, if there is one.
-caller: ContextVar[Caller] = ContextVar("thinkwell_caller", default=Caller())  # noqa: B039
-
-
-def budgets_with(own: Budget | None) -> tuple[Budget, ...]:
-    """The budgets of a run that starts here."""
-    inherited = caller.get().budgets
-    return (*inherited, own) if own else inherited
 
 
 def unpacked_call(name: str, arguments: Any) -> tuple[str, Any]:

@@ -1,1 +1,1 @@
-"""One turn: its prompt, tool calls, judging, repair, record and stream."""
+"""One turn: the task that it works on, and the conversation that it runs in."""

@@ -15,12 +15,12 @@ from thinkwell._runtime import forking
 from thinkwell._runtime.threads import Deadline, Promise, new_lock
 from thinkwell._tools.tool import Tool
 from thinkwell._util.json import Json
-from thinkwell._values.options import Options, check_consent
+from thinkwell._values.backend_options import Options, check_consent
 from thinkwell._values.permissions import Policy
 from thinkwell._values.usage import Meter
 
 from .task import Task, TurnObservers, log_everything
-from .turn import Rules, Turn
+from .turn import Turn, TurnRules
 
 _LINGER_SECONDS = 0.5
 
@@ -89,9 +89,8 @@ class Engine:
 
     def track(self, task: Task) -> None:
         """From now on, closing the agent cancels the task."""
-        if task not in self._tasks:
-            task.outcome.last(lambda _: self._tasks.discard(task))
-            self._tasks.add(task)
+        task.outcome.last(lambda _: self._tasks.discard(task))
+        self._tasks.add(task)
         if task.outcome.done:
             self._tasks.discard(task)
         self._check_open()
@@ -99,11 +98,11 @@ class Engine:
     def new_spending(self, task: Task) -> Spending:
         return Spending((*self._budgets, *task.budgets), self._pricer, self.capabilities)
 
-    def rules(self, policy: Policy, *, in_session: bool) -> Rules:
+    def rules(self, policy: Policy, *, in_session: bool) -> TurnRules:
         if not in_session:
-            return Rules(policy, self._stops_at_result, _LINGER_SECONDS)
+            return TurnRules(policy, self._stops_at_result, _LINGER_SECONDS)
         # A session has to remember its turn, so that is neither cut off nor left before it ends.
-        return Rules(policy, self._stops_at_result and self.capabilities.stops_cleanly, None)
+        return TurnRules(policy, self._stops_at_result and self.capabilities.stops_cleanly, None)
 
     def open(self, setup: Setup, deadline: Deadline) -> Conversation:
         self._check_open()
@@ -149,25 +148,17 @@ class ConversationScope(ABC):
     instructions: str | None
 
     def begin(
-        self,
-        task: Task,
-        deadline: Deadline | None = None,
-        cwd: str | None = None,
-        policy: Policy | None = None,
-    ) -> Turn | None:
-        """Send the prompt. If that fails, the task has its outcome and there is no turn."""
-        engine, deadline = self.engine, deadline or Deadline(task.timeout, task.outcome)
-        with task.failing():
-            engine.track(task)
-            if not task.outcome.done:
-                spending = engine.new_spending(task)
-                rules = engine.rules(policy or engine.policy, in_session=self.persistent)
-                turn = Turn(task, rules, spending, deadline)
-                dollars = spending.dollars_left() or None
-                setup = Setup(task.prompt.tools, cwd, task.instructions, cost_limit=dollars)
-                turn.begin(lambda: self._conversation_for(task, setup, deadline))
-                return turn
-        return None
+        self, task: Task, deadline: Deadline, cwd: str | None = None, policy: Policy | None = None
+    ) -> Turn:
+        """Send the prompt of a task that the engine is tracking."""
+        task.check_not_over()
+        spending = self.engine.new_spending(task)
+        rules = self.engine.rules(policy or self.engine.policy, in_session=self.persistent)
+        dollars = spending.dollars_left() or None
+        setup = Setup(task.prompt.tools, cwd, task.instructions, cost_limit=dollars)
+        turn = Turn(task, rules, spending, deadline)
+        turn.begin(lambda: self._conversation_for(task, setup, deadline))
+        return turn
 
     @abstractmethod
     def _conversation_for(self, task: Task, setup: Setup, deadline: Deadline) -> Conversation:

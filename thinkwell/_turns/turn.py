@@ -26,17 +26,17 @@ from thinkwell._backends.seam import (
     post_tool_end,
     post_tool_start,
 )
-from thinkwell._budgets.spending import Spending
-from thinkwell._errors import AgentError, AgentTimeoutError, BudgetError, ThinkwellError, fatal
-from thinkwell._runtime.threads import Deadline, Promise, new_lock, new_queue, sleep_on
-from thinkwell._tools.tool import (
-    RETURN_RESULT,
-    Caller,
-    caller,
-    run_tool,
-    unpacked_call,
-    unpacked_event,
+from thinkwell._budgets.spending import Caller, Spending, caller
+from thinkwell._errors import (
+    AgentError,
+    AgentTimeoutError,
+    BudgetError,
+    CancelledError,
+    ThinkwellError,
+    fatal,
 )
+from thinkwell._runtime.threads import Deadline, Promise, new_lock, new_queue, sleep_on
+from thinkwell._tools.tool import RETURN_RESULT, run_tool, unpacked_call, unpacked_event
 from thinkwell._util.text import well_formed
 from thinkwell._values.events import Message, ToolStart
 from thinkwell._values.items import user_says
@@ -55,7 +55,7 @@ _BUDGET_GRACE = 0.5
 _numbers = itertools.count(1)
 
 
-class Rules(NamedTuple):
+class TurnRules(NamedTuple):
     """What the agent's settings decide for a turn."""
 
     policy: Policy
@@ -77,7 +77,9 @@ class Turn:
       Meanwhile the others still get events, and wake when the task is over.
     """
 
-    def __init__(self, task: Task, rules: Rules, spending: Spending, deadline: Deadline) -> None:
+    def __init__(
+        self, task: Task, rules: TurnRules, spending: Spending, deadline: Deadline
+    ) -> None:
         self._task = task
         self._goal, self._observers, self._outcome = task.goal, task.observers, task.outcome
         self._rules = rules
@@ -91,17 +93,17 @@ class Turn:
         self._verdict: Promise[ToolReply] | None = None
         self._overdue = False
         #: Whoever gets each event. An agent can send very many, so nobody else is asked.
-        self._audience: list[Callable[[Event], None]] = [
+        self._listeners: list[Callable[[Event], None]] = [
             *task.observers.listeners,
             task.goal.observe,
         ]
         if task.prompt.streams:
-            self._audience.append(self._mailbox.put)
+            self._listeners.append(self._mailbox.put)
 
     def begin(self, open_conversation: Callable[[], Conversation]) -> None:
         """Send the prompt, unless a budget is used up."""
         observers, mailbox, spending = self._observers, self._mailbox, self._spending
-        self._outcome.then(lambda _: mailbox.wake())
+        self._outcome.then(mailbox.close)
         try:
             spending.begin(self._end_soon)
         finally:
@@ -123,9 +125,6 @@ class Turn:
             except IndexError:  # Unless the task is over, another reader was quicker.
                 if self._outcome.done:
                     return None
-
-    def drop_events(self) -> None:
-        self._mailbox.events.clear()
 
     def wait(self) -> None:
         """Block until the task is over, however it ends."""
@@ -149,8 +148,7 @@ class Turn:
     def _receive(self, post: Post) -> None:
         if isinstance(post, Message):
             for event in (post,) if self._splitter.is_done else self._splitter.feed(post):
-                for hear in self._audience:
-                    hear(event)
+                self._pass_on(event)
             return
         if isinstance(post, _AFTER_A_MESSAGE):
             for event in self._splitter.finish():
@@ -196,8 +194,8 @@ class Turn:
             self._conversation.cancel()
 
     def _pass_on(self, event: Event) -> None:
-        for hear in self._audience:
-            hear(event)
+        for listener in self._listeners:
+            listener(event)
 
     def _can_decide_at_once(self) -> bool:
         """A request waits for a reader if it needs the user's code, or has followed an answer."""
@@ -337,16 +335,6 @@ class Turn:
         )
 
 
-def run_to_end(task: Task, begin: Callable[[], Turn | None]) -> Any:
-    """Begin a task, wait for its result, and leave nothing running."""
-    try:
-        if turn := begin():
-            turn.wait()
-        return task.result()
-    finally:
-        task.cancel()
-
-
 class Mailbox:
     """Holds what a backend has posted, until a thread comes to read the turn.
 
@@ -389,6 +377,11 @@ class Mailbox:
             sleeper.put(None)
             self._sleepers.discard(sleeper)
 
+    def close(self, outcome: object) -> None:
+        if isinstance(outcome, CancelledError):  # Its readers are to stop at once.
+            self.events.clear()
+        self.wake()
+
     def wait(self, seen: object, seconds: float | None) -> None:
         """Sleep until `version` is no longer the one that was `seen`, or for a while."""
         sleeper: SimpleQueue[None] = new_queue()
@@ -398,3 +391,13 @@ class Mailbox:
                 sleep_on(sleeper, seconds)
         finally:
             self._sleepers.discard(sleeper)
+
+
+def run_to_end(task: Task, begin: Callable[[], Turn | None]) -> Any:
+    """Begin a task, wait for its result, and leave nothing running."""
+    try:
+        if turn := begin():
+            turn.wait()
+        return task.result()
+    finally:
+        task.cancel()

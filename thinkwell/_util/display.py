@@ -33,13 +33,13 @@ def in_notebook() -> bool:
     return ipython is not None and hasattr(ipython.get_ipython(), "kernel")
 
 
-def is_watched(output: TextIO | None) -> bool:
+def is_seen_live(output: TextIO | None) -> bool:
     """Whether a person sees this output as it is written."""
     return output is not None and (output.isatty() or in_notebook())
 
 
 def takes_colour(output: TextIO | None) -> bool:
-    return is_watched(output) and not os.environ.get("NO_COLOR")
+    return is_seen_live(output) and not os.environ.get("NO_COLOR")
 
 
 def diff_text(diff: str, *, in_colour: bool) -> str:

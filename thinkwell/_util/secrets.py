@@ -9,24 +9,22 @@ from itertools import pairwise
 _SHORTEST_SECRET = 8
 _TOKEN_PREFIX = "thinkwell_token_"
 
-_LOGIN = re.compile(r"://[^/]*@|(?:key|token|secret|password|pwd)=|^bearer ", re.IGNORECASE)
-_SUGGESTIVE = re.compile("key|token|secret|passw|credential|auth(?!or(?!iz))", re.IGNORECASE)
-# These three read a name as `_words` gives it.
+_LOGIN = re.compile(
+    r"(https?://|://[^/:]*:)[^/]*@|(key|token|secret|password|pwd)=|^bearer ", re.IGNORECASE
+)
+_SUGGESTIVE = re.compile("key|token|secret|passw|credential|auth(?![o0])|authoriz", re.IGNORECASE)
+# These three read a name whose words are in lower case, with a space after each.
 _SECRET_WORD = re.compile(
-    r"\b((api|access|private) ?keys?|pass|authorization)\d* |\bauth $"
-    r"|(token|secrets?|pass(words?|wd|phrase)|credentials?)\d* "
+    r"(keys?|token|secrets?|pass(words?|wd|phrase)|credentials?|auth(orization)?)\d* |\bpass $"
 )
-_KEY_OF_DATA = re.compile(
-    "(cache|foreign|group|index|join|order|partition|primary|project|range|routing|shard|sort) key"
+_LOOKALIKE = re.compile(
+    "(cache|foreign|group|index|join|order|partition|primary|project|range|routing|shard|sort) ?key"
+    "|(hot|mon|don|tur|turn|hoc|joc|whis)key|(first|second|last|single) pass"
 )
-_ABOUT_A_SECRET = re.compile(" (dir|file|host|mode|name|path|realm|region|type|url) $")
+_ABOUT_A_SECRET = re.compile(
+    " (dir|domain|file|host|method|mode|name|path|provider|realm|region|type|url) $"
+)
 _PLAIN_WORD = re.compile(r"[a-z]{,20}([A-Z][a-z]{1,20})*\d{,2}|[A-Z]{,20}|\d{,9}")
-
-
-def names_a_secret(name: str) -> bool:
-    """Whether a whole word of the name leaves no doubt, as in API_KEY, PGPASSWORD or --token."""
-    words = _words(name)
-    return bool(_SECRET_WORD.search(words)) and not _ABOUT_A_SECRET.search(words)
 
 
 def is_secret(name: str, value: str) -> bool:
@@ -35,14 +33,12 @@ def is_secret(name: str, value: str) -> bool:
     KEYCLOAK_REALM, TOKEN_FILE and SORT_KEY only sound like secrets, and answers may well hold
     their values. They count only if the value is not made of plain words.
     """
+    if _LOGIN.search(value):
+        return True
     if len(value) < _SHORTEST_SECRET:
         return False
-    is_a_key = re.search(r"\bkeys?\d* ", _KEY_OF_DATA.sub("", words := _words(name)))
-    if (
-        names_a_secret(name)
-        or _LOGIN.search(value)
-        or (is_a_key and not _ABOUT_A_SECRET.search(words))
-    ):
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]+", " ", name).lower() + " "
+    if _SECRET_WORD.search(_LOOKALIKE.sub("", words)) and not _ABOUT_A_SECRET.search(words):
         return True
     is_plain = all(map(_PLAIN_WORD.fullmatch, re.split("[-_./:~ ]", value)))
     return bool(_SUGGESTIVE.search(name)) and not is_plain
@@ -104,8 +100,3 @@ class Redactor:
         names = [f"the value of {name}" for secret, name in self._names.items() if secret in text]
         names += ["a token of Thinkwell's"] if re.search(_TOKEN_PREFIX + "[0-9a-f]", text) else []
         return " and ".join(dict.fromkeys(names))
-
-
-def _words(name: str) -> str:
-    """Its words in lower case, with a space after each."""
-    return re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]+", " ", name).lower() + " "

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
 
-from thinkwell._util.pickling import loads_older_pickles
+from thinkwell._pickles import loads_older_pickles
 
 
 @dataclass(frozen=True, slots=True)

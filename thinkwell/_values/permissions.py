@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Sequence, Set
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
 
-from thinkwell._util.pickling import loads_older_pickles
+from thinkwell._pickles import loads_older_pickles
 
 READING = frozenset({"read", "search", "think"})
 EDITING = frozenset({"edit", "delete", "move"})
@@ -35,7 +35,7 @@ Permissions: TypeAlias = (
 
 
 #: Says why a request is denied whatever its kind, if it is.
-Rule: TypeAlias = Callable[[PermissionRequest], str | None]
+PermissionRule: TypeAlias = Callable[[PermissionRequest], str | None]
 
 
 class Policy:
@@ -47,12 +47,12 @@ class Policy:
         self.kinds = KINDS if callable(permissions) else _kinds(permissions)
         self.allows_all = not self.callback and self.kinds == KINDS
         self._given = permissions
-        self._rules: tuple[Rule, ...] = ()
+        self._rules: tuple[PermissionRule, ...] = ()
 
     def __repr__(self) -> str:
         return f"permissions={self._given!r}"
 
-    def with_rule(self, rule: Rule) -> "Policy":
+    def with_rule(self, rule: PermissionRule) -> "Policy":
         stricter = copy.copy(self)
         stricter._rules += (rule,)
         return stricter

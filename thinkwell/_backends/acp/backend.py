@@ -4,7 +4,7 @@ import logging
 from dataclasses import replace
 
 from thinkwell._backends.seam import Backend, Capabilities, Conversation, Setup
-from thinkwell._backends.support import cache_hint, refuse_others
+from thinkwell._backends.unsupported import cache_hint, refuse_others
 from thinkwell._errors import (
     AgentError,
     AgentTimeoutError,
@@ -16,7 +16,7 @@ from thinkwell._runtime import forking
 from thinkwell._runtime.threads import Deadline, new_lock
 from thinkwell._util.json import dig
 from thinkwell._util.secrets import Redactor
-from thinkwell._values.options import Options
+from thinkwell._values.backend_options import Options
 
 from .agents import profile_for_report
 from .launch import LaunchConfig

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Protocol
 
-from thinkwell._backends.support import is_temporary
+from thinkwell._backends.unsupported import is_temporary
 from thinkwell._errors import (
     AgentError,
     AgentTimeoutError,
@@ -38,7 +38,7 @@ _FILE_LIMIT = 16 * 2**20
 _WRITE_SECONDS = 30
 
 
-class Listener(Protocol):
+class SessionListener(Protocol):
     def on_update(self, update: Json) -> None: ...
     def on_permission(self, params: Json, answer: Callable[[bool | None], None]) -> None: ...
     def on_write(self, params: Json, answer: Callable[[bool], None]) -> None: ...
@@ -47,7 +47,7 @@ class Listener(Protocol):
 class Client:
     def __init__(self, launch: LaunchConfig) -> None:
         self.launch = launch
-        self.listeners: dict[str, Listener] = {}
+        self.listeners: dict[str, SessionListener] = {}
         #: The conversations that hold it now, and that ever have.
         self.holders: set[object] = set()
         self.sessions_served = 0

@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, ClassVar, Literal, NamedTuple, TypeAlias
 
 from thinkwell._backends.seam import Capabilities, Setup
-from thinkwell._backends.support import takes_no_pdf
+from thinkwell._backends.unsupported import takes_no_pdf
 from thinkwell._util.json import Json
 from thinkwell._values.items import Pdf
 

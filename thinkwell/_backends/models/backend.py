@@ -9,8 +9,8 @@ from thinkwell._runtime import forking
 from thinkwell._runtime.threads import Deadline, Workers
 from thinkwell._util.json import Json
 from thinkwell._util.secrets import Redactor
+from thinkwell._values.backend_options import Options
 from thinkwell._values.items import Item
-from thinkwell._values.options import Options
 
 from .history import History
 from .loop import Limits, Loop

@@ -10,6 +10,7 @@ from thinkwell._backends.seam import ToolReply, ToolSpec
 from thinkwell._errors import UnsupportedError, per_item, shorten
 from thinkwell._schema.references import object_schema
 from thinkwell._util.json import Json, digest, to_text
+from thinkwell._values.backend_options import Options
 from thinkwell._values.items import (
     FunctionCall,
     FunctionCallOutput,
@@ -20,7 +21,6 @@ from thinkwell._values.items import (
     item_from_json,
     item_to_json,
 )
-from thinkwell._values.options import Options
 
 from .provider import ModelRequest
 

@@ -4,7 +4,7 @@ import itertools
 import os
 from typing import Any
 
-from thinkwell._backends.support import cache_hint, refuse_others, takes_no_pdf
+from thinkwell._backends.unsupported import cache_hint, refuse_others, takes_no_pdf
 from thinkwell._errors import (
     AgentError,
     AgentTimeoutError,
@@ -16,6 +16,7 @@ from thinkwell._errors import (
 from thinkwell._runtime.threads import Background
 from thinkwell._schema.references import as_definition, object_schema
 from thinkwell._util.json import Json, parse, to_text
+from thinkwell._values.backend_options import chosen_tool
 from thinkwell._values.events import Message, Thought
 from thinkwell._values.items import (
     FunctionCall,
@@ -27,7 +28,6 @@ from thinkwell._values.items import (
     Reasoning,
     model_says,
 )
-from thinkwell._values.options import chosen_tool
 from thinkwell._values.usage import tokens
 
 from .provider import (

@@ -9,8 +9,8 @@ from typing import NamedTuple, TypeAlias
 from thinkwell._backends.seam import Event, ToolSpec
 from thinkwell._runtime.threads import Deadline
 from thinkwell._util.secrets import Redactor
+from thinkwell._values.backend_options import Options
 from thinkwell._values.items import Item
-from thinkwell._values.options import Options
 from thinkwell._values.usage import Usage
 
 

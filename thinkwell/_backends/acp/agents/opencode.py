@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import ClassVar
 
 from thinkwell._backends.seam import Ended, Setup
-from thinkwell._backends.support import takes_no_pdf
+from thinkwell._backends.unsupported import takes_no_pdf
 from thinkwell._errors import ThinkwellError, UnsupportedError
 from thinkwell._runtime.threads import Promise
 from thinkwell._util.json import Json, section, to_text

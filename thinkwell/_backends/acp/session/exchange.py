@@ -14,7 +14,7 @@ from thinkwell._backends.seam import (
     Prompt,
     ToolCall,
 )
-from thinkwell._backends.support import refuse_detail
+from thinkwell._backends.unsupported import refuse_detail
 from thinkwell._errors import ThinkwellError, UnsupportedError, per_item, shorten
 from thinkwell._runtime.threads import Promise
 from thinkwell._util.json import Json, dig, to_text

@@ -6,7 +6,7 @@ from typing import Any
 from thinkwell._errors import AgentError, AuthenticationError, UnsupportedError
 from thinkwell._runtime.threads import Deadline
 from thinkwell._util.json import Json, dig
-from thinkwell._values.options import Options, Thinking
+from thinkwell._values.backend_options import Options, Thinking
 
 from ..client import Client
 from ..profile import Modes

@@ -1,7 +1,7 @@
 """What a tool call did, as text: its diffs, and what its command printed."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Any
 
@@ -89,13 +89,15 @@ def _diff(path: str, old: str | None, new: str) -> Iterator[str]:
     start = max(0, _same(before, after) - _CONTEXT)
     end = max(0, _same(before[start:][::-1], after[start:][::-1]) - 2 * _CONTEXT)
     before, after = before[start : len(before) - end], after[start : len(after) - end]
-    is_large = len(before) + len(after) > _MOST_LINES_COMPARED
+    lines: Iterable[str] = islice(difflib.unified_diff(before, after, n=_CONTEXT), 2, None)
+    if before and after and len(before) + len(after) > _MOST_LINES_COMPARED:
+        heading = f"@@ -1,{len(before)} +1,{len(after)} @@"
+        lines = [heading, *(f"-{line}" for line in before), *(f"+{line}" for line in after)]
     yield f"--- {'/dev/null' if old is None else path}\n+++ {path}\n"
-    for sides in [(before, []), ([], after)] if is_large else [(before, after)]:
-        for line in islice(difflib.unified_diff(*sides, n=_CONTEXT), 2, None):
-            if line.startswith("@@"):
-                line = re.sub(r"(?<=[-+])\d+", lambda number: str(int(number[0]) + start), line)
-            yield line.rstrip("\n") + "\n"
+    for line in lines:
+        if line.startswith("@@"):
+            line = re.sub(r"(?<=[-+])\d+", lambda number: str(int(number[0]) + start), line)
+        yield line.rstrip("\n") + "\n"
 
 
 def _same(one: list[str], other: list[str]) -> int:

@@ -22,7 +22,9 @@ class UsageTally:
         #: Whether the agent reports each request by itself, so that any total would count it twice.
         self.is_itemised = False
         self._profile = profile
-        self._is_running_total = profile.usage_covers and profile.usage_covers == "session"
+        self._is_running_total = (
+            None if profile.usage_covers is None else profile.usage_covers == "session"
+        )
         self._last: Usage | None = None
         self._input_per_request = 0.0
         self.cost = cost_so_far

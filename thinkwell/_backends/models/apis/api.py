@@ -6,13 +6,13 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import Any, NamedTuple
 
-from thinkwell._backends.support import cannot_honour
+from thinkwell._backends.unsupported import cannot_honour
 from thinkwell._errors import UnsupportedError
 from thinkwell._util.json import Json
 from thinkwell._util.lines import LINE_LIMIT, LineTooLong, split_lines
 from thinkwell._util.text import ask_for_json
+from thinkwell._values.backend_options import NativeTool, Options, ResponseFormat
 from thinkwell._values.items import FunctionCall, Item, Original
-from thinkwell._values.options import NativeTool, Options, ResponseFormat
 
 from ..provider import Emit, ModelReply, ModelRequest
 

@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Iterator, Sequence
 
-from thinkwell._backends.support import cache_hint, refuse_others
+from thinkwell._backends.unsupported import cache_hint, refuse_others
 from thinkwell._util.json import Json, as_text, dig, to_text
 from thinkwell._values.events import Message, Thought
 from thinkwell._values.items import (

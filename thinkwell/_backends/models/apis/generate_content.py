@@ -6,8 +6,9 @@ import mimetypes
 from collections.abc import Iterator, Sequence
 from urllib.parse import quote, urlsplit
 
-from thinkwell._backends.support import cache_hint, refuse_detail, refuse_others
+from thinkwell._backends.unsupported import cache_hint, refuse_detail, refuse_others
 from thinkwell._util.json import Json, dig, to_text
+from thinkwell._values.backend_options import NativeTool, Options, chosen_tool
 from thinkwell._values.events import Message, Thought
 from thinkwell._values.items import (
     PDF,
@@ -25,7 +26,6 @@ from thinkwell._values.items import (
     function_call,
     model_says,
 )
-from thinkwell._values.options import NativeTool, Options, chosen_tool
 from thinkwell._values.response import ArgumentsDelta, CallStart
 from thinkwell._values.usage import tokens, total
 

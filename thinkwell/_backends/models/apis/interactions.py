@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from thinkwell._util.json import Json, dig
+from thinkwell._values.backend_options import NativeTool, Options, chosen_tool
 from thinkwell._values.events import Message, Thought
 from thinkwell._values.items import (
     PDF,
@@ -19,7 +20,6 @@ from thinkwell._values.items import (
     model_says,
     parse_arguments,
 )
-from thinkwell._values.options import NativeTool, Options, chosen_tool
 from thinkwell._values.response import ArgumentsDelta, CallStart
 from thinkwell._values.usage import tokens, total
 

@@ -5,8 +5,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from thinkwell._backends.seam import ToolSpec
-from thinkwell._backends.support import cache_hint, cannot_honour, refuse_detail, refuse_others
+from thinkwell._backends.unsupported import cache_hint, cannot_honour, refuse_detail, refuse_others
 from thinkwell._util.json import Json, dig
+from thinkwell._values.backend_options import NativeTool, Options, chosen_tool
 from thinkwell._values.events import Message, Thought
 from thinkwell._values.items import (
     PDF,
@@ -23,7 +24,6 @@ from thinkwell._values.items import (
     model_says,
     parse_arguments,
 )
-from thinkwell._values.options import NativeTool, Options, chosen_tool
 from thinkwell._values.response import ArgumentsDelta, CallStart
 from thinkwell._values.usage import tokens, total
 

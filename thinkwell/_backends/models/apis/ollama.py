@@ -10,7 +10,7 @@ import os
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from thinkwell._backends.support import refuse_others, takes_no_pdf
+from thinkwell._backends.unsupported import refuse_others, takes_no_pdf
 from thinkwell._schema.references import as_definition, inlined, object_schema
 from thinkwell._util.json import Json, dig, parse
 from thinkwell._util.lines import split_lines

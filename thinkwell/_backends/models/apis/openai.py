@@ -5,8 +5,8 @@ import re
 from thinkwell._backends.seam import ToolSpec
 from thinkwell._errors import UnsupportedError
 from thinkwell._util.json import Json
+from thinkwell._values.backend_options import Options, ResponseFormat
 from thinkwell._values.items import FunctionCallOutput, MessageItem
-from thinkwell._values.options import Options, ResponseFormat
 
 from ..provider import ModelRequest
 from .api import Api, ask_for_format, present

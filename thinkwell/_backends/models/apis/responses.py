@@ -3,8 +3,9 @@
 import re
 from collections.abc import Iterator
 
-from thinkwell._backends.support import cache_hint, refuse_others
+from thinkwell._backends.unsupported import cache_hint, refuse_others
 from thinkwell._util.json import Json, as_text, dig
+from thinkwell._values.backend_options import NativeTool, Options, chosen_tool
 from thinkwell._values.events import Message, Thought
 from thinkwell._values.items import (
     ContentPart,
@@ -19,7 +20,6 @@ from thinkwell._values.items import (
     function_call,
     model_says,
 )
-from thinkwell._values.options import NativeTool, Options, chosen_tool
 from thinkwell._values.response import ArgumentsDelta, CallStart
 from thinkwell._values.usage import tokens
 

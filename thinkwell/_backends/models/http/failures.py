@@ -10,7 +10,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from thinkwell._backends.support import is_temporary
+from thinkwell._backends.unsupported import is_temporary
 from thinkwell._errors import AgentError, AgentTimeoutError, AuthenticationError, fatal, shorten
 from thinkwell._util.json import as_text, dig, parse
 from thinkwell._values.usage import Usage

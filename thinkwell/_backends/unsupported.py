@@ -3,8 +3,8 @@
 from collections.abc import Collection
 
 from thinkwell._errors import UnsupportedError, per_item
+from thinkwell._values.backend_options import Options, PromptCache
 from thinkwell._values.items import Image
-from thinkwell._values.options import Options, PromptCache
 
 # Each of these asks for nothing, or is a hint, or is honoured above the seam.
 _ALWAYS = frozenset({"model", "data_handling", "prompt_cache", "skip_context_limit_check"})

@@ -1,4 +1,4 @@
-"""Every word that Thinkwell adds to a prompt, and which of them an agent gets."""
+"""The words with which Thinkwell lists tools and asks for an answer, and which an agent gets."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -155,7 +155,7 @@ def _explain_call_tool(tools: Sequence[Tool]) -> str:
         return f"{name} takes {to_text(described)}"
 
     opening = f'Call each of these through `{CALL_TOOL}`, with its "name" and its "arguments":'
-    return "\n".join([opening, *map(line, tools)]) if tools else ""
+    return "\n".join([opening, *map(line, tools)])
 
 
 def _ask_for_answer(form: AnswerForm, *, in_brief: bool) -> str:
