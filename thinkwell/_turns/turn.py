@@ -147,8 +147,12 @@ class Turn:
 
     def _receive(self, post: Post) -> None:
         if isinstance(post, Message):
-            for event in (post,) if self._splitter.is_done else self._splitter.feed(post):
-                self._pass_on(event)
+            if self._splitter.is_done:  # Nearly every post is such a one, so it saves a call.
+                for listener in self._listeners:
+                    listener(post)
+            else:
+                for event in self._splitter.feed(post):
+                    self._pass_on(event)
             return
         if isinstance(post, _AFTER_A_MESSAGE):
             for event in self._splitter.finish():
