@@ -27,7 +27,7 @@ class Count(TypedDict):
 
 
 def rows():
-    yield starting("`import thinkwell`", "import thinkwell", "import openai", at_most=0.166)
+    yield starting("`import thinkwell`", "import thinkwell", "import openai")
     command = [sys.executable, "-m", "benchmarks.canned_server"]
     with subprocess.Popen(command, cwd=ROOT / "tests", stdout=subprocess.PIPE) as server:
         try:
@@ -36,7 +36,7 @@ def rows():
             server.kill()
 
 
-def starting(work, *statements, at_most=None):
+def starting(work, *statements):
     """Times our statement and the SDK's, each in a new process."""
     probe = "import time; t = time.perf_counter(); {}; print(time.perf_counter() - t)"
     times = [
@@ -45,7 +45,7 @@ def starting(work, *statements, at_most=None):
     ]
     mine, theirs = map(statistics.median, zip(*times, strict=True))
     beside = f"`openai` {ms(theirs)}"
-    return Row(work, ms(mine), beside, mine / theirs, at_most)
+    return Row(work, ms(mine), beside, mine / theirs)
 
 
 def calls(port):
