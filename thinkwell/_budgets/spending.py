@@ -164,6 +164,17 @@ class Caller(NamedTuple):
     budgets: tuple[Budget, ...] = ()
     deadline: Deadline | None = None
 
+    def run(self, work: Callable[[], None]) -> None:
+        """Be the `caller` of this work, and of nothing after it, wherever Ctrl-C lands."""
+        outer = caller.get()
+        try:
+            caller.set(self)
+            work()
+            caller.set(outer)
+        except BaseException:  # An interrupt could land in a `finally`, ahead of its first line.
+            caller.set(outer)
+            raise
+
 
 #: The turn on whose behalf the user's code is running, if there is one.
 caller: ContextVar[Caller] = ContextVar("thinkwell_caller", default=Caller())  # noqa: B039

@@ -6,6 +6,7 @@ import time
 from collections import deque
 from collections.abc import Callable
 from contextlib import ExitStack
+from functools import partial
 from queue import SimpleQueue
 from typing import Any, NamedTuple, TypeAlias
 
@@ -26,7 +27,7 @@ from thinkwell._backends.seam import (
     post_tool_end,
     post_tool_start,
 )
-from thinkwell._budgets.spending import Caller, Spending, caller
+from thinkwell._budgets.spending import Caller, Spending
 from thinkwell._errors import (
     AgentError,
     AgentTimeoutError,
@@ -228,20 +229,18 @@ class Turn:
 
     def _serve_one(self) -> bool:
         """Act on the oldest demand, unless another reader is busy with one."""
-        outer = caller.get()
         if not self._serving.acquire(blocking=False):
             return False
         try:
             self._serving_thread = threading.get_ident()
-            caller.set(Caller(self._task.budgets, self._deadline))
             if self._mailbox.demands and not self._outcome.done:
                 with self._task.failing():  # It fails before another reader can go on.
-                    self._serve(self._mailbox.demands.popleft())
+                    serve = partial(self._serve, self._mailbox.demands.popleft())
+                    Caller(self._task.budgets, self._deadline).run(serve)
         finally:
             self._serving_thread = None
             self._serving.release()
             self._mailbox.wake()
-            caller.set(outer)
         return True
 
     def _serve(self, demand: Demand) -> None:
