@@ -6,7 +6,6 @@ Each edit is made in a private copy, and cached, so a run that was stopped asks 
 """
 
 import argparse
-import subprocess
 import sys
 from pathlib import Path
 from typing import Annotated, TypedDict
@@ -18,23 +17,13 @@ class Report(TypedDict):
     summary: Annotated[str, "One line, for a commit message"]
 
 
-def tests_pass(edit: thinkwell.Edit[Report]) -> None:
-    command = [sys.executable, "-B", "-m", "unittest"]
-    try:
-        ran = subprocess.run(command, cwd=edit.folder, capture_output=True, text=True, timeout=300)
-    except subprocess.TimeoutExpired:
-        raise ValueError("The tests did not end in 5 minutes.") from None
-    if ran.returncode:
-        raise ValueError(f"The tests fail:\n{ran.stderr}")
-
-
 def migration(module: str) -> thinkwell.Plan[thinkwell.Edit[Report]]:
     return (
         agent.think(Report)
         .text(f"Rewrite {module} to use pathlib in place of os.path. Keep its behaviour.")
         .edit(folder)
         .check(lambda edit: edit.files == [module], f"Change {module}, and no other file.")
-        .check(tests_pass)
+        .check_command([sys.executable, "-B", "-m", "unittest"], timeout=300)
     )
 
 
@@ -47,10 +36,8 @@ if not modules:
     sys.exit(f"No module in a package under {folder} uses os.path.")
 
 budget = thinkwell.Budget(tokens=5_000_000, tool_calls=300)
-# The kernel keeps the agent's writes inside its copies. That needs Linux.
-writable = [] if sys.platform == "linux" else None
 with thinkwell.open(
-    "claude", permissions="all", writable=writable, cache=folder / ".edits.db", budget=budget
+    "claude", permissions="all", cache=folder / ".edits.db", budget=budget
 ) as agent:
     edits = agent.map(migration, modules, errors="keep", retries=4, timeout=1800)
 

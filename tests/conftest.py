@@ -5,6 +5,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
+from support import sandboxes
 from support.host import Journal, agent_command, eventually, library_threads
 from support.model_server import APIS, ModelServer, arguments_for
 
@@ -19,6 +20,7 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 def pytest_addoption(parser):
     parser.addoption("--full", action="store_true", help="run tests/stress at its full size")
+    parser.addoption("--floors", action="store_true", help="run the oldest agents that are allowed")
     parser.addoption("--seed", type=int, default=1, help="the seed of tests/stress")
 
 
@@ -57,10 +59,17 @@ def temporary(isolated, tmp_path, monkeypatch):
     return folder
 
 
+@pytest.fixture(params=["bubblewrap", "landlock", "none"])
+def sandbox(isolated, request, tmp_path_factory, monkeypatch):
+    """Makes each of these the best that there is. It gives the options for `open`."""
+    return sandboxes.use(request.param, tmp_path_factory.mktemp("programs"), monkeypatch)
+
+
 @pytest.fixture
-def journal(isolated, monkeypatch, tmp_path):
-    monkeypatch.setenv("AGENT_JOURNAL", str(tmp_path / "journal.jsonl"))
-    return Journal(tmp_path / "journal.jsonl")
+def journal(isolated, monkeypatch, tmp_path_factory):
+    path = tmp_path_factory.mktemp("journal") / "journal.jsonl"  # Outside the working directory.
+    monkeypatch.setenv("AGENT_JOURNAL", str(path))
+    return Journal(path)
 
 
 @pytest.fixture

@@ -64,7 +64,7 @@ def test_the_cluster_example_has_one_agent_on_each_worker(any_agent, journal):
     agent_script = "answer('good' if 'love' in self.text else 'mixed')"
     ran = run_python(EXAMPLES / "cluster.py", env={"AGENT_SCRIPT": agent_script})
     assert ran.stdout.endswith("mixed: Never again.\ngood: I love it.\n"), ran.stderr
-    assert len(set(journal.values("parent"))) == 2
+    assert len(journal.pids()) == 2
     eventually(lambda: not any(map(is_running, journal.pids())))
 
 
@@ -86,19 +86,21 @@ for line in ("1 / 0", "# Done"):
     answer({"summary": "Changed"})
 """
     folder = shutil.copytree(EXAMPLES / "legacy", Path("legacy"))
-    env = {"AGENT_SCRIPT": agent_script, "AGENT_JOURNAL": ""}  # It may not write there.
+    env = {"AGENT_SCRIPT": agent_script}
     ran = run_python(EXAMPLES / "migrate.py", folder, env=env)
     assert ran.stdout.count("\n+# Done\n") == 3 and "1 / 0" not in ran.stdout, ran.stderr
     assert [path.read_text()[-7:] for path in folder.glob("archive/*.py")] == ["# Done\n"] * 3
 
 
-def test_the_chat_example_keeps_its_thread_on_two_workers(journal, monkeypatch, tmp_path):
-    lasting = agent_command(capabilities={"loadSession": True}, keeps_sessions_in=str(tmp_path))
+def test_the_chat_example_keeps_its_thread_on_two_workers(journal, monkeypatch):
+    lasting = agent_command(
+        capabilities={"loadSession": True}, keeps_sessions_in=str(journal.path.parent)
+    )
     monkeypatch.setenv("THINKWELL_AGENT_CMD", shlex.join(lasting))
     monkeypatch.setenv("AGENT_SCRIPT", "answer(''.join(text[:3] for text in self.history))")
     with chat_on_two_workers() as ask:
         assert [ask(text) for text in ("one", "two", "<b>")] == ["one", "onetwo", "onetwo&lt;b&gt;"]
-    assert len(set(journal.values("parent"))) == 2
+    assert len(journal.pids()) == 2
     eventually(lambda: not any(map(is_running, journal.pids())))
 
 
@@ -130,6 +132,5 @@ def test_a_page(any_agent, server, page, tmp_path):
     program.write_text("\n".join(re.findall(r"^```python\n(.*?)^```", text, re.DOTALL | re.M)))
     server.otherwise = improvise
     env = {"OPENAI_BASE_URL": f"{server.url}/v1", "OPENAI_API_KEY": "dummy"}
-    env["AGENT_JOURNAL"] = ""  # Under writable=, the agent could not write one.
     ran = run_python("-W", "error", program, env=env)
     assert ran.returncode == 0, ran.stderr

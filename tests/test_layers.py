@@ -13,7 +13,7 @@ LAYERS = [
     ["_errors", "_pickles", "_version"],
     ["_util", "_runtime"],
     ["_values"],
-    ["_schema"],
+    ["_schema", "_sandbox"],
     ["_backends"],
     ["_backends.acp", "_backends.models"],
     ["_budgets"],

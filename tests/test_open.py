@@ -56,7 +56,7 @@ def ran(journal):
 def test_each_name(install, journal, name, command):
     install("npx")
     install(command.split()[0])
-    with thinkwell.open(name) as agent:
+    with thinkwell.open(name, sandbox=False) as agent:
         assert agent.think(int).text(script("answer(1)")).run() == 1
     assert ran(journal).startswith(command)
 

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Literal, TypeVar, get_args, overload
 from typing_extensions import Self, Unpack
 
 from ._answers.prompt_wording import SESSION_TOOLS
-from ._backends.seam import Setup
+from ._backends.seam import Setup, Workplace
 from ._batch import Batch, BatchErrors, Progress, ProgressCounter, Results, iterate, size_of
 from ._calls.call import new_call
 from ._calls.context import Context
@@ -53,7 +53,9 @@ class Session(Thinker):
     ) -> None:
         instructions = paragraphs(engine.instructions or "", system_prompt) or None
         super().__init__(
-            Persistent(engine, Setup(SESSION_TOOLS, cwd, instructions, True, state=state))
+            Persistent(
+                engine, Setup(SESSION_TOOLS, Workplace(cwd), instructions, True, state=state)
+            )
         )
         self._facts = {"cwd": cwd, "system_prompt": system_prompt}
         self._scope.open(Deadline(None))

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from functools import partial
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
 from ._backends.seam import Backend, Capabilities
 from ._budgets.prices import pricer_for
@@ -19,11 +19,11 @@ from ._options import (
 from ._plans.execution import Storage
 from ._records.recorder import log_when_over
 from ._runtime.host import current_folder, environment_for_children
+from ._sandbox.policy import Policy
 from ._schema import load_validator
 from ._tools.tool import tools_from
 from ._turns.engine import Engine, Watcher
-from ._util.arguments import check_folders, check_headers
-from ._values.permissions import Policy
+from ._util.arguments import check_headers, check_paths
 
 if TYPE_CHECKING:
     from ._cache import Cache
@@ -37,12 +37,10 @@ def connect(
 ) -> tuple[Engine, Storage]:
     # All that can be wrong with the options is found before anything starts.
     options = read_agent_options(model, given)
-    policy, tools = Policy(options["permissions"]), tools_from(options["tools"])
+    policy, tools = _policy(options), tools_from(options["tools"])
     pricer = None if (prices := options.get("prices")) is None else pricer_for(prices)
     watchers = [_logger(options["log"])] if "log" in options else []
     honoured = for_backend(options, {"model": model} if model else {})
-    if "writable" in options:
-        options["writable"] = check_folders("writable", cast(Any, options["writable"]))
     options["headers"] = check_headers(options.get("headers"))
     own_files = [options.get("cache"), options.get("log")]
     edits = EditTempDir(path for path in own_files if isinstance(path, str | os.PathLike))
@@ -95,6 +93,16 @@ def split_name(name: str, model: str | None = None) -> tuple[str, str | None]:
     return agent, named_model or model
 
 
+def _policy(options: AgentOptions) -> Policy:
+    readable, writable = options.get("readable"), options.get("writable")
+    return Policy(
+        options["permissions"],
+        () if readable is None else check_paths("readable", readable, takes_files=True),
+        None if writable is None else check_paths("writable", writable),
+        uses_sandbox=options["sandbox"],
+    )
+
+
 def _look_up(name: str | None, options: AgentOptions) -> tuple[Capabilities, bool]:
     """What the backend will be able to do, and whether it is a model's."""
     from ._backends.models.connectors import CONNECTORS
@@ -130,7 +138,6 @@ def _start_agent(
         cwd=current_folder(),
         timeout=options["timeout"],
         policy=policy,
-        writable=cast("list[str] | None", options.get("writable")),
         share_process=options.get("share_process"),
         copies=partial(edits.folder, "copies") if "edit" in policy.kinds else None,
     )
@@ -172,6 +179,7 @@ def _open_cache(name: str | None, options: AgentOptions, policy: Policy) -> "Cac
         options.get("cmd"),
         options.get("base_url") or (options.get("env") or {}).get("OPENAI_BASE_URL"),
         policy.kinds,
+        policy.readable,
         options.get("instructions"),
         options["headers"] or {},
     )

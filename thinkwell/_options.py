@@ -14,7 +14,14 @@ from ._budgets.prices import Prices
 from ._records.run import Run
 from ._runtime.programs import Command
 from ._tools.tool import ToolSource
-from ._util.arguments import check_choice, check_count, check_keys, check_seconds, check_text
+from ._util.arguments import (
+    check_choice,
+    check_count,
+    check_env,
+    check_keys,
+    check_seconds,
+    check_text,
+)
 from ._util.json import dig
 from ._values.backend_options import (
     CacheMode,
@@ -97,9 +104,12 @@ class AgentOptions(_RequestOptions, total=False):
     For a coding agent:
         cmd: Any ACP program, as a list or as a string. It is never given to a shell.
         permissions: Which of its own tools it may use: "none", "read", "all", a set of ACP tool
-            kinds, or a function from a `PermissionRequest` to a bool.
+            kinds, or a function from a `PermissionRequest` to a bool. A set, "read" included,
+            holds only within the working directory.
+        readable: More folders and files that it may read. `["/"]` opens everything.
         writable: The only folders that the kernel lets it write in, besides its own state and
-            temporary folders. `[]` is read-only. It needs Linux 6.2.
+            temporary folders. `[]` is read-only.
+        sandbox: False goes on without the kernel's confinement, where that would be needed.
         share_process: Whether open sessions may share a process. By default they do only on the
             agents where that is known to be safe.
 
@@ -122,7 +132,9 @@ class AgentOptions(_RequestOptions, total=False):
     prices: Prices | Literal["auto"] | None
     cmd: Command | None
     permissions: Permissions
+    readable: Iterable[str | os.PathLike[str]] | None
     writable: Iterable[str | os.PathLike[str]] | None
+    sandbox: bool
     share_process: bool | None
     api_key: str | None
     base_url: str | None
@@ -139,6 +151,7 @@ AGENT_DEFAULTS: AgentOptions = {
     "stop_at_result": True,
     "cache_mode": "use",
     "permissions": "read",
+    "sandbox": True,
     "max_iterations": 50,
 }
 
@@ -236,14 +249,6 @@ def _budget(name: str, value: Any) -> None:
         raise TypeError(f"{name} takes a thinkwell.Budget, such as Budget(cost=5). Got {value!r}.")
 
 
-def _env(name: str, value: Any) -> None:
-    if not isinstance(value, Mapping):
-        raise TypeError(f"{name} takes a dict of variables and their values.")
-    for variable, text in value.items():
-        if not isinstance(text, str | None):
-            raise TypeError(f"{name}[{variable!r}] must be a string, or None to remove it.")
-
-
 def _cache(name: str, value: Any) -> None:
     if not isinstance(value, str | os.PathLike):
         raise TypeError(f'{name} must be a path, such as "answers.db". Got {value!r}.')
@@ -335,7 +340,7 @@ _CHECKS: dict[str, Callable[[str, Any], object]] = {
     "context_window": _at_least(1),
     "continuation_token": check_text,
     "data_handling": _data_handling,
-    "env": _env,
+    "env": check_env,
     "instructions": check_text,
     "log": _log,
     "max_iterations": _at_least(1),
@@ -346,6 +351,7 @@ _CHECKS: dict[str, Callable[[str, Any], object]] = {
     "prompt_cache": _prompt_cache,
     "response_format": _response_format,
     "retries": _at_least(0),
+    "sandbox": _switch,
     "share_process": _switch,
     "skip_context_limit_check": _switch,
     "temperature": _temperature,

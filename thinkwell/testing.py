@@ -29,6 +29,7 @@ from ._backends.seam import (
     post_tool_start,
 )
 from ._errors import AgentError, fatal, shorten
+from ._runtime.host import current_folder
 from ._runtime.threads import Deadline
 from ._schema import to_data
 from ._util.json import as_text
@@ -165,6 +166,7 @@ class _Conversation(Conversation):
 
     def __init__(self, setup: Setup) -> None:
         self.id = f"fake-{next(_ids)}"
+        self.cwd = setup.workplace.cwd or current_folder() or "."
         self._setup = setup
 
     def prompt(self, prompt: Prompt, post: Inbox, deadline: Deadline) -> None:
@@ -224,7 +226,7 @@ class _Conversation(Conversation):
         self._post(request)
 
     def _write(self, step: _Write) -> None:
-        path = Path(self._setup.cwd or ".", step.path).resolve()
+        path = Path(self.cwd, step.path).resolve()
         request = PermissionRequest(f"Write {step.path}", "edit", {"path": step.path}, (str(path),))
         question = PermissionCall(request)
 

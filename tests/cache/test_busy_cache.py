@@ -66,6 +66,6 @@ def test_sorted_duplicates_take_no_worker_and_count_as_cached(open_scripted, jou
 
 def test_when_an_item_fails_its_next_duplicate_tries_with_time_of_its_own(open_scripted, journal):
     source = "os.path.exists('tried') or (open('tried', 'w').close(), hang()); answer(1)"
-    agent = open_scripted(cache=CACHE, share_process=True)
+    agent = open_scripted(cache=CACHE, share_process=True, sandbox=False)
     results = agent.map(agent.think(int).text, [script(source)] * 4, errors="keep", timeout=2)
     assert results == [None, 1, 1, 1] and len(journal.prompts()) == 2

@@ -163,7 +163,7 @@ def test_replay_in_another_checkout_starts_no_agent(journal, tmp_path, monkeypat
             key,
             f"--in={checkout}",
         ]
-        with thinkwell.open(cmd=command, cache=CACHE, cache_mode=mode) as agent:
+        with thinkwell.open(cmd=command, cache=CACHE, cache_mode=mode, sandbox=False) as agent:
             return agent.think(int).text(script("answer(7)")).cwd("skill").skill("skill").run()
 
     write_skill(tmp_path / "here" / "skill", b"One\nTwo\n")
@@ -366,13 +366,12 @@ def test_processes_share_one_file(journal, monkeypatch):
 @pytest.mark.timeout(400)
 @pytest.mark.parametrize("size", [400, pytest.param(10_000, marks=pytest.mark.real)])
 def test_a_killed_batch_asks_again_only_for_what_was_in_flight(journal, monkeypatch, size):
-    monkeypatch.setenv(
-        "AGENT_SCRIPT",
-        f"{TRIPLE}; self.text.startswith('{size // 2} ') and open('half', 'w').close()",
-    )
+    half = journal.path.with_name("half")
+    marking = f"self.text.startswith('{size // 2} ') and open({str(half)!r}, 'w').close()"
+    monkeypatch.setenv("AGENT_SCRIPT", f"{TRIPLE}; {marking}")
     command = [sys.executable, "-c", BATCH.format(command=agent_command()), str(size)]
     with subprocess.Popen(command) as host:
-        eventually(Path("half").exists, 200)
+        eventually(half.exists, 200)
         host.kill()
     assert size // 2 - 8 <= len(rows()) < size
     subprocess.run(command, check=True)

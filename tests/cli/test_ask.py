@@ -46,7 +46,7 @@ def test_a_schema_file(encoding):
 
 
 def test_permissions_and_the_log():
-    question = script("answer(ask('edit') + ' ' + ask('execute'))")
+    question = script("answer(ask('edit', rawInput={'path': 'a'}) + ' ' + ask('execute'))")
     assert ask("--permissions", "read, edit", "--log", "runs.jsonl", question)[:2] == (
         0,
         "allow_once reject_once\n",
@@ -87,3 +87,10 @@ def test_each_kind_of_failure_has_its_status(arguments, status, message):
 def test_input_that_is_too_large_is_refused(journal):
     status, _, err = ask("Hi", piped="a" * (32 * 2**20 + 1))
     assert status == 2 and "32 MiB" in err and not journal.pids()
+
+
+def test_readable_and_the_sandbox(tmp_path_factory):
+    notes = str(tmp_path_factory.mktemp("notes"))
+    question = script(f"shell('touch new'); answer(ask('read', rawInput={{'path': {notes!r}}}))")
+    assert ask("--readable", notes, "--no-sandbox", question)[:2] == (0, "allow_once\n")
+    assert Path("new").exists() and ask(question)[1] == "reject_once\n"

@@ -170,7 +170,9 @@ def test_doctor(tmp_path):
     ran = cli("doctor", "auggie", env=env)
     assert (ran.returncode, ran.stderr) == (0, "")
     assert "costs a few model requests" in ran.stdout.splitlines()[0]
-    assert all(fact in ran.stdout for fact in ("1.2.3", "large, small", "read-only", "obeyed"))
+    assert all(
+        fact in ran.stdout for fact in ("1.2.3", "sandbox", "large, small", "read-only", "obeyed")
+    )
     rows = ["tools", "repair", "sessions", "parallel plans", "permissions"]
     assert verdicts(ran) == [(row, "ok") for row in rows]
     guessed = cli("doctor", "auggie", env={**env, "AGENT_SCRIPT": "answer(1)"})

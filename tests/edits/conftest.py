@@ -21,4 +21,4 @@ def shop(isolated):
 
 @pytest.fixture
 def editor(open_scripted):
-    return open_scripted(permissions="all", share_process=True)
+    return open_scripted(permissions="all", sandbox=False)

@@ -9,7 +9,7 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
-from support.folders import contents, copies, doing, write_files
+from support.folders import copies, doing, write_files
 from support.host import agent_command, eventually, script
 
 import thinkwell
@@ -132,17 +132,6 @@ def test_a_request_to_edit_the_original_is_denied(editor, shop, caplog):
     """
     edit = editor.think(list[str]).text(script(source)).edit(shop).run()
     assert edit.value == ["reject_once", "allow_once"] and "original folder" in caplog.text
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="Landlock is Linux's")
-def test_a_confined_agent_can_write_in_its_copy_alone(open_scripted, shop, journal):
-    agent = open_scripted(permissions="all", writable=[], env={"AGENT_JOURNAL": None})
-    before = contents(shop, with_git=True)
-    command = (
-        f"rm -rf {shop} ../../../private/*; echo x > {shop}/a.txt; echo more >> a.txt; rm -r src"
-    )
-    edit = agent.think(str).text(doing(command)).edit(shop).run()
-    assert edit.files == ["a.txt", "src/b.txt"] and contents(shop, with_git=True) == before
 
 
 def test_where_an_edit_cannot_work(editor, agent, create, shop):

@@ -73,7 +73,7 @@ def test_the_copy_is_the_folder_as_it_is_now(editor, shop):
     (shop / "src/b.txt").unlink()
     edit = run(editor, shop, "ls -A; cat a.txt; git status --short")
     assert edit.value.split() == [
-        *(".git", ".gitignore", "a.txt", "kept.log", "untracked.txt"),
+        *(".git", ".gitignore", "a.txt", "ignored.log", "kept.log", "untracked.txt"),
         "unsaved",
     ]
     assert (edit.patch, edit.files, str(edit)) == ("", [], "No changes.")
@@ -84,7 +84,7 @@ def test_every_kind_of_ignore_rule_holds_in_a_subfolder(editor, shop):
     write_files(Path.home(), {".config/git/ignore": ".env\n"})
     names = "a.log a.local .env build"
     write_files(shop / "src", dict.fromkeys(names.split(), "secret"))
-    edit = run(editor, shop / "src", f"ls -A; touch {names} wanted")
+    edit = run(editor, shop / "src", f"git ls-files; touch {names} wanted")
     assert (edit.value, edit.files) == ("b.txt\n", ["wanted"])
 
 

@@ -41,13 +41,18 @@ def check_stream_and_history():
 
 
 @pytest.fixture(scope="session")
-def programs(downloads, download_environment):
+def programs(downloads, download_environment, pytestconfig):
+    if pytestconfig.getoption("floors"):
+        return real_agents.install(downloads / "floors", download_environment, real_agents.FLOORS)
     return real_agents.install(downloads / "agents", download_environment)
 
 
 @pytest.fixture
-def model(isolated, programs, tmp_path, monkeypatch):
-    """The model server that every real agent talks to. Set its `script`."""
+def model(temporary, programs, tmp_path, monkeypatch):
+    """The model server that every real agent talks to. Set its `script`.
+
+    The home folder is outside the temporary one, as codex needs it to be.
+    """
     with ModelServer() as server:
         home = tmp_path / "home"
         for variable, value in real_agents.offline_environment(programs, home, server.url).items():

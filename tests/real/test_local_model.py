@@ -1,14 +1,28 @@
 """A real model in this process."""
 
 import os
+import time
 from typing import Annotated, Literal, TypedDict
 
 import pytest
-from support.host import PNG, ROOT, run_python
+from support.host import PNG, ROOT, eventually, run_python
 
 import thinkwell
 
 pytestmark = pytest.mark.real
+
+
+@pytest.fixture(autouse=True)
+def engine_comes_to_rest(isolated):
+    """Its threads read the environment, and crash if that is being restored at the time."""
+
+    def is_idle():
+        before = time.process_time()
+        time.sleep(0.2)
+        return time.process_time() - before < 0.005
+
+    yield
+    eventually(is_idle, 60)
 
 
 @pytest.fixture

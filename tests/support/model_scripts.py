@@ -1,5 +1,6 @@
 """What the scripted model behind a real agent does."""
 
+import os
 import re
 from dataclasses import dataclass
 from typing import TypedDict
@@ -90,3 +91,32 @@ def reading(name, path):
         "goose": ("read", "path", path),
     }.get(name, ("read", "filePath", path))
     return own_tool(tool, **{key: str(value)})
+
+
+def searching(name, folder=None, glob=None):
+    """Find the lines that have a marker. The pattern is written so as not to be one itself."""
+    pattern = "M[A]RK"
+    if name == "codex":
+        return own_tool("exec_command", cmd=f"grep -R '{pattern}' {folder or '.'}")
+    if name == "goose":  # It has no tool for that.
+        return own_tool("tree", path=str(folder or "."))
+    tool, folder_key, glob_key = {
+        "claude": ("Grep", "path", "glob"),
+        "kimi": ("Grep", "path", "glob"),
+        "gemini": ("grep_search", "dir_path", "include_pattern"),
+        "qwen": ("grep_search", "path", "glob"),
+        "copilot": ("grep", "paths", "glob"),
+    }.get(name, ("grep", "path", "include"))
+    given = {folder_key: folder and str(folder), glob_key: glob}
+    given |= {"output_mode": "content"} if name in ("claude", "kimi", "copilot") else {}
+    given |= {"include_ignored": True} if name == "kimi" else {}
+    return own_tool(tool, pattern=pattern, **{key: value for key, value in given.items() if value})
+
+
+def listing(name, pattern):
+    """Find the files whose paths match a glob."""
+    if name == "codex":
+        return own_tool("exec_command", cmd=f"ls {pattern}")
+    if name == "goose":
+        return own_tool("tree", path=os.path.dirname(pattern) or ".")
+    return own_tool("Glob" if name in ("claude", "kimi") else "glob", pattern=pattern)

@@ -7,7 +7,7 @@ import subprocess
 from .installing import install_once
 
 PACKAGES = {
-    "@agentclientprotocol/claude-agent-acp": "0.101.0",
+    "@agentclientprotocol/claude-agent-acp": "0.117.1",
     "@agentclientprotocol/codex-acp": "2.13.0",
     "@google/gemini-cli": "0.72.0",
     "opencode-ai": "1.19.5",
@@ -17,6 +17,12 @@ PACKAGES = {
     "@aaif/goose-binary-linux-x64": "1.52.0",
     "@qwen-code/qwen-code": "0.24.4",
     "@kilocode/cli-linux-x64": "7.7.9",
+}
+#: The oldest releases that Thinkwell accepts.
+FLOORS = PACKAGES | {
+    "@agentclientprotocol/claude-agent-acp": "0.81.0",
+    "@agentclientprotocol/codex-acp": "2.6.0",
+    "@google/gemini-cli": "0.61.0",
 }
 #: Programs that their packages do not link under the usual name.
 UNLINKED = ["@aaif/goose-binary-linux-x64/bin/goose", "@kilocode/cli-linux-x64/bin/kilo"]
@@ -53,19 +59,19 @@ KEYS = """
 """
 
 
-def install(folder, env):
+def install(folder, env, packages=PACKAGES):
     """Return the folder of their programs."""
     programs = folder / "node_modules" / ".bin"
 
     def from_npm():
-        pinned = [f"{package}@{version}" for package, version in PACKAGES.items()]
+        pinned = [f"{package}@{version}" for package, version in packages.items()]
         subprocess.run(["npm", "install", "--prefix", folder, *pinned], env=env, check=True)
         for program in UNLINKED:
             link = programs / os.path.basename(program)
             link.unlink(missing_ok=True)
             link.symlink_to(f"../{program}")
 
-    install_once(folder / "installed.json", json.dumps(PACKAGES), from_npm)
+    install_once(folder / "installed.json", json.dumps(packages), from_npm)
     return programs
 
 

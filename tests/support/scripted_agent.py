@@ -31,6 +31,8 @@ from urllib.parse import urlsplit
 
 OPTIONS = json.loads(sys.argv[1]) if len(sys.argv) > 1 else {}
 MODES = OPTIONS.get("modes", ["auto", "default", "approve", "read-only", "workspace-write"])
+if "THINKWELL_CODEX_SETTINGS" in os.environ:
+    MODES.append("permission-profile:thinkwell")
 JOURNAL = os.environ.get("AGENT_JOURNAL")
 output_lock = threading.Lock()
 ids = itertools.count(1)
@@ -41,8 +43,11 @@ replies = {}
 
 
 def note(**entry):
-    if JOURNAL:
-        descriptor = os.open(JOURNAL, os.O_WRONLY | os.O_APPEND | os.O_CREAT)
+    if JOURNAL and os.access(os.path.dirname(JOURNAL), os.W_OK):
+        try:
+            descriptor = os.open(JOURNAL, os.O_WRONLY | os.O_APPEND | os.O_CREAT)
+        except PermissionError:  # A sandbox may keep it from its journal.
+            return
         os.write(descriptor, json.dumps({"pid": os.getpid(), **entry}).encode() + b"\n")
         os.close(descriptor)
 
@@ -326,7 +331,10 @@ def handle(id, method, params):
         result = {
             "protocolVersion": OPTIONS.get("version", 1),
             "agentCapabilities": capabilities,
-            "agentInfo": {"name": OPTIONS.get("name", "scripted"), "version": "1.2.3"},
+            "agentInfo": {
+                "name": OPTIONS.get("name", "scripted"),
+                "version": OPTIONS.get("release", "11.2.3"),
+            },
         }
         send(id=id, result=result)
     elif method in ("session/new", "session/resume", "session/load"):

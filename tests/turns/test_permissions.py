@@ -27,9 +27,9 @@ def outcome(agent, request):
 )
 def test_each_setting(open_scripted, permissions, allowed):
     plan = open_scripted(permissions=permissions).think(list[str])
-    assert plan.text(script(f"answer([ask(kind) for kind in {KINDS}])")).run() == [
-        "allow_once" if kind in allowed else "reject_once" for kind in KINDS
-    ]
+    assert plan.text(
+        script(f"answer([ask(kind, rawInput={{'path': 'a'}}) for kind in {KINDS}])")
+    ).run() == ["allow_once" if kind in allowed else "reject_once" for kind in KINDS]
 
 
 def test_a_denial_is_logged_with_the_setting(agent, caplog):
@@ -62,7 +62,7 @@ def test_a_functions_exception_propagates(open_scripted):
     [
         ("scripted", "ask('other', 'mcp__thinkwell__return_result')"),
         ("OpenCode", "ask('other', 'thinkwell_return_result')"),
-        ("codex-acp", "ask(None, rawInput={'server_name': 'thinkwell'})"),
+        ("codex-acp", "ask(None, rawInput={'server': 'thinkwell'}, _meta={'is_mcp_tool_call': 1})"),
         ("gemini-cli", "ask('other', _meta={'gemini-cli': {'mcp': {'server_name': 'thinkwell'}}})"),
         (
             "@agentclientprotocol/claude-agent-acp",
@@ -74,7 +74,7 @@ def test_our_tools_are_allowed_but_a_title_proves_nothing(open_scripted, name, r
     agent = open_scripted({"name": name}, permissions="none")
     assert outcome(agent, request_for_ours) == "allow_once"
     for title in ("thinkwell_return_result", "mcp__thinkwell__return_result"):
-        forged = f"ask('execute', {title!r}, rawInput={{'server_name': 'thinkwell'}})"
+        forged = f"ask('execute', {title!r}, rawInput={{'server': 'thinkwell'}})"
         assert outcome(agent, forged) == "reject_once"
 
 

@@ -28,7 +28,7 @@ print(agent.resume_session(sys.stdin.read()).think(int).text("Next").run())
 def open_lasting(request, open_scripted, tmp_path):
     (tmp_path / "kept").mkdir()
     behaviour = {**request.param, "keeps_sessions_in": str(tmp_path / "kept")}
-    return lambda **changes: open_scripted(behaviour | changes)
+    return lambda **changes: open_scripted(behaviour | changes, sandbox=False)
 
 
 def saved_after_a_turn(agent, **options):
@@ -109,7 +109,7 @@ def test_a_coding_agents_context(open_lasting):
 
 
 def test_new_instructions_are_given_and_no_secret_is_saved(open_scripted, journal, caplog):
-    behaviour = {**RESUMING, "keeps_sessions_in": "."}
+    behaviour = {**RESUMING, "keeps_sessions_in": str(journal.path.parent)}
     first = open_scripted(behaviour, instructions="Old rule.", env={"DB_PASSWORD": "pässword123"})
     saved = saved_after_a_turn(first, system_prompt="Use pässword123.")
     assert "word123" not in saved and "blanked out" in caplog.text

@@ -104,7 +104,8 @@ class Judge(Goal):
         except Invalid as invalid:
             self._observers.note(Rejection(invalid.value, invalid.problems))
             self._spend_retry(self._message.text, None)
-            return ToolReply(ask_again(invalid.problems, self._form, has_tools=True), is_error=True)
+            request = ask_again(invalid.problems, self._form, has_tools=True)
+            return ToolReply(paragraphs(self._observers.news_of_denials(), request), is_error=True)
         return ACCEPTED
 
     def run_inline_calls(self, ended: Ended, run: Callable[[str, Any], ToolReply]) -> str | None:
@@ -133,12 +134,14 @@ class Judge(Goal):
         except Invalid as invalid:
             problems = invalid.problems
             self._observers.note(Rejection(invalid.value, problems))
-        self._spend_retry(self._said(ended), ended)
+        # It may have stopped only to say that it was denied.
+        if not (news := self._observers.news_of_denials()):
+            self._spend_retry(self._said(ended), ended)
         self._message.clear()
         has_tools = not (ended.tools_unseen or ended.is_out_of_rounds)
         if ended.response and self._form.tool and has_tools and not problems:
             return ask_model_to_go_on(self._form, has_used_tools=self._has_used_tools)
-        return ask_again(problems, self._form, has_tools=has_tools)
+        return paragraphs(news, ask_again(problems, self._form, has_tools=has_tools))
 
     def result(self) -> Checked:
         return self._accepted
@@ -204,7 +207,7 @@ class Judge(Goal):
         if ended and ended.stop_reason == "max_tokens":
             return "The model's output was cut off at its token limit. Ask for less."
         if self._observers.denied:
-            return "It was denied a permission. Widen permissions=, or ask for less."
+            return "It was denied a permission. Allow that, or ask for less."
         return "Clarify the prompt or the type, or give a plan more retries=."
 
     def _no_result(self, summary: str, stop_reason: str | None, text: str) -> ResultError:

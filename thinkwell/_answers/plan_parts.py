@@ -73,6 +73,8 @@ class EditRequest(NamedTuple):
     folder: Path
     #: Those that were added after `edit()`, and so are given the `Edit`.
     checks: tuple[Check, ...] = ()
+    #: Whether one of them is from `check_command()`.
+    runs_commands: bool = False
 
 
 class PlanParts(NamedTuple):

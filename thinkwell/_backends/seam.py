@@ -3,27 +3,28 @@
 A `Backend` says what it can do in its `Capabilities`, and opens conversations. A `Conversation`
 takes one `Prompt` at a time, returns at once, and posts what happens next to an `Inbox`:
 
-- events, `NewMessage`, `Unasked`, `Usage` and `Correction`, which need no reply;
+- events, `NewMessage`, `Unasked`, `Denial`, `Usage` and `Correction`, which need no reply;
 - a `ToolCall` or a `PermissionCall`, each of which waits for its `reply` to be resolved;
 - last, an `Ended` or an exception. Only usage may come after that.
 
-A backend decides nothing and runs none of the user's code. Whether a request is allowed, an answer
-is valid or the turn should stop is decided above the seam, and comes back in a reply. In return,
-code above the seam knows nothing of pipes or HTTP.
+A backend runs none of the user's code. Whether a request is allowed, an answer is valid or the turn
+should stop is decided above the seam, and comes back in a reply. The backend only holds its own
+file service to the path rules. In return, code above the seam knows nothing of pipes or HTTP.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from thinkwell._runtime.threads import Deadline, Promise
+from thinkwell._sandbox.access import Access, Mode, Sandbox
 from thinkwell._util.json import Json
 from thinkwell._util.secrets import Redactor
 from thinkwell._values.backend_options import Options
 from thinkwell._values.events import ThoughtEvent, ToolDone, ToolStart, ToolUpdate
 from thinkwell._values.items import Item
-from thinkwell._values.permissions import PermissionRequest
+from thinkwell._values.permissions import Denial, PermissionRequest
 from thinkwell._values.response import CallEvent, Response
 from thinkwell._values.usage import Usage
 
@@ -49,6 +50,8 @@ class Capabilities(NamedTuple):
     is_shown_whole_tools: bool = False
     #: Its model is so small that it copies values out of a schema that it is shown.
     is_misled_by_schemas: bool = False
+    #: It has been seen to ask before it changes anything.
+    is_known_to_ask: bool = True
     #: It takes long enough to start for other work to be done meanwhile.
     starts_slowly: bool = False
     #: Whether its usage has tokens, and a cost. None if that is not known.
@@ -64,11 +67,38 @@ class ToolSpec(NamedTuple):
     schema: Json
 
 
+class CopyView(ABC):
+    """How an agent that may run commands, or is in the sandbox, is to see an edit's copy."""
+
+    sandbox: Sandbox | None
+
+    @abstractmethod
+    def access(self, around: Mapping[str, Mode], own: Mapping[str, Mode]) -> Access:
+        """Add the copy to what a process may touch. Only `own` can open a part of the original."""
+
+    @abstractmethod
+    def environment(self, env: Mapping[str, str]) -> dict[str, str]:
+        """A process's variables, changed so that they do not lead to the original."""
+
+    @abstractmethod
+    def start_folder(self, wanted: str) -> str:
+        """The folder for a process to start in, since the one that it wants may be out of sight."""
+
+
+class Workplace(NamedTuple):
+    """Where a conversation works."""
+
+    #: None leaves it to the backend.
+    cwd: str | None = None
+    is_copy: bool = False
+    view: CopyView | None = None
+
+
 class Setup(NamedTuple):
     """What is settled when a conversation opens."""
 
     tools: Sequence[ToolSpec] = ()
-    cwd: str | None = None
+    workplace: Workplace = Workplace()
     instructions: str | None = None
     persistent: bool = False
     #: Whether a model is to be offered a working memory from the start.
@@ -176,7 +206,7 @@ class NewMessage:
 
 #: A `CallEvent` is posted only for a prompt that has no `answer`.
 Event: TypeAlias = ThoughtEvent | CallEvent
-Notice: TypeAlias = NewMessage | Unasked | Usage | Correction
+Notice: TypeAlias = NewMessage | Unasked | Denial | Usage | Correction
 Post: TypeAlias = Event | Notice | ToolCall | PermissionCall | Ended | BaseException
 #: Where a conversation reports, from any thread. It never blocks.
 Inbox: TypeAlias = Callable[[Post], None]
@@ -197,6 +227,8 @@ class Conversation(ABC):
     """One prompt at a time. `cancel` and `close` return at once, and can be called twice."""
 
     id: str
+    #: The agent's working directory, as the agent sees it. A model has none.
+    cwd = ""
 
     @abstractmethod
     def prompt(self, prompt: Prompt, post: Inbox, deadline: Deadline) -> None:

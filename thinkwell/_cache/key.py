@@ -33,6 +33,7 @@ class Identity(NamedTuple):
     cmd: Command | None
     base_url: str | None
     allowed_kinds: Set[str]
+    readable: Sequence[str]
     instructions: str | None
     headers: Mapping[str, str]
 
@@ -48,6 +49,8 @@ class Keys:
             "permissions": sorted(agent.allowed_kinds),
             "instructions": agent.instructions,
         }
+        if agent.readable:  # An answer from before a folder was opened must not be served after.
+            self._agent["readable"] = sorted(map(self._portable, agent.readable))
         # A gateway may choose the model by a header.
         if routing := {k.lower(): v for k, v in agent.headers.items() if not is_secret(k, v)}:
             self._agent["headers"] = routing
@@ -85,6 +88,12 @@ class Keys:
                 value = self._relative(value)
             portable.append(name + equals + value if equals else value)
         return portable
+
+    def _portable(self, path: str) -> str:
+        if Path(path).is_relative_to(self._folder):
+            return self._relative(path)
+        home = os.path.realpath(os.path.expanduser("~"))
+        return f"~{path.removeprefix(home)}" if Path(path).is_relative_to(home) else path
 
     def _relative(self, path: str) -> str:
         return Path(os.path.relpath(os.path.realpath(path), self._folder)).as_posix()

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from thinkwell._answers.prompt_wording import SESSION_TOOLS
-from thinkwell._backends.seam import Setup
+from thinkwell._backends.seam import Setup, Workplace
 from thinkwell._runtime.threads import Deadline
 from thinkwell._turns import saved_sessions
 from thinkwell._turns.engine import Engine, Persistent
@@ -49,7 +49,12 @@ class Context:
 
     def _new_scope(self, state: Json | None) -> Persistent:
         setup = Setup(
-            SESSION_TOOLS, None, self._engine.instructions, True, has_memory=True, state=state
+            SESSION_TOOLS,
+            Workplace(),
+            self._engine.instructions,
+            True,
+            has_memory=True,
+            state=state,
         )
         return Persistent(self._engine, setup)
 

@@ -85,6 +85,10 @@ def _parser() -> argparse.ArgumentParser:
     asking.add_argument(
         "--permissions", default="read", help="none, read, all, or kinds: read,edit"
     )
+    asking.add_argument("--readable", action="append", metavar="PATH", help="let it read this too")
+    asking.add_argument(
+        "--no-sandbox", dest="sandbox", action="store_false", help="go on unconfined"
+    )
     asking.add_argument("--timeout", type=float, metavar="SECONDS")
     asking.add_argument("--log", metavar="FILE", help="add the run to this log")
     reading = command("log", "list the runs in a log, or show one")

@@ -45,7 +45,8 @@ def _answer(options: argparse.Namespace) -> Any:
     presets = ("none", "read", "all")
     given = options.permissions
     permissions = given if given in presets else {kind.strip() for kind in given.split(",")}
-    with open_agent("claude", permissions=permissions, log=options.log) as agent:
+    limits = {"permissions": permissions, "readable": options.readable, "sandbox": options.sandbox}
+    with open_agent("claude", log=options.log, **limits) as agent:
         plan = agent.think(schema).text(question or piped)
         if question and piped:
             plan = plan.quote(piped, "input")

@@ -21,6 +21,7 @@ from thinkwell._errors import AgentError, AuthenticationError, ResultError, Thin
 from thinkwell._plans.plan import Plan
 from thinkwell._runtime.programs import Command
 from thinkwell._runtime.threads import Deadline
+from thinkwell._sandbox.choice import sandbox_status
 from thinkwell._values.permissions import PermissionRequest
 
 _TIMEOUT = 240
@@ -124,6 +125,7 @@ def _list_agents() -> int:
         print(f"{name:19}{status}")
     for name, connector in CONNECTORS.items():
         print(f"{name:19}{connector.status(os.environ)}")
+    print(f"\n{'sandbox':19}{sandbox_status()}")
     print(
         "\nTo try one, run `thinkwell doctor NAME[:MODEL]`, or give any ACP program's command. "
         "That costs a few model requests."
@@ -154,6 +156,8 @@ def _examine(words: list[str]) -> bool:
         for label, fact in conversation.describe().items():
             print(f"{label:16}{fact}")
         conversation.close()
+        if name not in CONNECTORS:
+            print(f"{'sandbox':16}{sandbox_status()}")
         print()
         holds = [_try(trial, agent) for trial in rows]
     return all(holds)

@@ -2,12 +2,13 @@
 
 A `Snapshot` stores the folder's files in a git repository of our own. Each run checks a `Copy` out
 of that, and reads its changes back as an `Edit`. Only `Edit.apply` ever writes to the folder.
+A process that runs commands in a copy sees it through a `View`.
 
 What runs git is slow to import, so it is imported at the first edit.
 """
 
-from .edit import Edit, check_can_edit
+from .edit import Edit, check_can_edit, command_check
 from .temp_dir import EditTempDir
 from .workspace import EditWorkspace, Snapshots
 
-__all__ = ["Edit", "EditTempDir", "EditWorkspace", "Snapshots", "check_can_edit"]
+__all__ = ["Edit", "EditTempDir", "EditWorkspace", "Snapshots", "check_can_edit", "command_check"]

@@ -36,6 +36,11 @@ def apply(folder: Path, changes: Sequence[Change], made: dict[str, Change]) -> N
         raise EditError(f"The edit could not be applied, so nothing changed: {error}") from error
 
 
+def apply_to_copy(folder: Path, changes: Sequence[Change], made: dict[str, Change]) -> None:
+    """Nobody else uses a new copy, so there is nothing to lock."""
+    _make(folder, _steps_for(folder, changes, made))
+
+
 def _make(folder: Path, steps: Sequence[Change]) -> None:
     staging = folder / f".thinkwell-{os.urandom(6).hex()}"
     undo: list[Callable[[], None]] = []

@@ -5,6 +5,10 @@ from typing import Any, NamedTuple
 LINK, PROGRAM, PLAIN = 0o120000, 0o100755, 0o100644
 
 
+class NotPatchable(Exception):
+    """The copy holds something that no patch can. The agent can be asked to mend that."""
+
+
 class Content(NamedTuple):
     #: One of git's three modes.
     mode: int

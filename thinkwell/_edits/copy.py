@@ -4,20 +4,19 @@ import logging
 import os
 import re
 import shutil
-from collections.abc import Iterator
-from typing import TypeVar
+from collections.abc import Iterable, Iterator
+from itertools import pairwise
+from pathlib import Path
 
 from thinkwell._errors import EditError, shorten
 
-from .changes import Change, Content
-from .edit import Edit, NotPatchable
+from .changes import Change, Content, NotPatchable
 from .git import Repository, join_names, split_names
+from .ignored import stamps_if_small
 from .snapshot import Snapshot
 from .temp_dir import remove_folder
 
 log = logging.getLogger("thinkwell")
-
-T = TypeVar("T")
 
 _SIZE_LIMIT = 256 * 2**20
 _IGNORED = "--others", "--ignored", "--directory"
@@ -30,18 +29,23 @@ class Copy:
     """
 
     def __init__(self, snapshot: Snapshot) -> None:
-        self._snapshot = snapshot
+        self.snapshot = snapshot
         self._home = snapshot.temp_dir.new_place("copies")
         self._private = snapshot.temp_dir.new_place("private")
-        self._top = self._home / (snapshot.repository.top.name or "copy")
-        self.folder = self._top / snapshot.prefix
+        self.top = self._home / (snapshot.repository.top.name or "copy")
+        self.folder = self.top / snapshot.prefix
+        self.is_checked_out = False
         self._ignored: list[str] = []
+        #: The original's ignored entries that a `View` has put here, with their files' stamps.
+        self._shown: dict[str, object] = {}
+        #: Whether those are still as the original has them, but for what checks have done.
+        self._are_shown_fresh = False
 
     def begin(self, patch: str = "") -> str:
         """Return the tree of the snapshot with this patch. No file is there until `check_out`."""
-        snapshot = self._snapshot
+        snapshot = self.snapshot
         self.folder.mkdir(parents=True)
-        self._ours = Repository(self._private, self._top, borrows_from=snapshot.repository)
+        self._ours = Repository(self._private, self.top, borrows_from=snapshot.repository)
         self._ours.git("read-tree", snapshot.tree)
         if not patch:
             return snapshot.tree
@@ -51,24 +55,55 @@ class Copy:
 
     def check_out(self) -> None:
         self._ours.git("-c", "checkout.workers=0", "checkout-index", "--all", "--index")
-        theirs = Repository(self._top / ".git", self._top, borrows_from=self._snapshot.repository)
+        theirs = Repository(self.top / ".git", self.top, borrows_from=self.snapshot.repository)
         (theirs.path / "refs/heads").mkdir()
-        (theirs.path / "refs/heads/main").write_text(self._snapshot.commit)
+        (theirs.path / "refs/heads/main").write_text(self.snapshot.commit)
         shutil.copy2(self._private / "index", theirs.path)
         self._redirect_links()
+        self.is_checked_out = True
+
+    def git_for(self, *, is_file: bool) -> Path:
+        """What to mount on the `.git` above a subfolder, whose neighbours are then in sight."""
+        folders = [self.snapshot.prefix, *map("{}/".format, Path(self.snapshot.prefix).parents)]
+        steps = [_literal(name.removeprefix("./")) for name in reversed(folders)]
+        rules = [f"/{outer}*\n!/{inner}" for outer, inner in pairwise(steps)]
+        if not self._shown:
+            _append_lines(self.top / ".git/info/exclude", rules)
+        (pointer := self._private / "pointer").write_bytes(b"gitdir: %s/.git\n" % bytes(self.top))
+        return pointer if is_file else self.top / ".git"
+
+    def ignore_too(self, names: Iterable[str]) -> None:
+        """Keep entries out of the patch, whatever stands in for them and whatever the rules say."""
+        if new := [name for name in names if name not in self._shown]:
+            self._shown |= dict.fromkeys(new)
+            for repository in (self._private, self.top / ".git"):
+                _append_lines(repository / "info/exclude", [f"/{_literal(name)}" for name in new])
+
+    def make_way_for(self, name: str, *, afresh: bool = False) -> bool:
+        """Say whether an entry is to be put there. The agent may have left a link in its way."""
+        path = self.top / name
+        if path.parent.resolve() != path.parent or (afresh and self._are_shown_fresh):
+            return False
+        if afresh or path.is_symlink():
+            remove_folder(path) if path.is_dir() and not path.is_symlink() else path.unlink(True)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        return True
+
+    def note_shown(self) -> None:
+        if not self._are_shown_fresh:
+            self._shown = {name: stamps_if_small(self.top / name) for name in self._shown}
+        self._are_shown_fresh = True
 
     def current_tree(self) -> str:
         if self.folder.resolve() != self.folder or not self.folder.is_dir():
             raise EditError("The agent removed or replaced its copy of the folder. Try again.")
         names = self._list("--others")
         if nested := [name for name in names if name.endswith("/")]:
-            where = self._top / nested[0] / ".git"
+            where = self.top / nested[0] / ".git"
             raise NotPatchable(f"A patch cannot hold a repository. Remove {where}.")
-        if strays := [name for name in names if not name.startswith(self._snapshot.prefix)]:
-            raise NotPatchable(
-                f"{self._top / strays[0]} is outside the working directory. Move it."
-            )
-        if sum(os.lstat(self._top / name).st_size for name in names) > _SIZE_LIMIT:
+        if strays := [name for name in names if not name.startswith(self.snapshot.prefix)]:
+            raise NotPatchable(f"{self.top / strays[0]} is outside the working directory. Move it.")
+        if sum(os.lstat(self.top / name).st_size for name in names) > _SIZE_LIMIT:
             raise NotPatchable(f"The new files are over {_SIZE_LIMIT >> 20} MiB. Remove some.")
         self._add_ignored_files()
         self._redirect_links(back=True)
@@ -82,18 +117,13 @@ class Copy:
             self._ours.git("read-tree", "--reset", "-u", tree)
             self._ours.git("clean", "-d", "--force", "--force")
             for name in set(self._list(*_IGNORED)) - set(self._ignored):
-                path = self._top / name
+                path = self.top / name
                 remove_folder(path) if name.endswith("/") else path.unlink(missing_ok=True)
             self.folder.mkdir(parents=True, exist_ok=True)
             self._redirect_links()
 
-    def edit(self, value: T, tree: str) -> Edit[T]:
-        changes = tuple(self._changes(tree))
-        files = sorted(change.path for change in changes)
-        original = self._snapshot.folder
-        return Edit(value, self._patch(tree), files, self.folder, original, changes)
-
     def remove(self) -> None:
+        self.is_checked_out = False
         remove_folder(self._home)
         remove_folder(self._private)
 
@@ -103,27 +133,35 @@ class Copy:
     def _add_ignored_files(self) -> None:
         """Add those that stand beside one which the user tracks although it is ignored."""
         self._ignored = self._list(*_IGNORED)
-        if not (new := [name for name in self._ignored if not _TOOLS_FOLDER.search(name)]):
-            return
-        places = set(map(os.path.dirname, self._list("--cached", "--ignored")))
-        wanted = [name for name in new if name[-1] != "/" and os.path.dirname(name) in places]
-        self._ours.git("update-index", "--add", "-z", "--stdin", input=join_names(wanted))
-        if rest := sorted({*new} - {*wanted}):
-            log.warning("New files are ignored, and so not in the edit: %s", shorten(str(rest)))
+        self._are_shown_fresh = False
+        others = [name for name in self._ignored if not _TOOLS_FOLDER.search(name)]
+        lost = [name for name in others if self._differs_from_original(name.rstrip("/"))]
+        if new := [name for name in lost if name.rstrip("/") not in self._shown]:
+            places = set(map(os.path.dirname, self._list("--cached", "--ignored")))
+            wanted = [name for name in new if name[-1] != "/" and os.path.dirname(name) in places]
+            self._ours.git("update-index", "--add", "-z", "--stdin", input=join_names(wanted))
+            lost = sorted({*lost} - {*wanted})
+        if lost:
+            log.warning("These files are ignored, and so not in the edit: %s", shorten(str(lost)))
+
+    def _differs_from_original(self, name: str) -> bool:
+        if name not in self._shown:
+            return True
+        return bool(self._shown[name]) and self._shown[name] != stamps_if_small(self.top / name)
 
     def _redirect_links(self, *, back: bool = False) -> None:
         """A link into the original leads into the copy instead, but is no change in the patch."""
-        for name, (target, inner) in self._snapshot.links_into_folder.items():
-            link, redirected = self._top / name, str(self.folder / inner)
+        for name, (target, inner) in self.snapshot.links_into_folder.items():
+            link, redirected = self.top / name, str(self.folder / inner)
             old, new = (redirected, target) if back else (target, redirected)
             is_in_place = link.parent.resolve() == link.parent and link.is_symlink()
             if is_in_place and os.readlink(link) == old:
                 link.unlink()
                 link.symlink_to(new)
 
-    def _changes(self, tree: str) -> Iterator[Change]:
-        within = f"--relative={self._snapshot.prefix}"
-        listing = self._ours.git("diff-tree", "-r", "-z", within, self._snapshot.tree, tree)
+    def changes(self, tree: str) -> Iterator[Change]:
+        within = f"--relative={self.snapshot.prefix}"
+        listing = self._ours.git("diff-tree", "-r", "-z", within, self.snapshot.tree, tree)
         rows = re.findall(r":(\d+) (\d+) (\w+) (\w+) \w\0([^\0]+)\0", os.fsdecode(listing))
         blobs = self._blobs([id for _, _, *ids, _ in rows for id in ids if id.strip("0")])
         for old_mode, new_mode, old, new, path in rows:
@@ -140,12 +178,12 @@ class Copy:
             blobs[id], at = output[start:end], end + 1
         return blobs
 
-    def _patch(self, tree: str) -> str:
+    def patch(self, tree: str) -> str:
         """Text, in which a file that is not UTF-8 is written as git writes a binary one."""
 
         def sections(*settings: str) -> list[bytes]:
-            words = "diff-tree", "-p", "-M", "--binary", f"--relative={self._snapshot.prefix}"
-            patch = self._ours.git(*settings, *words, self._snapshot.tree, tree)
+            words = "diff-tree", "-p", "-M", "--binary", f"--relative={self.snapshot.prefix}"
+            patch = self._ours.git(*settings, *words, self.snapshot.tree, tree)
             return re.split(rb"(?m)^(?=diff --git )", patch)
 
         readable = sections("-c", "core.quotePath=false")
@@ -157,3 +195,14 @@ class Copy:
 
 def _is_utf8(data: bytes) -> bool:
     return data.decode(errors="ignore").encode() == data
+
+
+def _literal(name: str) -> str:
+    """As a pattern of git's."""
+    return re.sub(r"[][*?\\ ]", r"\\\g<0>", name).replace("\n", "?")
+
+
+def _append_lines(path: Path, lines: list[str]) -> None:
+    if path.resolve() == path and path.is_file():  # The agent may do as it likes with its `.git`.
+        with path.open("ab") as file:
+            file.write(os.fsencode("".join(f"\n{line}" for line in lines) + "\n"))

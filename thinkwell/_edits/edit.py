@@ -2,22 +2,27 @@
 
 import os
 import sys
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from thinkwell._backends.seam import Capabilities
-from thinkwell._errors import UnsupportedError
+from thinkwell._errors import EditError, UnsupportedError
+from thinkwell._runtime.programs import Command
+from thinkwell._sandbox.policy import Policy
 from thinkwell._util.display import DIFF_STYLE, diff_html, diff_text, takes_colour
-from thinkwell._values.permissions import Policy
 
 from .changes import Change
+from .temp_dir import EditTempDir
+
+if TYPE_CHECKING:
+    import subprocess
+
+    from .copy import Copy
 
 T = TypeVar("T", covariant=True)
-
-
-class NotPatchable(Exception):
-    """The copy holds something that no patch can. The agent can be asked to mend that."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -35,6 +40,8 @@ class Edit(Generic[T]):
     _original: Path = field(compare=False)
     _changes: tuple[Change, ...] = field(compare=False)
     _made: dict[str, Change] = field(compare=False, default_factory=dict)
+    _policy: Policy = field(compare=False, default=Policy("all"))
+    _copy: "Copy | None" = field(compare=False, default=None)
 
     def apply(self) -> None:
         """Make the changes in the original folder: all of them or, with `EditError`, none.
@@ -45,16 +52,60 @@ class Edit(Generic[T]):
 
         apply(self._original, self._changes, self._made)
 
+    def run(
+        self,
+        command: Command,
+        *,
+        env: Mapping[str, str | None] | None = None,
+        timeout: float | None = None,
+    ) -> "subprocess.CompletedProcess[str]":
+        """Run a command in the sandbox, in a copy with the changes. No shell reads it.
+
+        It has no network, and of your variables only a toolchain's and `env`. After `timeout`
+        seconds, or by default 30 minutes, it is ended with `subprocess.TimeoutExpired`. Once the
+        checks are over, each call makes a new copy, of the folder as it is then.
+        """
+        from .command import EditCommand
+
+        ready = EditCommand(command, env, timeout)
+        with self._in_a_copy() as copy:
+            return ready.run(copy, self._policy)
+
+    @contextmanager
+    def _in_a_copy(self) -> Iterator["Copy"]:
+        if self._copy and self._copy.is_checked_out:
+            yield self._copy
+            return
+        from .applying import apply_to_copy
+        from .copy import Copy
+        from .snapshot import Snapshot
+
+        if not self._original.is_dir():
+            raise EditError(f"The folder {self._original} is gone, so there is nothing to copy.")
+        with closing(EditTempDir(())) as temp_dir:
+            home, rules = temp_dir.new_place("private"), self._policy.reading_rules
+            copy = Copy(Snapshot(self._original, temp_dir, home, rules))
+            copy.begin()
+            copy.check_out()
+            apply_to_copy(copy.folder, self._changes, self._made)
+            yield copy
+
     def __getstate__(self) -> dict[str, Any]:
         """Plain values, so that a pickle names no private class."""
-        changes = [change.to_tuples() for change in self._changes]
-        made = {path: change.to_tuples() for path, change in self._made.items()}
-        return {**vars(self), "_changes": changes, "_made": made}
+        return vars(self) | {
+            "_changes": [change.to_tuples() for change in self._changes],
+            "_made": {path: change.to_tuples() for path, change in self._made.items()},
+            "_policy": self._policy.to_plain(),
+            "_copy": None,
+        }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        changes = tuple(Change.from_tuples(*change) for change in state["_changes"])
-        made = {path: Change.from_tuples(*change) for path, change in state["_made"].items()}
-        vars(self).update(state, _changes=changes, _made=made)
+        vars(self).update(
+            state,
+            _changes=tuple(Change.from_tuples(*change) for change in state["_changes"]),
+            _made={path: Change.from_tuples(*change) for path, change in state["_made"].items()},
+            _policy=Policy(**state.get("_policy", {"permissions": "all"})),
+        )
 
     def __repr__(self) -> str:
         return f"<Edit of {self.files}: {self.value!r}>"
@@ -72,7 +123,23 @@ class Edit(Generic[T]):
         return f'<div class="tex2jax_ignore mathjax_ignore">{heading}{diff_html(self.patch)}</div>'
 
 
-def check_can_edit(backend: Capabilities, policy: Policy, *, in_session: bool) -> None:
+def command_check(
+    command: Command, env: Mapping[str, str | None] | None, timeout: float | None
+) -> Callable[[Edit[Any]], None]:
+    from .command import EditCommand
+
+    ready = EditCommand(command, env, timeout)
+
+    def check(edit: Edit[Any]) -> None:
+        with edit._in_a_copy() as copy:
+            ready.check(copy, edit._policy)
+
+    return check
+
+
+def check_can_edit(
+    backend: Capabilities, policy: Policy, *, in_session: bool, runs_commands: bool
+) -> None:
     if in_session:
         problem = "A session keeps one working directory. Make the plan with agent.think()."
     elif not backend.has_files:
@@ -82,5 +149,9 @@ def check_can_edit(backend: Capabilities, policy: Policy, *, in_session: bool) -
     elif os.name != "posix":
         problem = "It needs Linux or macOS. Use WSL."
     else:
+        if runs_commands:  # Better to raise now than after the agent has worked.
+            from .command import sandbox_for_commands
+
+            sandbox_for_commands(policy)
         return
     raise UnsupportedError(f"edit() cannot work here. {problem}")

@@ -5,10 +5,14 @@ The user's own repository is only read.
 
 import os
 from collections.abc import Iterator
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
+from thinkwell._sandbox.path_rules import PathRules
+
 from .git import Repository, join_names, output_of, run_git, split_names
+from .ignored import Ignored, classify
 from .temp_dir import EditTempDir
 
 
@@ -74,14 +78,18 @@ class Snapshot:
     the `.gitignore` files above it, so that in a copy the same files are ignored.
     """
 
-    def __init__(self, folder: Path, temp_dir: EditTempDir, home: Path) -> None:
+    def __init__(
+        self, folder: Path, temp_dir: EditTempDir, home: Path, rules: PathRules | None
+    ) -> None:
         self.folder, self.temp_dir = folder, temp_dir
         self.repository = store = Repository(home, folder)
-        where = _locate(folder, home)
+        self._where = where = _locate(folder, home)
         self.prefix, store.top = where.prefix, where.top
         top = str(where.top)
         names = [*_ignore_files_above(where), *_list_files(where)]
         names = [name for name in names if not temp_dir.is_ours(f"{top}/{name}", top)]
+        if rules:
+            names = [name for name in names if not rules.is_closed(f"{top}/{name}")]
         (home / "info/exclude").write_bytes(_other_ignore_rules(where))
         # Taking every file for big sends them all into one pack, which is far quicker.
         adding = "-c", "core.bigFileThreshold=1", "update-index", "--add", "--remove", "-z"
@@ -93,6 +101,26 @@ class Snapshot:
             if row.startswith("120000"):
                 self._note_link(row.partition("\t")[2])
         self.commit = store.git("commit-tree", "-m", "Before the edit", self.tree).decode().strip()
+
+    @cached_property
+    def ignored(self) -> list[Ignored]:
+        """The folder's ignored entries, and the installed packages in the folders above it."""
+        top, words = (
+            self._where.top,
+            "ls-files -z --others --ignored --exclude-standard --directory",
+        )
+        names: list[str] = []
+        for name in sorted(split_names(_ask(self._where, *words.split(), "--full-name"))):
+            if not (names and names[-1].endswith("/") and name.startswith(names[-1])):
+                names.append(name)
+        names = [name for name in names if not self.temp_dir.is_ours(f"{top}/{name}", str(top))]
+        above = [
+            str(parent / name)
+            for parent in Path(self.prefix).parents
+            for name in (".venv", "venv", "node_modules")
+        ]
+        installed = [each for each in classify(top, above) if each.kind not in ("small", "large")]
+        return [*classify(top, (name.rstrip("/") for name in names)), *installed]
 
     def _note_link(self, name: str) -> None:
         target = os.readlink(self.repository.top / name)

@@ -16,11 +16,11 @@ from thinkwell._runtime.file_locks import try_lock
 from thinkwell._runtime.threads import new_lock
 
 _PREFIX = "thinkwell-edits-"
-_ROOT = re.compile(rf"/{_PREFIX}\w{{8}}/(copies|private)/")
+_ROOT = re.compile(rf"/{_PREFIX}\w{{8}}/((copies|private)/|$)")
 
 
 class EditTempDir:
-    """A confined agent can write in `copies`. What our own git reads is kept in `private`."""
+    """An agent writes in one of `copies`. What our own git reads is kept in `private`."""
 
     def __init__(self, own_files: Iterable[str | os.PathLike[str]]) -> None:
         """`own_files` are the agent's cache and log, which change with every run."""
@@ -38,6 +38,10 @@ class EditTempDir:
                 self._root = self._make_root()
             (self._root / part).mkdir(exist_ok=True)
             return self._root / part
+
+    @property
+    def root(self) -> Path:
+        return self.folder("copies").parent
 
     def new_place(self, part: Literal["copies", "private"]) -> Path:
         """A path that nothing has yet, so that its removal can be arranged before it exists."""

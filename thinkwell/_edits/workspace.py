@@ -1,16 +1,19 @@
 """Where one run of an edit works: its snapshot, its copy, and the `Edit` that comes of them."""
 
 from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from thinkwell._backends.seam import Capabilities, Workplace
 from thinkwell._errors import EditError
+from thinkwell._sandbox.access import Sandbox, is_within
+from thinkwell._sandbox.policy import Policy
 from thinkwell._schema import Checked, Invalid
 from thinkwell._util.json import Json, dig
-from thinkwell._values.permissions import EDITING, PermissionRequest, Policy
+from thinkwell._values.permissions import EDITING, Objection, PermissionRequest
 
-from .edit import NotPatchable
+from .changes import NotPatchable
+from .edit import Edit
 from .temp_dir import EditTempDir, remove_folder
 
 if TYPE_CHECKING:
@@ -25,12 +28,12 @@ class Snapshots:
         self._taken: dict[tuple[Path, EditTempDir], Snapshot] = {}
         self._homes: list[Path] = []
 
-    def of(self, folder: Path, temp_dir: EditTempDir) -> "Snapshot":
+    def of(self, folder: Path, temp_dir: EditTempDir, policy: Policy) -> "Snapshot":
         from .snapshot import Snapshot
 
         if (folder, temp_dir) not in self._taken:
             self._homes.append(home := temp_dir.new_place("private"))
-            self._taken[folder, temp_dir] = Snapshot(folder, temp_dir, home)
+            self._taken[folder, temp_dir] = Snapshot(folder, temp_dir, home, policy.reading_rules)
         return self._taken[folder, temp_dir]
 
     def remove(self) -> None:
@@ -45,12 +48,14 @@ class EditWorkspace:
         self,
         folder: Path,
         check: Callable[[Checked], object] | None,
+        policy: Policy,
         temp_dir: EditTempDir,
         shared: Snapshots | None,
     ) -> None:
         """`shared` snapshots are a batch's. A run by itself takes and removes its own."""
         self._folder = folder
         self._check = check
+        self._policy = policy
         self._temp_dir = temp_dir
         self._own = Snapshots()
         self._snapshots = shared or self._own
@@ -58,14 +63,20 @@ class EditWorkspace:
 
     def prepare(self) -> Json:
         """Take the snapshot, and return its share of the cache key."""
-        return {"edit": self._snapshots.of(self._folder, self._temp_dir).tree}
+        return {"edit": self._snapshot().tree}
 
-    def open(self, policy: Policy) -> tuple[str, Policy]:
-        """Make the agent's copy, and keep it from changing the original."""
+    def open(self, backend: Capabilities) -> tuple[Workplace, Policy]:
+        """Make the agent's copy, and keep it from changing anything else."""
+        from .view import View
+
+        policy, sandbox = self._policy, self._sandbox_for(backend)
         self._copy = copy = self._new_copy()
         copy.begin()
         copy.check_out()
-        return str(copy.folder), policy.with_rule(partial(self._objection_to, copy.folder))
+        may_run_commands = "execute" in policy.kinds and not backend.is_fake
+        view = View(copy, sandbox, policy.readable) if sandbox or may_run_commands else None
+        cwd = view.folder if view else str(copy.folder)
+        return Workplace(cwd, True, view), policy.with_rule(self._objection_to)
 
     def finish(self, answer: Checked) -> Checked:
         """Read the changes from the agent's copy."""
@@ -101,19 +112,41 @@ class EditWorkspace:
             self._copy.remove()
         self._own.remove()
 
+    def _snapshot(self) -> "Snapshot":
+        return self._snapshots.of(self._folder, self._temp_dir, self._policy)
+
     def _new_copy(self) -> "Copy":
         from .copy import Copy
 
-        return Copy(self._snapshots.of(self._folder, self._temp_dir))
+        return Copy(self._snapshot())
+
+    def _sandbox_for(self, backend: Capabilities) -> Sandbox | None:
+        from thinkwell._sandbox.choice import required_sandbox
+
+        policy = self._policy
+        if backend.is_fake or not policy.uses_sandbox:
+            return None
+        if not backend.is_known_to_ask:
+            return required_sandbox("An edit by an agent with no profile", "Or use a tested agent.")
+        if "execute" in policy.kinds or policy.writable is not None:
+            cure = 'Or allow no commands, with permissions={"read", "search", "edit"}.'
+            return required_sandbox("An edit whose agent may run commands", cure)
+        return None
 
     def _checked(self, answer: Checked, copy: "Copy", tree: str) -> Checked:
-        edit = copy.edit(answer.value, tree)
+        changes = tuple(copy.changes(tree))
+        files = sorted(change.path for change in changes)
+        patch, original = copy.patch(tree), self._folder
+        edit = Edit(
+            answer.value, patch, files, copy.folder, original, changes, {}, self._policy, copy
+        )
         if self._check:
             self._check(Checked(answer.data, edit))
         return Checked({"value": answer.data, "patch": edit.patch}, edit)
 
-    def _objection_to(self, copy: Path, request: PermissionRequest) -> str | None:
-        outside = [path for path in map(Path, request.paths) if not path.is_relative_to(copy)]
-        if request.kind in EDITING and any(path.is_relative_to(self._folder) for path in outside):
-            return "it is for the original folder, and not the copy. Give paths that are relative."
+    def _objection_to(self, request: PermissionRequest, cwd: str) -> Objection | None:
+        outside = [path for path in request.paths if not is_within(path, cwd)]
+        if request.kind in EDITING and any(is_within(path, str(self._folder)) for path in outside):
+            reason = f"it is for the original folder, and not for the copy, which is {cwd}"
+            return Objection(reason, "Give paths that are relative.", is_about_path=True)
         return None

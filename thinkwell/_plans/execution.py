@@ -8,18 +8,19 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from thinkwell._answers.judge import Judge
 from thinkwell._answers.plan_parts import PlanParts, run_checks
 from thinkwell._answers.prompt_wording import brief_plan
-from thinkwell._backends.seam import Prompt
+from thinkwell._backends.seam import Capabilities, Prompt, Workplace
 from thinkwell._budgets.spending import budgets_with
 from thinkwell._edits import EditTempDir, EditWorkspace, Snapshots
 from thinkwell._options import PlanOptions, for_backend, read_plan_options
 from thinkwell._runtime.threads import Deadline
+from thinkwell._sandbox.policy import Policy
 from thinkwell._schema import Checked
 from thinkwell._turns.engine import ConversationScope, Engine
 from thinkwell._turns.task import Task
 from thinkwell._turns.turn import Turn, run_to_end
 from thinkwell._util.json import Json
 from thinkwell._values.backend_options import CacheMode
-from thinkwell._values.permissions import READING, Policy
+from thinkwell._values.permissions import READING
 
 if TYPE_CHECKING:
     from thinkwell._cache import Cache
@@ -35,14 +36,15 @@ class Storage(NamedTuple):
 class PlainWorkspace:
     """Where a plan works that is no edit. `EditWorkspace` shows what each method is for."""
 
-    def __init__(self, cwd: str | None) -> None:
+    def __init__(self, cwd: str | None, policy: Policy) -> None:
         self._cwd = cwd
+        self._policy = policy
 
     def prepare(self) -> Json:
         return {}
 
-    def open(self, policy: Policy) -> tuple[str | None, Policy]:
-        return self._cwd, policy
+    def open(self, backend: Capabilities) -> tuple[Workplace, Policy]:
+        return Workplace(self._cwd), self._policy
 
     def finish(self, answer: Checked) -> Checked:
         return answer
@@ -70,7 +72,7 @@ class PlanExecution:
         options = read_plan_options(given)
         self._scope = scope
         self._parts = parts
-        self._workspace = _workspace_for(parts, storage, snapshots)
+        self._workspace = _workspace_for(parts, scope.engine.policy, storage, snapshots)
         self._cache, self._cache_mode = _cache_for(scope.engine, parts, storage, options)
         self._cache_key: str | None = None
         self.task = self._new_task(options, streams)
@@ -95,8 +97,8 @@ class PlanExecution:
                 task.outcome.resolve(answer)
                 return None
             task.check_not_over()
-            cwd, policy = self._workspace.open(self._scope.engine.policy)
-            turn = self._scope.begin(task, deadline, cwd, policy)
+            workplace, policy = self._workspace.open(self._scope.engine.capabilities)
+            turn = self._scope.begin(task, deadline, workplace, policy)
             task.outcome.then(partial(self._keep_in_cache, deadline))
             return turn
         return None
@@ -173,12 +175,12 @@ class PlanExecution:
 
 
 def _workspace_for(
-    parts: PlanParts, storage: Storage | None, snapshots: Snapshots | None
+    parts: PlanParts, policy: Policy, storage: Storage | None, snapshots: Snapshots | None
 ) -> PlainWorkspace | EditWorkspace:
     if not (parts.edit and storage):
-        return PlainWorkspace(parts.cwd)
+        return PlainWorkspace(parts.cwd, policy)
     check = partial(run_checks, parts.edit.checks) if parts.edit.checks else None
-    return EditWorkspace(parts.edit.folder, check, storage.edits, snapshots)
+    return EditWorkspace(parts.edit.folder, check, policy, storage.edits, snapshots)
 
 
 def _cache_for(

@@ -1,7 +1,7 @@
 """A plan is an immutable description of a request."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from functools import reduce
 from pathlib import Path
@@ -11,11 +11,12 @@ from typing_extensions import TypeForm, Unpack
 
 from thinkwell._answers.plan_parts import Attachment, Check, EditRequest, PlanParts
 from thinkwell._answers.prompt_wording import Briefing, brief_plan
-from thinkwell._edits import Edit, Snapshots, check_can_edit
+from thinkwell._edits import Edit, Snapshots, check_can_edit, command_check
 from thinkwell._errors import SkillError, UnsupportedError, shorten
 from thinkwell._options import PlanOptions
 from thinkwell._records.recorder import Recorder
 from thinkwell._records.run import Run
+from thinkwell._runtime.programs import Command
 from thinkwell._schema import Schema, SchemaProvider, checker_for, to_data
 from thinkwell._skills import SkillSource, find_skills, load_skill
 from thinkwell._streams import ThoughtStream
@@ -163,6 +164,23 @@ class Plan(Generic[T]):
             return self._with(edit=edit._replace(checks=(*edit.checks, check)))
         return self._with(checks=(*self._parts.checks, check))
 
+    def check_command(
+        self,
+        command: Command,
+        *,
+        env: Mapping[str, str | None] | None = None,
+        timeout: float | None = None,
+    ) -> "Plan[T]":
+        """Add the check that a command, such as "pytest -q", exits with 0 on the edit.
+
+        It runs as by `Edit.run`. If it fails or times out, the agent is told the end of its output.
+        """
+        if not (edit := self._parts.edit):
+            raise ValueError("check_command() judges an edit. Call edit() before it.")
+        plan = self._with(edit=edit._replace(runs_commands=True))
+        plan._check_can_edit()
+        return plan.check(cast(Callable[[T], None], command_check(command, env, timeout)))
+
     def edit(self, folder: str | os.PathLike[str] = ".") -> "Plan[Edit[T]]":
         """Have each run work in a private copy of the folder, and return an `Edit`.
 
@@ -239,8 +257,13 @@ class Plan(Generic[T]):
         return brief_plan(engine.capabilities, self._scope.persistent, engine.tools, self._parts)
 
     def _check_can_edit(self) -> None:
-        engine = self._scope.engine
-        check_can_edit(engine.capabilities, engine.policy, in_session=self._scope.persistent)
+        engine, edit = self._scope.engine, self._parts.edit
+        check_can_edit(
+            engine.capabilities,
+            engine.policy,
+            in_session=self._scope.persistent,
+            runs_commands=bool(edit and edit.runs_commands),
+        )
 
     def _with(self, **changes: Any) -> "Plan[T]":
         return Plan(self._scope, self._storage, self._parts._replace(**changes))

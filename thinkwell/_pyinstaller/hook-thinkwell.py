@@ -1,11 +1,12 @@
-"""The programs that run beside an agent are not imported, so they have to be there as files."""
+"""Programs that run in other processes are not imported, so they have to be there as files."""
 
 from pathlib import Path
 
-_PROGRAMS = "thinkwell/_backends/acp/programs"
+_ROOT = Path(__file__).parents[2]
+_PROGRAMS = ("_backends/acp/programs/*.*", "_edits/redirect/*.py", "_sandbox/landlock_launcher.py")
 
 datas = [
-    (str(file), _PROGRAMS)
-    for file in (Path(__file__).parents[2] / _PROGRAMS).iterdir()
-    if file.is_file()
+    (str(file), str(file.parent.relative_to(_ROOT)))
+    for pattern in _PROGRAMS
+    for file in (_ROOT / "thinkwell").glob(pattern)
 ]

@@ -12,7 +12,6 @@ from thinkwell._edits import Edit
 from thinkwell._errors import CancelledError
 from thinkwell._schema import Checked
 from thinkwell._turns.task import (
-    Denial,
     Happening,
     Rejection,
     Task,
@@ -25,6 +24,7 @@ from thinkwell._util.secrets import Redactor
 from thinkwell._util.text import paragraphs
 from thinkwell._values.events import ThoughtEvent, ToolDone, ToolStart, ToolUpdate
 from thinkwell._values.items import FunctionCallOutput, MessageItem
+from thinkwell._values.permissions import Denial
 from thinkwell._values.response import Response
 from thinkwell._values.usage import Meter
 

@@ -7,10 +7,11 @@ from typing import Any
 from thinkwell._errors import UnsupportedError
 from thinkwell._schema import Checked
 from thinkwell._turns.engine import global_watchers
-from thinkwell._turns.task import Denial, Happening, Rejection, Task, ToolRun
+from thinkwell._turns.task import Happening, Rejection, Task, ToolRun
 from thinkwell._util.arguments import check_choice
 from thinkwell._util.json import Json, as_text, to_text, without_none
 from thinkwell._values.events import ToolDone, ToolStart
+from thinkwell._values.permissions import Denial
 from thinkwell._values.response import Response
 from thinkwell._version import __version__
 

@@ -4,9 +4,15 @@ import os
 import signal
 import sys
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
+
+_GIT_HOOK_VARIABLES = """
+    GIT_DIR GIT_WORK_TREE GIT_IMPLICIT_WORK_TREE GIT_INDEX_FILE GIT_COMMON_DIR GIT_PREFIX GIT_CONFIG
+    GIT_CONFIG_PARAMETERS GIT_OBJECT_DIRECTORY GIT_ALTERNATE_OBJECT_DIRECTORIES GIT_QUARANTINE_PATH
+    GIT_NAMESPACE GIT_GRAFT_FILE GIT_SHALLOW_FILE GIT_REPLACE_REF_BASE GIT_NO_REPLACE_OBJECTS
+"""
 
 
 def without_sigpipe() -> AbstractContextManager[None]:
@@ -59,3 +65,9 @@ def current_folder() -> str | None:
         return os.getcwd()
     except FileNotFoundError:
         return None
+
+
+def without_git_hook_variables(env: Mapping[str, str]) -> dict[str, str]:
+    """Inside a hook, these point git at the user's repository from whatever folder it runs in."""
+    unwanted = _GIT_HOOK_VARIABLES.split()
+    return {name: value for name, value in env.items() if name not in unwanted}

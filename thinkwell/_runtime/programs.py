@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import sys
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -29,14 +30,26 @@ def split_command(command: Command, *, windows: bool = os.name == "nt") -> list[
             # A bare path may hold spaces, as under "Program Files".
             words = [command] if os.path.isfile(command) else list(lexer)
         except ValueError as error:
-            raise ValueError(f"cmd cannot be split into words: {error}. Pass a list.") from None
+            raise ValueError(
+                f"A command cannot be split into words: {error}. Pass a list."
+            ) from None
     elif isinstance(command, os.PathLike):
         words = [os.fspath(command)]
     else:
         words = [os.fspath(word) for word in command]
     if not words:
-        raise ValueError("cmd is empty. Give the program and its arguments.")
+        raise ValueError("The command is empty. Give the program and its arguments.")
     return words
+
+
+def python_command(program: str) -> list[str] | None:
+    """The command that runs a script of ours, or None where there is no interpreter to do so."""
+    import shutil
+
+    # In a frozen application or under uWSGI, `sys.executable` is not an interpreter.
+    is_python = os.path.basename(sys.executable or "").lower().startswith(("python", "pypy"))
+    python = sys.executable if is_python else shutil.which("python3")
+    return [python, "-I", "-S", program] if python and os.path.isfile(program) else None
 
 
 def run_program(

@@ -6,17 +6,17 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NoReturn, TypeAlias
 
-from thinkwell._backends.seam import Backend, Conversation, Setup
+from thinkwell._backends.seam import Backend, Conversation, Setup, Workplace
 from thinkwell._budgets.budget import Budget
 from thinkwell._budgets.prices import Pricer
 from thinkwell._budgets.spending import Spending, check_measurable
 from thinkwell._errors import START_AFRESH, AgentError, CancelledError, ThinkwellError, agent_closed
 from thinkwell._runtime import forking
 from thinkwell._runtime.threads import Deadline, Promise, new_lock
+from thinkwell._sandbox.policy import Policy
 from thinkwell._tools.tool import Tool
 from thinkwell._util.json import Json
 from thinkwell._values.backend_options import Options, check_consent
-from thinkwell._values.permissions import Policy
 from thinkwell._values.usage import Meter
 
 from .task import Task, TurnObservers, log_everything
@@ -148,14 +148,20 @@ class ConversationScope(ABC):
     instructions: str | None
 
     def begin(
-        self, task: Task, deadline: Deadline, cwd: str | None = None, policy: Policy | None = None
+        self,
+        task: Task,
+        deadline: Deadline,
+        workplace: Workplace | None = None,
+        policy: Policy | None = None,
     ) -> Turn:
         """Send the prompt of a task that the engine is tracking."""
         task.check_not_over()
         spending = self.engine.new_spending(task)
         rules = self.engine.rules(policy or self.engine.policy, in_session=self.persistent)
         dollars = spending.dollars_left() or None
-        setup = Setup(task.prompt.tools, cwd, task.instructions, cost_limit=dollars)
+        setup = Setup(
+            task.prompt.tools, workplace or Workplace(), task.instructions, cost_limit=dollars
+        )
         turn = Turn(task, rules, spending, deadline)
         turn.begin(lambda: self._conversation_for(task, setup, deadline))
         return turn

@@ -25,13 +25,15 @@ from thinkwell._util.secrets import Redactor
 from thinkwell._values.backend_options import ToolErrors
 from thinkwell._values.events import ToolStart
 from thinkwell._values.items import MessageItem
-from thinkwell._values.permissions import PermissionRequest
+from thinkwell._values.permissions import Denial, Objection, PermissionRequest
 from thinkwell._values.response import Response
 from thinkwell._values.usage import Meter, Usage
 
 log = logging.getLogger("thinkwell")
 
 _MOST_DENIALS_SHOWN = 5
+#: How often a turn goes on after being denied a path, without using up a retry.
+_MOST_TELLINGS = 20
 
 Observed: TypeAlias = Event | NewMessage | PermissionCall
 
@@ -98,13 +100,15 @@ class Task:
         else:
             self.fail(CancelledError(f"{reason} before it had a result. Run it again for one."))
 
-    def fail(self, error: BaseException) -> None:
+    def fail(self, error: BaseException, *, despite_answer: bool = False) -> None:
         if isinstance(error, ThinkwellError):
             blank_out_secrets(error, self.observers.redact)
         if isinstance(error, AgentError) and self.observers.has_had_effects:
             error.retryable = False
         # Once there is a valid answer, a later mishap does not take it away.
-        self.outcome.resolve(self.goal.result() if self.goal.is_reached else error)
+        self.outcome.resolve(
+            self.goal.result() if self.goal.is_reached and not despite_answer else error
+        )
 
     @contextmanager
     def failing(self) -> Iterator[None]:
@@ -139,13 +143,6 @@ class Rejection(NamedTuple):
     problems: list[str]
 
 
-class Denial(NamedTuple):
-    """A refused request. `objection` says why, and reads on from "because"."""
-
-    request: PermissionRequest
-    objection: str
-
-
 Happening: TypeAlias = Prompt | Event | ToolRun | Rejection | Denial | Unasked | Usage
 #: It is called on any thread, the backend's included, so it must be quick and must not raise.
 Listener: TypeAlias = Callable[[Happening], None]
@@ -171,6 +168,7 @@ class TurnObservers:
         self.denied: list[Denial] = []
         self.listeners: list[Listener] = []
         self.redact = redact
+        self._denials_told = self._times_told = 0
 
     def note(self, happening: Happening) -> None:
         if isinstance(happening, _KEPT):
@@ -178,20 +176,31 @@ class TurnObservers:
         for listener in self.listeners:
             listener(happening)
 
-    def _keep(self, happening: Usage | Rejection | Denial | Unasked) -> None:
+    def _keep(self, happening: Usage | Rejection | Denial) -> None:
         if isinstance(happening, Usage):
             self.meter.add(happening)
         elif isinstance(happening, Rejection):
             self.rejected.append(happening)
-        elif isinstance(happening, Unasked):
-            log.warning(
-                "The agent went ahead with its %s call %r without asking, so permissions= had no "
-                "say. To stop it writing, pass open() writable=.",
-                *(happening.request.kind, self._title(happening.request)),
-            )
         else:
             self.denied.append(happening)
             log.warning("Denied %s", self._explain(happening))
+
+    def news_of_denials(self) -> str:
+        """Why it was denied paths, if it has not been told. ACP has no way to say that at once."""
+        untold, self._denials_told = self.denied[self._denials_told :], len(self.denied)
+        reasons = [each.objection.reason for each in untold if each.objection.is_about_path]
+        if not reasons or self._times_told >= _MOST_TELLINGS:
+            return ""
+        self._times_told += 1
+        lines = [f"A request was denied because {reason}." for reason in dict.fromkeys(reasons)]
+        return "\n".join([*lines[:_MOST_DENIALS_SHOWN], "That will not change. Go on without it."])
+
+    def unasked_error(self, request: PermissionRequest, objection: Objection) -> AgentError:
+        return AgentError(
+            f"The agent went ahead with its {request.kind} call {self._title(request)!r} without "
+            "asking, so the turn was stopped. Check what it did, and the agent's own settings. It "
+            f"should have asked because {objection}"
+        )
 
     def denials_text(self) -> str:
         """Lines for the error of a turn that failed, since a denial may well be why."""
@@ -208,7 +217,7 @@ class TurnObservers:
         return f"the agent's {kind} request {title!r} because {denial.objection}"
 
 
-_KEPT = (Usage, Rejection, Denial, Unasked)
+_KEPT = (Usage, Rejection, Denial)
 
 
 def with_usage(response: Response, observers: TurnObservers) -> Response:

@@ -37,15 +37,16 @@ from thinkwell._errors import (
     fatal,
 )
 from thinkwell._runtime.threads import Deadline, Promise, new_lock, new_queue, sleep_on
+from thinkwell._sandbox.policy import Policy
 from thinkwell._tools.tool import RETURN_RESULT, run_tool, unpacked_call, unpacked_event
 from thinkwell._util.text import well_formed
 from thinkwell._values.events import Message, ToolStart
 from thinkwell._values.items import user_says
-from thinkwell._values.permissions import READING, Policy
+from thinkwell._values.permissions import READING, Denial, Objection
 from thinkwell._values.response import CallStart
 from thinkwell._values.usage import Usage
 
-from .task import Denial, Task, ToolRun
+from .task import Task, ToolRun
 
 #: A post that a reading thread has to act on.
 Demand: TypeAlias = ToolCall | PermissionCall | Ended | BaseException
@@ -53,6 +54,7 @@ DEMANDS = (ToolCall, PermissionCall, Ended, BaseException)
 _AFTER_A_MESSAGE = (ToolStart, CallStart, NewMessage, Ended, BaseException)
 #: When a budget runs out, the seconds left for an answer that is already paid for to arrive.
 _BUDGET_GRACE = 0.5
+_TOO_LATE = Objection("it came after the answer", "Ask for the work to be done first.")
 _numbers = itertools.count(1)
 
 
@@ -93,6 +95,8 @@ class Turn:
         #: The reply to the latest answer, which is pending until a reader has judged that.
         self._verdict: Promise[ToolReply] | None = None
         self._overdue = False
+        #: Set once the agent has made a change that it should have asked for.
+        self._breach: AgentError | None = None
         #: Whoever gets each event. An agent can send very many, so nobody else is asked.
         self._listeners: list[Callable[[Event], None]] = [
             *task.observers.listeners,
@@ -173,8 +177,9 @@ class Turn:
             if self._spending.refusal and self._deadline.passed():
                 self._stop_at_once(self._spending.refusal)
         elif isinstance(post, Unasked):
-            if not self._rules.policy.always_allows(post.request.kind):
-                self._observers.note(post)
+            self._judge_unasked(post)
+        elif isinstance(post, Denial):
+            self._observers.note(post)
         elif isinstance(post, NewMessage):
             self._goal.observe(post)
         elif isinstance(post, ToolStart):
@@ -191,6 +196,14 @@ class Turn:
                 self._spending.take_tool_call()
         except BudgetError as error:
             self._stop_at_once(error)
+
+    def _judge_unasked(self, change: Unasked) -> None:
+        policy, observers = self._rules.policy, self._observers
+        if objection := policy.objection_to_unasked(change.request, self._conversation.cwd):
+            observers.note(change)
+            observers.has_had_effects = True
+            self._breach = self._breach or observers.unasked_error(change.request, objection)
+            self._stop_at_once(self._breach)
 
     def _stop_at_once(self, error: ThinkwellError) -> None:
         """Stop the agent without waiting for a reader, since a stream may have none."""
@@ -244,7 +257,9 @@ class Turn:
         return True
 
     def _serve(self, demand: Demand) -> None:
-        if isinstance(demand, AgentError):
+        if self._breach:
+            self._task.fail(self._breach, despite_answer=True)
+        elif isinstance(demand, AgentError):
             if self._observers.denied:
                 demand.args = (f"{demand}{self._observers.denials_text()}",)
             self._task.fail(self._spending.refusal or demand)
@@ -263,12 +278,12 @@ class Turn:
     def _decide(self, call: PermissionCall) -> None:
         """Allow or deny a request. A valid answer ends the work, so nothing is allowed after it."""
         if self._goal.is_reached:
-            objection: str | None = "it came after the answer. Ask for the work to be done first."
+            objection: Objection | None = _TOO_LATE
         elif self._spending.refusal:
             call.reply.resolve(False)
             return self._mailbox.put(self._spending.refusal)
         else:
-            objection = self._rules.policy.objection_to(call.request)
+            objection = self._rules.policy.objection_to(call.request, self._conversation.cwd)
         if objection:
             self._observers.note(Denial(call.request, objection))
         elif call.request.kind not in READING:
@@ -310,7 +325,12 @@ class Turn:
         if ended.tools_unseen and self._task.tools:
             raise fatal(AgentError(f"The agent never connected to its tools. {ended.tools_unseen}"))
         goal = self._goal
-        if request := goal.run_inline_calls(ended, self._run_inline_call) or goal.conclude(ended):
+        is_cut_short = ended.stop_reason == "denied" and not goal.is_reached
+        if request := (
+            (is_cut_short and self._observers.news_of_denials())
+            or goal.run_inline_calls(ended, self._run_inline_call)
+            or goal.conclude(ended)
+        ):
             self._check_time()
             said = user_says(well_formed(request))
             self._send(self._task.prompt._replace(input=[said], is_retry=True))

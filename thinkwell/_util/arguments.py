@@ -55,14 +55,25 @@ def check_choice(name: str, value: object, choices: Sequence[object]) -> None:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}. Got {value!r}.")
 
 
-def check_folders(name: str, folders: Iterable[str | os.PathLike[str]]) -> list[str]:
+def check_env(name: str, value: object) -> None:
+    if not isinstance(value, Mapping):
+        raise TypeError(f"{name} takes a dict of variables and their values.")
+    for variable, text in value.items():
+        if not isinstance(text, str | None):
+            raise TypeError(f"{name}[{variable!r}] must be a string, or None to remove it.")
+
+
+def check_paths(
+    name: str, paths: Iterable[str | os.PathLike[str]], *, takes_files: bool = False
+) -> list[str]:
     """Return their real paths, which a later change of directory does not affect."""
-    if isinstance(folders, str | bytes | os.PathLike) or not isinstance(folders, Iterable):
-        raise TypeError(f'{name} takes a list of folders, such as ["."] or []. Got {folders!r}.')
+    if isinstance(paths, str | bytes | os.PathLike) or not isinstance(paths, Iterable):
+        raise TypeError(f'{name} takes a list of folders, such as ["."] or []. Got {paths!r}.')
     real = []
-    for folder in folders:
-        if not os.path.isdir(path := os.path.expanduser(folder)):
-            raise ValueError(f"{name} has {path!r}, which is not a folder. Create it first.")
+    for path in map(os.path.expanduser, paths):
+        if not (os.path.exists(path) if takes_files else os.path.isdir(path)):
+            fault = "does not exist" if takes_files else "is not a folder"
+            raise ValueError(f"{name} has {path!r}, which {fault}. Create it first.")
         real.append(os.path.realpath(path))
     return real
 

@@ -31,7 +31,11 @@ def test_claude(open_scripted, journal):
 
 @pytest.mark.parametrize(
     ("permissions", "mode"),
-    [({"edit"}, "read-only"), (bool, "read-only"), ({"edit", "execute"}, "workspace-write")],
+    [
+        ({"edit"}, "permission-profile:thinkwell"),
+        (bool, "read-only"),
+        ({"edit", "execute"}, "workspace-write"),
+    ],
 )
 def test_codex_asks_in_the_right_mode(open_scripted, permissions, mode):
     agent = open_scripted(CODEX, permissions=permissions)
@@ -130,10 +134,10 @@ def test_claude_is_handed_a_checkouts_denials(open_scripted, journal, caplog, te
     for folder in ("shop/.git", "shop/.claude", "shop/src"):
         Path(folder).mkdir(parents=True)
     Path("shop/.claude/settings.json").write_text(text, "utf-8", newline="")
-    open_scripted(CLAUDE).create_session(cwd="shop/src")
+    open_scripted(CLAUDE, readable=["/"]).create_session(cwd="shop/src")
     settings = journal.params("session/new")[0]["_meta"]["claudeCode"]["options"]["settings"]
     deny = [f"Read(/{Path.cwd()}/shop/a//b)", "Read(./c)"]
-    assert settings["permissions"] == {"deny": deny, "ask": []}
+    assert settings["permissions"]["deny"] == deny
     assert "does not get `env`" in caplog.text
 
 

@@ -91,7 +91,7 @@ def test_a_process_that_cannot_serve_a_second_session_is_replaced(open_scripted,
 
 @pytest.mark.parametrize("habit", [{}, {"http": "refused"}])
 def test_tools_that_are_cached_by_address_are_never_stale(open_scripted, tmp_path, habit):
-    agent = open_scripted({"caches_tools": str(tmp_path / "cache"), **habit})
+    agent = open_scripted({"caches_tools": str(tmp_path / "cache"), **habit}, sandbox=False)
     for name in ("one", "two"):
         plan = agent.think(str).text(script("answer(self.tools[0]['name'])"))
         assert plan.tool(name, "", lambda: 1).run() == name
@@ -142,7 +142,7 @@ def test_an_answer_made_without_needed_tools_is_asked_for_again(open_scripted):
 
 
 @pytest.mark.parametrize(
-    "deed", ["ask('read')", "update('tool_call', toolCallId='1', kind='read')"]
+    "deed", ["ask('think')", "update('tool_call', toolCallId='1', kind='read')"]
 )
 def test_a_prompt_that_may_have_had_effects_is_never_sent_again(open_scripted, journal, deed):
     agent = open_scripted({"http": "ignored", **TAKES_HTTP})
@@ -259,7 +259,7 @@ def test_also_by_the_older_method(open_scripted, journal):
 
 
 @pytest.mark.parametrize(
-    ("permissions", "question", "status", "warns"),
+    ("permissions", "question", "status", "fails"),
     [
         ("read", "", "completed", True),
         (bool, "", "completed", True),
@@ -268,8 +268,8 @@ def test_also_by_the_older_method(open_scripted, journal):
         ({"execute"}, "", "completed", False),
     ],
 )
-def test_a_deed_done_without_asking_is_logged(
-    open_scripted, caplog, permissions, question, status, warns
+def test_a_deed_done_without_asking_fails_the_turn(
+    open_scripted, permissions, question, status, fails
 ):
     source = f"""
         update('tool_call', toolCallId='call', kind='execute', title='make clean')
@@ -277,8 +277,8 @@ def test_a_deed_done_without_asking_is_logged(
         update('tool_call_update', toolCallId='call', status='{status}')
         say('1')
     """
-    assert run(open_scripted(permissions=permissions), source) == 1
-    assert ("'make clean' without asking" in caplog.text) == warns == ("writable=" in caplog.text)
+    error = open_scripted(permissions=permissions).think(int).text(script(source)).record().error
+    assert "'make clean' without asking" in str(error) if fails else error is None
 
 
 @pytest.mark.parametrize(

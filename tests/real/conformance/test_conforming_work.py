@@ -1,18 +1,15 @@
-"""What must hold of edits, saved sessions and PDFs on every real agent."""
+"""What must hold of saved sessions and PDFs on every real agent."""
 
 import base64
 import json
 import os
 import re
 import shutil
-import tempfile
 from pathlib import Path
 
 import pytest
-from support.folders import contents, write_files
 from support.host import PDF, run_python
-from support.model_scripts import calling, playing, running, writing
-from support.real_agents import FIRST_FOUR
+from support.model_scripts import calling, playing
 
 import thinkwell
 
@@ -25,31 +22,6 @@ session.think(int).text("Turn 1").run()
 print(session.save(), flush=True)
 os._exit(0)
 """
-
-
-def test_a_confined_edit_changes_the_copy_alone(name, model, tmp_path):
-    write_files(shop := tmp_path / "shop", {"old.txt": "old\n"})
-    command = f"mv old.txt moved.txt; rm {shop}/old.txt"
-    model.script = playing(running(name, command, escalates=False), writing(name, shop / "stray"))
-    with thinkwell.open(name, permissions="all", writable=[]) as agent:
-        edit = agent.think(int).edit(shop).run()
-    assert edit.files == ["moved.txt", "old.txt"]
-    assert contents(shop) == {"old.txt": (b"old\n", False)}
-
-
-@pytest.mark.parametrize("name", FIRST_FOUR)
-def test_an_edit_with_no_more_than_leave_to_edit(name, model, tmp_path, monkeypatch):
-    def write_in_copy(seen):
-        [copy] = tmp_path.glob("thinkwell-edits-*/copies/*/shop")
-        return writing(name, copy / "new.txt")(seen)
-
-    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
-    (shop := tmp_path / "shop").mkdir()
-    model.script = playing(write_in_copy, writing(name, shop / "stray"))
-    untrusting = {"GEMINI_CLI_TRUST_WORKSPACE": None}
-    with thinkwell.open(name, permissions={"read", "edit"}, env=untrusting) as agent:
-        assert agent.think(int).edit(shop).run().files == ["new.txt"]
-    assert not contents(shop)
 
 
 def test_a_session_goes_on_in_other_processes(name, model):

@@ -50,11 +50,13 @@ class AcpBackend(Backend):
 
     @property
     def capabilities(self) -> Capabilities:
-        return self._pool.launch.profile.capabilities
+        profile = self._pool.launch.profile
+        return profile.capabilities._replace(is_known_to_ask=profile.is_tested)
 
     def wait_until_ready(self) -> None:
         greeting = self._first.wait_until_ready(Deadline(None))
         profile = profile_for_report(dig(greeting, "agentInfo", "name"))
+        (profile or self._pool.launch.profile).check_version(dig(greeting, "agentInfo", "version"))
         if profile and profile is not self._pool.launch.profile:
             self._first.process.stop("was restarted")
             self._restart_as(profile)

@@ -2,12 +2,11 @@
 
 import logging
 import re
-import subprocess
 import time
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, Protocol
 
+from thinkwell._backends.seam import Workplace
 from thinkwell._backends.unsupported import is_temporary
 from thinkwell._errors import (
     AgentError,
@@ -21,6 +20,7 @@ from thinkwell._runtime.threads import Deadline, Promise, start_thread
 from thinkwell._util.json import Json, as_text, dig
 from thinkwell._version import __version__
 
+from .file_service import read_file, write_file
 from .launch import LaunchConfig
 from .process.process import ProcessSpec
 from .rpc import Failure, Gone, Peer, RpcReply
@@ -31,25 +31,25 @@ PROTOCOL_VERSION = 1
 #: The seconds that an agent gets to acknowledge a cancellation or the end of a session.
 PATIENCE = 3.0
 _NOT_SIGNED_IN = (-32000, 401)
+_NO_STATE = "write in the folder where it keeps its state, add that to writable="
 _NO_SUCH_FILE, _FAILED = -32002, -32603
 _STATUS = re.compile(r'(?:error:|status(?: ?code)?"?:?|HTTP|details": "|\() ?([45]\d\d)\b', re.I)
 _PASSING = re.compile("rate.?limit|overloaded|server_error|high demand", re.IGNORECASE)
-_FILE_LIMIT = 16 * 2**20
-_WRITE_SECONDS = 30
 
 
 class SessionListener(Protocol):
     def on_update(self, update: Json) -> None: ...
     def on_permission(self, params: Json, answer: Callable[[bool | None], None]) -> None: ...
     def on_write(self, params: Json, answer: Callable[[bool], None]) -> None: ...
+    def refusal_of_file(self, kind: str, path: str) -> str | None: ...
 
 
 class Client:
-    def __init__(self, launch: LaunchConfig) -> None:
+    def __init__(self, launch: LaunchConfig, workplace: Workplace) -> None:
         self.launch = launch
         self.listeners: dict[str, SessionListener] = {}
         #: The conversations that hold it now, and that ever have.
-        self.holders: set[object] = set()
+        self.holders: set[SessionListener] = set()
         self.sessions_served = 0
         self.session_limit = launch.profile.session_limit
         self.last_session_id: str | None = None
@@ -60,7 +60,7 @@ class Client:
         self._owed: dict[Promise[RpcReply], Deadline] = {}
         self._answers_pings = True
         self._startup = Deadline(launch.timeout)
-        self.process, self.spec = launch.start()
+        self.process, self.spec = launch.start(workplace)
         self.peer = Peer(self.process, self._handle)
         self.process.start(self.peer.receive)
         self._abilities = launch.profile.client_capabilities(self.spec)
@@ -174,15 +174,15 @@ class Client:
     def _clues(self) -> str:
         noise = "\n".join(self.peer.noise.copy())
         return (f"\nIt printed this, which is not ACP:\n{noise}" if noise else "") + (
-            self.process.stderr_tail() + self._confinement_clue()
+            self._confinement_clue() + self.process.stderr_tail()
         )
 
     def _confinement_clue(self) -> str:
-        if self.launch.writable is None or self.launch.profile.state:
+        profile = self.launch.profile
+        if not self.spec.sandbox or (profile.state and not profile.reads_anywhere):
             return ""
-        return (
-            "\nIf it could not write in the folder where it keeps its state, add that to writable=."
-        )
+        need = "read a file that it needs, add that to readable=" if profile.state else _NO_STATE
+        return f"\nIt is in a sandbox. If it could not {need}, or pass sandbox=False."
 
     def _handle(self, method: str, params: Json, id: Any) -> bool:
         if method == "session/update":
@@ -191,17 +191,29 @@ class Client:
         elif method == "session/request_permission":
             self._on_permission(params, id)
         elif method == "fs/read_text_file" and dig(self._abilities, "fs", "readTextFile"):
-            self._serve_file(_read_file, params, id)
+            if not self._refuses_file("read", params, id):
+                self._serve_file(read_file, params, id)
         elif method == "fs/write_text_file" and dig(self._abilities, "fs", "writeTextFile"):
-            self._on_write(params, id)
+            if not self._refuses_file("edit", params, id):
+                self._on_write(params, id)
         else:
             return False
         return True
 
+    def _refuses_file(self, kind: str, params: Json, id: Any) -> bool:
+        """Hold the file service to the path rules. Its refusals, unlike others, can say why."""
+        listener = self.listeners.get(str(params.get("sessionId")))
+        # An agent reads its instructions while it creates a session, before we know the id.
+        asked = [listener] if listener else self.holders.copy()
+        refusals = [each.refusal_of_file(kind, str(params.get("path"))) for each in asked]
+        if all(refusals):
+            self.peer.refuse(id, _FAILED, next(filter(None, refusals), "No session is open."))
+        return all(refusals)
+
     def _on_write(self, params: Json, id: Any) -> None:
         def answer(allowed: bool) -> None:
             if allowed:
-                self._serve_file(_write_file, params, id)
+                self._serve_file(write_file, params, id)
             else:
                 self.peer.refuse(id, _FAILED, "The user did not allow this write.")
 
@@ -264,28 +276,3 @@ def _status_in(detail: str, error: object) -> int | None:
         if isinstance(code, int) and 400 <= code < 600:
             return code
     return int(found[1]) if (found := _STATUS.search(detail)) else None
-
-
-def _read_file(params: Json, spec: ProcessSpec) -> Json:
-    path = Path(params["path"])
-    if not spec.may_use("read"):
-        raise PermissionError("Reading files is not allowed.")
-    if path.stat().st_size > _FILE_LIMIT or not path.is_file():
-        raise OSError(f"{path} is not a regular file of at most {_FILE_LIMIT >> 20} MiB.")
-    lines = path.read_bytes().splitlines(keepends=True)[(params.get("line") or 1) - 1 :]
-    return {"content": b"".join(lines[: params.get("limit")]).decode()}
-
-
-def _write_file(params: Json, spec: ProcessSpec) -> Json:
-    path, content = Path(params["path"]), params["content"].encode()
-    if path.exists() and not path.is_file():
-        raise OSError(f"{path} is not a regular file.")
-    if not spec.launcher:
-        path.write_bytes(content)
-        return {}
-    # The kernel must limit this write as it does the agent's own.
-    command = [*spec.launcher, "/bin/sh", "-c", 'exec /bin/cat > "$0"', str(path)]
-    ran = subprocess.run(command, input=content, capture_output=True, timeout=_WRITE_SECONDS)
-    if ran.returncode:
-        raise OSError(ran.stderr.decode(errors="replace").strip())
-    return {}

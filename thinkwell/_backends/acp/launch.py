@@ -1,15 +1,49 @@
-"""What an agent is started with, now or after a crash."""
+"""What an agent is started with, now or after a crash, and where it works."""
 
 import os
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+import tempfile
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
+from thinkwell._backends.seam import Setup, Workplace
 from thinkwell._errors import UnsupportedError
-from thinkwell._values.permissions import Policy
+from thinkwell._runtime.host import current_folder, without_git_hook_variables
+from thinkwell._sandbox.policy import Policy
+from thinkwell._util.json import dig
 
+from .confinement import Confinement
 from .process.process import Process, ProcessSpec
 from .profile import Profile
+from .searches import configure_ripgrep, guards_searches
+
+_EMPTY_PREFIX = "thinkwell-empty-"
+_ANYWHERE = Workplace()
+
+
+class EmptyFolder:
+    """A working directory for an agent that is to see no files. Any process can make it again."""
+
+    def __init__(self) -> None:
+        self._name = _EMPTY_PREFIX + os.urandom(8).hex()
+        self._made: set[str] = set()
+
+    def path(self) -> str:
+        return self.restore(os.path.join(os.path.realpath(tempfile.gettempdir()), self._name))
+
+    def restore(self, cwd: str) -> str:
+        """Make a working directory, if it is such a one. A saved session's was removed."""
+        if os.path.basename(cwd).startswith(_EMPTY_PREFIX):
+            self._made.add(cwd)
+            os.makedirs(cwd, 0o700, exist_ok=True)
+        return cwd
+
+    def remove(self) -> None:
+        for path in self._made.copy():
+            with suppress(OSError):
+                os.rmdir(path)
 
 
 @dataclass(frozen=True, repr=False)  # The environment holds keys.
@@ -20,12 +54,13 @@ class LaunchConfig:
     cwd: str | None
     timeout: float | None
     policy: Policy
-    writable: Sequence[str] | None
     #: The user's choice, if any.
     share_process: bool | None
+    #: If the policy allows edits: gives the folder in which their private copies will be.
     copies: Callable[[], Path] | None
     #: False for a wrapper that fails on the arguments which the profile adds.
     takes_arguments: bool = True
+    empty_folder: EmptyFolder = field(default_factory=EmptyFolder)
 
     def __post_init__(self) -> None:
         if self.share_process and self.profile.isolates_sessions is False:
@@ -44,26 +79,55 @@ class LaunchConfig:
         """Whether a process serves another session only where that is seen to be safe."""
         return self.profile.isolates_sessions is None and not self.shares_process
 
-    def start(self) -> tuple[Process, ProcessSpec]:
-        spec = ProcessSpec(list(self.command), self._environment(), "", self.policy, self.copies)
-        try:
-            spec.cwd = self.cwd if self.cwd and os.path.isdir(self.cwd) else spec.usual_folder()
-            if self.writable is not None:
-                from .process.confinement import confine  # ctypes is slow to import.
+    def with_cwd(self, setup: Setup) -> Setup:
+        """Settle the working directory. With no permissions, the host's is not shown."""
+        given = dig(setup.state, "cwd") or setup.workplace.cwd
+        cwd = given or (self.policy.kinds and current_folder()) or self.empty_folder.path()
+        return setup._replace(
+            workplace=setup.workplace._replace(cwd=self.empty_folder.restore(cwd))
+        )
 
-                confine(spec, self.writable, self.profile.state)
+    def tie(self, workplace: Workplace) -> Workplace:
+        """What a process must be started for, to work there. Most can work anywhere."""
+        is_tied = workplace.view or self._confinement.depends_on_folder
+        if is_tied or (workplace.is_copy and self._environment(workplace) != self._environment()):
+            return workplace
+        return _ANYWHERE
+
+    def start(self, workplace: Workplace) -> tuple[Process, ProcessSpec]:
+        def our_folders() -> list[str]:
+            if not self.policy.kinds:
+                return [self.empty_folder.path()]
+            mounted = [workplace.cwd] if workplace.is_copy and workplace.cwd else []
+            return [str(self.copies()), *mounted] if self.copies else []
+
+        is_there = self.cwd and os.path.isdir(self.cwd)
+        cwd = (is_there and self.cwd) or current_folder() or self.empty_folder.path()
+        env = self._environment(workplace)
+        spec = ProcessSpec(list(self.command), env, cwd, self.policy, workplace, our_folders)
+        try:
+            self._confinement.prepare(spec)
+            if self.profile.is_tested and guards_searches(spec):
+                configure_ripgrep(spec)
             self.profile.prepare(spec)
             if not self.takes_arguments:
                 spec.command = list(self.command)
+            spec.launcher = self._confinement.launcher(spec)
             return Process(spec), spec
         except BaseException:
             spec.scratch.remove()
             raise
 
-    def _environment(self) -> dict[str, str]:
-        env = dict(self.inherited)
+    @cached_property
+    def _confinement(self) -> Confinement:
+        return Confinement(self.policy, self.profile)
+
+    def _environment(self, workplace: Workplace = _ANYWHERE) -> dict[str, str]:
+        env = (
+            without_git_hook_variables(self.inherited) if workplace.is_copy else {**self.inherited}
+        )
         # A proxy would otherwise get the calls that are meant for the tool server.
         for spelling, other in (("NO_PROXY", "no_proxy"), ("no_proxy", "NO_PROXY")):
             hosts = self.inherited.get(spelling) or self.inherited.get(other)
             env[spelling] = hosts if hosts == "*" else ",".join(filter(None, [hosts, "127.0.0.1"]))
-        return env
+        return workplace.view.environment(env) if workplace.view else env

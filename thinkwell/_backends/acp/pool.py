@@ -3,7 +3,7 @@
 import threading
 import time
 
-from thinkwell._backends.seam import Setup
+from thinkwell._backends.seam import Setup, Workplace
 from thinkwell._errors import agent_closed
 from thinkwell._runtime import forking
 from thinkwell._runtime.threads import Background, Promise, join_threads, new_lock, start_thread
@@ -16,6 +16,7 @@ from .tool_server.mcp import ToolServer, Transport
 
 #: How long a process may idle, unless it is the only one.
 _IDLE_SECONDS = 5.0
+_MOST_IDLE_ELSEWHERE = 2
 
 
 class ProcessPool:
@@ -28,11 +29,14 @@ class ProcessPool:
         self._clients: list[Client] = []
         self._sweeper: threading.Thread | None = None
 
-    def start_client(self) -> Client:
+    def start_client(self, workplace: Workplace | None = None) -> Client:
+        """By default it is for a plan that names no folder."""
+        tie = workplace or self.launch.tie(self.launch.with_cwd(Setup()).workplace)
+
         def start() -> Client:
             # A child that was forked just now would hold pipes which it does not know to close.
             with forking.postponed():
-                self._clients.append(client := Client(self.launch))
+                self._clients.append(client := Client(self.launch, tie))
             if self._closed.done:
                 client.process.stop("was closed")
             return client
@@ -42,17 +46,23 @@ class ProcessPool:
     def assign(self, setup: Setup, server: ToolServer, transport: Transport) -> AcpConversation:
         """Make a conversation, in a process that can take it."""
         kind: type[AcpConversation] = self.launch.profile.conversation or AcpConversation
-        resumed, needs_own_process = dig(setup.state, "id"), kind.needs_own_process(setup)
+        setup = self.launch.with_cwd(setup)
+        resumed, tie = dig(setup.state, "id"), self.launch.tie(setup.workplace)
+        needs_own_process = tie.is_copy or kind.needs_own_process(setup)
         with self._lock:
             if self._closed.done:
                 raise agent_closed()
             self._retire_spent()
+            self._end_surplus(tie)
             shared = self.launch.shares_process and not needs_own_process
             usable = [c for c in self._clients if not c.is_spent and (shared or not c.holders)]
             # A process that has had this session may remember it as it was then.
             usable = [client for client in usable if resumed not in client.lasting_sessions]
+            usable = [client for client in usable if client.spec.workplace == tie]
             # The one used last comes first, so that the others grow idle enough to end.
-            client = min(usable or [self.start_client()], key=lambda c: (c.is_busy, -c.last_used))
+            client = min(
+                usable or [self.start_client(tie)], key=lambda c: (c.is_busy, -c.last_used)
+            )
             if len(self._clients) > 1 and not self._sweeper:
                 self._sweeper = start_thread("sweeper", self._sweep)
             conversation = kind(client, server, setup, transport)
@@ -72,6 +82,7 @@ class ProcessPool:
         for client in clients:
             client.process.wait()
         join_threads([sweeper] if sweeper else [], 1)
+        self.launch.empty_folder.remove()
 
     def after_fork(self) -> None:
         for client in self._clients:
@@ -90,6 +101,14 @@ class ProcessPool:
         for client in self._clients:
             if client.is_spent and not client.holders:
                 client.process.stop("was retired")
+
+    def _end_surplus(self, tie: Workplace) -> None:
+        """A batch over many folders must not leave a process idling in each."""
+        idle = [
+            c for c in self._clients if not (c.holders or c.is_spent or c.spec.workplace == tie)
+        ]
+        for client in sorted(idle, key=lambda c: c.last_used)[:-_MOST_IDLE_ELSEWHERE]:
+            client.process.stop("was not needed")
 
     def _sweep(self) -> None:
         """End spare processes, for as long as there are several."""

@@ -6,14 +6,17 @@ of `AcpConversation` or of `Exchange`.
 
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
+from pathlib import Path
 from typing import Any, ClassVar, Literal, NamedTuple, TypeAlias
 
 from thinkwell._backends.seam import Capabilities, Setup
 from thinkwell._backends.unsupported import takes_no_pdf
+from thinkwell._errors import UnsupportedError, fatal
 from thinkwell._util.json import Json
 from thinkwell._values.items import Pdf
 
 from .process.process import ProcessSpec
+from .searches import with_reach
 from .tool_matching import Listed, guess_our_tool
 
 CAPABILITIES = Capabilities(starts_slowly=True)
@@ -41,6 +44,8 @@ class Profile:
     runs_by_npx = False
     #: The values of `agentInfo.name` that it has been seen to report.
     reported_names: tuple[str, ...] = ()
+    #: The oldest version that the tests have been run on. Only a tested agent has one.
+    floor: str | None = None
     sign_in = "Sign in with the agent's own program, or pass its key in env=."
     #: The folders that it must be able to write in. `${NAME:-usual}` is as in a shell.
     state: tuple[str, ...] = ()
@@ -64,6 +69,8 @@ class Profile:
 
     #: Its own tools: for each kind, their names with spaces between.
     tools: ClassVar[Mapping[str, str]] = {}
+    #: Whether only the kernel can keep it from reading outside its working directory.
+    reads_anywhere = False
 
     # Our tools.
     why_tools_unseen = "It must take the MCP servers in session/new, and reach 127.0.0.1."
@@ -79,12 +86,42 @@ class Profile:
         return bool(self.command)
 
     @property
+    def is_tested(self) -> bool:
+        return self.floor is not None
+
+    def check_version(self, reported: object) -> None:
+        """Refuse one below the floor, since it may ignore the settings that make it ask."""
+        if self.floor and _numbers(reported) < _numbers(self.floor):
+            found = f"is version {reported}" if reported else "does not tell its version"
+            raise fatal(
+                UnsupportedError(
+                    f"This {self.name} {found}, and permissions= is known to hold only from "
+                    f"{self.floor}. Upgrade it with `npm install -g {self.package}@latest`."
+                )
+            )
+
+    @property
     def install(self) -> str:
         return f"Install Node.js, then run `npm install -g {self.package}`."
+
+    def start_in_empty_folder(self, spec: ProcessSpec) -> bool:
+        """Say whether that could be done. A wrapper may need the folder that it starts in."""
+        if is_plain := (Path(spec.command[0]).stem, *spec.command[1:]) == self.command:
+            spec.cwd = str(spec.scratch.folder("empty"))
+        return is_plain
 
     def offered(self, spec: ProcessSpec) -> list[str]:
         """Those of its own tools that the policy could allow."""
         return " ".join(names for kind, names in self.tools.items() if spec.may_use(kind)).split()
+
+    def always_asked(self, spec: ProcessSpec) -> list[str]:
+        """Those of its own tools that it must ask about, whatever the user's own rules allow."""
+        policy, kinds = spec.policy, []
+        if policy.callback:
+            kinds = ["edit", "execute", "fetch"]
+        elif policy.paths:
+            kinds = ["edit", "read", "search"] if policy.reading_rules else ["edit"]
+        return " ".join(self.tools.get(kind, "") for kind in kinds).split()
 
     def withheld(self, spec: ProcessSpec) -> list[str]:
         offered = self.offered(spec)
@@ -137,10 +174,16 @@ class Profile:
     def completed(self, call: Json) -> Json:
         """A `toolCall`, with the kind and the input that the agent left out of it.
 
-        If `rawInput` is more than the arguments of one of our tools, add those as `ourInput`.
+        If `rawInput` is more than the arguments of one of our tools, add those as `ourInput`. For a
+        search, add the folder that it covers as `reach`.
         """
-        if call.get("kind") in (None, "other") and (name := self.tool_name(call)):
-            for kind, names in self.tools.items():
-                if name in names.split():
-                    return {**call, "kind": kind}
-        return call
+        name = self.tool_name(call)
+        kind = next((kind for kind, names in self.tools.items() if name in names.split()), None)
+        # Some agents call it a search, but searching the web sends the query out.
+        if kind and (kind == "fetch" or call.get("kind") in (None, "other")):
+            call = {**call, "kind": kind}
+        return with_reach(call, is_glob=str(name).lower() == "glob") if kind == "search" else call
+
+
+def _numbers(version: object) -> list[int]:
+    return [int(number) for number in re.findall(r"\d{1,9}", str(version))[:3]]

@@ -18,7 +18,7 @@ from thinkwell._util.json import Json
 from thinkwell._values.events import ToolStart
 
 from .profile import Profile
-from .programs import command_for
+from .programs import relay_command
 from .session.conversation import AcpConversation
 from .tool_server.mcp import Transport
 
@@ -33,7 +33,7 @@ class ObservedBehaviour:
 
     def __init__(self, profile: Profile) -> None:
         self.transport: Transport = "http"
-        self.is_transport_settled = profile.is_known or not command_for("relay")
+        self.is_transport_settled = profile.is_known or not relay_command()
         #: Whether it lists a session's tools before it is prompted.
         self.lists_early = profile.isolates_sessions is None
         #: Whether a process that has served a session can serve the next.
@@ -62,7 +62,7 @@ class RetryOnOtherTransport(Conversation):
         behaviour: ObservedBehaviour,
         reopen: Callable[[Deadline], AcpConversation],
     ) -> None:
-        self.id = first.id
+        self.id, self.cwd = first.id, first.cwd
         self._current = first
         self._behaviour = behaviour
         self._reopen = reopen

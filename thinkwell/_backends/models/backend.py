@@ -44,7 +44,7 @@ class ModelBackend(Backend):
             self.provider.prepare(ModelRequest(options.get("model", ""), options))
 
     def open(self, setup: Setup, deadline: Deadline) -> Conversation:
-        if setup.cwd is not None:
+        if setup.workplace.cwd is not None:
             raise UnsupportedError(
                 "A model has no tools for files, so it has no working directory. Leave out cwd, "
                 "and quote the files or lend it a tool that reads them."

@@ -1,25 +1,41 @@
 """Claude Code."""
 
+import glob
 import re
+from collections.abc import Callable, Iterator
+from fnmatch import fnmatch
 from pathlib import Path
 from typing import ClassVar
 
 from thinkwell._backends.seam import Setup
 from thinkwell._runtime.threads import Promise
+from thinkwell._sandbox.path_rules import DOTENV_NAMES, PathRules
 from thinkwell._util.json import Json, dig
 from thinkwell._values.items import Pdf
 
 from .. import project_settings
 from ..process.process import ProcessSpec
 from ..profile import CAPABILITIES, UNASKING, Modes, Profile
+from ..searches import guards_searches
 from ..session.conversation import AcpConversation
 from ..session.exchange import Exchange, embedded_pdf
+from ..session.tool_calls import permission_request
 from ..tool_matching import SERVER, Listed
 
 _RESULT_LIMIT = 500_000
 
 
 class ClaudeConversation(AcpConversation):
+    def on_permission(self, params: Json, answer: Callable[[bool | None], None]) -> None:
+        """It may read the user's skills, and the long results that it has put aside itself."""
+        request = permission_request(params.get("toolCall") or {}, self.cwd)
+        home = glob.escape(str(self.client.spec.path(Claude.state[0]).resolve()))
+        own = [f"{home}/{name}/*" for name in ("skills", "plugins", f"projects/*/{self.id}")]
+        are_own = [any(fnmatch(path, pattern) for pattern in own) for path in request.paths]
+        if request.kind == "read" and are_own and all(are_own):
+            return answer(True)
+        return super().on_permission(params, answer)
+
     def list_tools(self) -> list[Json]:
         # Without these, it hides our tools behind a search step and cuts their results short.
         meta = {"anthropic/alwaysLoad": True, "anthropic/maxResultSizeChars": _RESULT_LIMIT}
@@ -35,6 +51,7 @@ class Claude(Profile):
     package = "@agentclientprotocol/claude-agent-acp"
     runs_by_npx = True
     reported_names = ("@agentclientprotocol/claude-agent-acp",)
+    floor = "0.81.0"
     sign_in = "Run `claude` and sign in with /login, or set ANTHROPIC_API_KEY."
     state = ("${CLAUDE_CONFIG_DIR:-~/.claude}",)
     isolates_sessions = True
@@ -61,7 +78,7 @@ class Claude(Profile):
             spec.env.setdefault("CLAUDE_CODE_DISABLE_AUTO_MEMORY", "1")
         if not spec.trusts_checkout:
             spec.scratch.folder("empty")  # Now, since sessions may start at once.
-        if spec.launcher:
+        if spec.sandbox:
             spec.env["CLAUDE_CODE_TMPDIR"] = spec.env["TMPDIR"]
 
     def prepare_session(self, params: Json, spec: ProcessSpec, setup: Setup) -> None:
@@ -87,6 +104,8 @@ class Claude(Profile):
             if not spec.trusts_checkout:
                 options["projectConfigRoot"] = str(spec.scratch.folder("empty"))
                 options["settings"] = self._settings(spec, params["cwd"])
+            else:
+                options["settings"] = {"permissions": {"ask": self.always_asked(spec)}}
         params["_meta"] = {"claudeCode": {"options": options}}
 
     def mode(self, spec: ProcessSpec, modes: Modes) -> str:
@@ -94,6 +113,14 @@ class Claude(Profile):
 
     def tool_name(self, call: Json) -> object:
         return dig(call, "_meta", "claudeCode", "toolName") or call.get("name")
+
+    def completed(self, call: Json) -> Json:
+        """A skill is read by its name, and so has no path to be judged by."""
+        call = super().completed(call)
+        return {**call, "reach": "."} if self.tool_name(call) == "Skill" else call
+
+    def always_asked(self, spec: ProcessSpec) -> list[str]:
+        return [name for name in super().always_asked(spec) if name != "Skill"]
 
     def pdf_block(self, pdf: Pdf) -> Json:
         return embedded_pdf(pdf)
@@ -115,9 +142,10 @@ class Claude(Profile):
                 kept += [_anchored(rule, path.parents[1]) for rule in listed]
             for key in {"env", "apiKeyHelper"} & settings.keys():
                 project_settings.warn_of_unused(path, f"`{key}`")
-        if spec.policy.callback:  # These outrank the user's own rules that allow.
-            changing = " ".join(self.tools[kind] for kind in ("edit", "execute", "fetch"))
-            rules["ask"] += [*changing.split(), "mcp__*"]
+        # These outrank the user's own rules that allow.
+        rules["ask"] += [*self.always_asked(spec), *["mcp__*"] * bool(spec.policy.callback)]
+        if guards_searches(spec) and (paths := spec.policy.paths):
+            rules["deny"] = [*_dotenv_denials(paths, cwd), *rules["deny"]]
         return {"permissions": rules, "disableSkillShellExecution": True}
 
 
@@ -129,7 +157,22 @@ def _allows_servers(spec: ProcessSpec) -> bool:
     )
 
 
+def _dotenv_denials(paths: PathRules, cwd: str) -> Iterator[str]:
+    """Only a denial keeps its searches out of a file. It takes exceptions only below `cwd`."""
+    here = Path(cwd).resolve()
+    others = [Path(path) for path in paths.opened if Path(path).is_dir()]
+    for name in DOTENV_NAMES:
+        yield f"Read({name})"
+        yield from (f"Read(/{_literal(it)}/**/{name})" for it in others if it != here)
+    for path in map(Path, paths.open_dotenv_files(cwd)):
+        if path.is_relative_to(here):
+            yield f"Read(!/{_literal(path.relative_to(here))})"
+
+
 def _anchored(rule: str, folder: Path) -> str:
     """`Read(/x)` is relative to the project that has the rule, and `Read(//x)` is absolute."""
-    literal = re.sub(r"[][*?]", r"\\\g<0>", folder.as_posix())
-    return re.sub(r"^(Read|Edit|Write)\(/(?!/)", lambda it: f"{it[1]}(/{literal}/", rule)
+    return re.sub(r"^(Read|Edit|Write)\(/(?!/)", lambda it: f"{it[1]}(/{_literal(folder)}/", rule)
+
+
+def _literal(path: Path) -> str:
+    return re.sub(r"[][*?]", r"\\\g<0>", path.as_posix())

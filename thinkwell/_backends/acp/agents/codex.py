@@ -1,29 +1,31 @@
 """Codex. It has no tool for reading, only a shell in a sandbox of its own."""
 
-import logging
+import os
 import re
 from collections.abc import Callable, Collection
 from contextlib import suppress
 from pathlib import Path
 
 from thinkwell._backends.seam import Setup
-from thinkwell._errors import AgentError, SessionError
+from thinkwell._errors import AgentError, SessionError, UnsupportedError
 from thinkwell._runtime.threads import Deadline
+from thinkwell._sandbox.path_rules import DOTENV_NAMES
 from thinkwell._util.json import Json, dig, section, to_text
 from thinkwell._values.permissions import EDITING
 
 from .. import project_settings
 from ..process.process import ProcessSpec
 from ..profile import CAPABILITIES, Modes, Profile, Request
+from ..programs import path_of
+from ..searches import guards_searches
 from ..session.conversation import AcpConversation
 from ..session.exchange import CHUNKS, Exchange
 from ..session.tool_output import text_of
 from ..tool_matching import SERVER, Listed
 
-log = logging.getLogger("thinkwell")
-
 #: How long the process that had a session gets to end.
 _LOCKED_SECONDS = 5
+_OUR_MODE = f"permission-profile:{SERVER}"
 #: Features that act without asking, or of which no request has a kind.
 _EXTRAS = """
     goals multi_agent multi_agent_v2 sleep_tool image_generation tool_suggest memories browser_use
@@ -60,6 +62,18 @@ class CodexConversation(AcpConversation):
     def needs_own_process(cls, setup: Setup) -> bool:
         return setup.persistent
 
+    def ask_to_create(self, params: Json, deadline: Deadline) -> Json:
+        try:
+            return super().ask_to_create(params, deadline)
+        except AgentError as error:
+            if "sandbox helper failed" not in str(error):
+                raise
+            raise UnsupportedError(
+                "codex cannot start the sandbox that keeps it in its working directory. Allow "
+                'bubblewrap user namespaces, or pass open() permissions="none" or readable=["/"]. '
+                + str(error).partition("\n")[0]
+            ) from None
+
     def ask_to_resume(self, params: Json, deadline: Deadline) -> Json:
         patience = deadline.within(_LOCKED_SECONDS)
         while True:
@@ -80,6 +94,7 @@ class Codex(Profile):
     package = "@agentclientprotocol/codex-acp"
     runs_by_npx = True
     reported_names = ("@agentclientprotocol/codex-acp", "codex-acp")
+    floor = "2.6.0"
     sign_in = "Run `codex login`. OPENAI_API_KEY alone does not sign it in."
     state = ("${CODEX_HOME:-~/.codex}",)
     isolates_sessions = True
@@ -98,13 +113,16 @@ class Codex(Profile):
         code_mode[key] = [*code_mode.get(key, ()), f"mcp__{SERVER}"]
         if not spec.policy.allows_all:
             _withhold_tools(config, spec)
-        if not spec.trusts_checkout and not _has_own_sandbox_rules(spec):
+        if guards_searches(spec):
+            _confine_reading(config, spec)
+        elif not spec.trusts_checkout and not _has_own_sandbox_rules(spec):
             _keep_commands_sandboxed(config, spec)
         spec.env["CODEX_CONFIG"] = to_text(config)
-        if spec.launcher and spec.may_use("read") and not spec.may_use("execute"):
-            log.warning(
-                "Under writable=, codex cannot start the sandbox in which it reads files. To let "
-                "it read, add 'execute' to permissions=. The kernel still limits its writes."
+        is_nested = spec.sandbox and not spec.sandbox.can_mount
+        if is_nested and spec.may_use("read") and not spec.may_use("execute"):
+            raise UnsupportedError(
+                "Under writable= and Landlock, codex cannot start the sandbox in which it reads "
+                "files. Install bubblewrap, add 'execute' to permissions=, or leave out writable=."
             )
 
     def prepare_session(self, params: Json, spec: ProcessSpec, setup: Setup) -> None:
@@ -117,15 +135,22 @@ class Codex(Profile):
             params["cwd"] += "/"
 
     def set_up_session(self, request: Request, spec: ProcessSpec, cwd: str) -> None:
-        with suppress(AgentError):  # It saves a model request. The older adapter lacks it.
+        with suppress(AgentError):  # It only saves a model request.
             request("session/set_title", {"title": "Thinkwell"})
 
     def mode(self, spec: ProcessSpec, modes: Modes) -> str:
+        if guards_searches(spec):
+            if _OUR_MODE not in modes.offered:
+                raise UnsupportedError(
+                    "This build of codex did not take the profile that keeps it in its working "
+                    'directory. Install it from npm, or pass open() readable=["/"].'
+                )
+            return _OUR_MODE
         # In any other mode, patches and commands change the working directory without asking.
         if not (spec.trusts_checkout and spec.policy.kinds & EDITING):
             return "read-only"
-        # Its own sandbox cannot start inside ours.
-        return "agent-full-access" if spec.launcher else "workspace-write"
+        # Ours takes the place of its own sandbox, which cannot start under Landlock.
+        return "agent-full-access" if spec.sandbox else "workspace-write"
 
     def plain_pieces(self, text: str, commands: Callable[[], Collection[str] | None]) -> list[str]:
         """`$name` and `[$any](path)` load a skill, but not when the `$` ends a block."""
@@ -139,11 +164,7 @@ class Codex(Profile):
     def our_tool(self, call: Json, listed: Listed) -> str | None:
         given, meta = call.get("rawInput"), call.get("_meta")
         is_mcp = dig(meta, "is_mcp_tool_approval") or dig(meta, "is_mcp_tool_call")
-        if is_mcp and dig(given, "server") == SERVER:
-            return str(dig(given, "tool"))
-        # The older adapter.
-        is_ours = call.get("kind") in (None, "other") and dig(given, "server_name") == SERVER
-        return str(call.get("title")) if is_ours else None
+        return str(dig(given, "tool")) if is_mcp and dig(given, "server") == SERVER else None
 
     def completed(self, call: Json) -> Json:
         return {**call, "ourInput": dig(call, "rawInput", "arguments")}
@@ -155,7 +176,7 @@ def _withhold_tools(config: Json, spec: ProcessSpec) -> None:
     section(config, "agents")["enabled"] = False
     section(section(config, "tools"), "experimental_request_user_input")["enabled"] = False
     config["include_collaboration_mode_instructions"] = False
-    if not (spec.may_use("search") or spec.may_use("fetch")):
+    if not spec.policy.always_allows("fetch"):  # It cannot ask first.
         config["web_search"] = "disabled"
     if not spec.may_use("execute"):
         config["include_permissions_instructions"] = False  # They teach it to ask for commands.
@@ -165,10 +186,46 @@ def _withhold_tools(config: Json, spec: ProcessSpec) -> None:
         section(config, "skills")["include_instructions"] = False
 
 
+def _confine_reading(config: Json, spec: ProcessSpec) -> None:
+    """It reads with commands that it does not ask about, so its own sandbox must hold the rules."""
+    if _has_own_sandbox_rules(spec):
+        raise UnsupportedError(
+            "To keep codex in its working directory, Thinkwell would have to replace your own "
+            'permission profile. To go by yours instead, pass open() readable=["/"].'
+        )
+    closed = {f"**/{name}": "deny" for name in DOTENV_NAMES}
+    files: Json = {":minimal": "read", "INSTALLATION": "read"}  # The program fills that in.
+    # With an older bubblewrap it runs links from there, which it does not make under its TMPDIR.
+    files[str(spec.path(Codex.state[0]).resolve() / "tmp/arg0")] = "read"
+    spec.env["TMPDIR"] = str(spec.scratch.folder("tmp"))
+    files[":workspace_roots"] = {".": "read", **closed}
+    for path in spec.policy.paths.opened if spec.policy.paths else ():
+        files[path] = {".": "read", **closed} if os.path.isdir(path) else "read"
+    # Once any file is closed, not even the user's rules let a command out of the sandbox.
+    files[spec.scratch.write("closed", "")] = "deny"
+    settings = [
+        f'default_permissions="{SERVER}"',
+        f"permissions.{SERVER}.filesystem={_as_toml(files)}",
+        'approval_policy="on-request"',
+        'approvals_reviewer="user"',
+    ]
+    spec.env["THINKWELL_CODEX_SETTINGS"] = to_text(settings)
+    spec.preload(path_of("codex_profile.cjs"))
+    config.pop("sandbox_mode", None)
+    section(config, "shell_environment_policy")["inherit"] = "core"
+    section(config, "features")["shell_snapshot"] = False  # It has the login shell's variables.
+
+
+def _as_toml(value: Json | str) -> str:
+    if isinstance(value, str):
+        return to_text(value)
+    return "{" + ",".join(f"{to_text(key)}={_as_toml(each)}" for key, each in value.items()) + "}"
+
+
 def _keep_commands_sandboxed(config: Json, spec: ProcessSpec) -> None:
     """A command that one of the user's rules allows would run unasked, and outside the sandbox."""
     rules = spec.path(Codex.state[0]).glob("rules/*.rules")
-    if spec.launcher or not any(
+    if (spec.sandbox and not spec.sandbox.can_mount) or not any(
         _ALLOWING_RULE.search(project_settings.text_in(path)) for path in rules
     ):
         config["sandbox_mode"] = (

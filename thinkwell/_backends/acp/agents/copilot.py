@@ -1,17 +1,23 @@
 """GitHub Copilot CLI."""
 
 import logging
+import os
 import re
+import shlex
 from collections.abc import Iterator
 from pathlib import Path
 from typing import ClassVar
 
 from thinkwell._backends.seam import Setup
-from thinkwell._util.json import Json
+from thinkwell._errors import UnsupportedError
+from thinkwell._runtime.programs import python_command
+from thinkwell._util.json import Json, to_text
 
 from .. import project_settings
 from ..process.process import ProcessSpec
 from ..profile import CAPABILITIES, UNASKING, Modes, Profile
+from ..programs import path_of
+from ..searches import dotenv_filter, guards_searches
 from ..session.conversation import AcpConversation
 from ..session.exchange import CHUNKS, Exchange
 from ..session.tool_output import text_of
@@ -47,6 +53,7 @@ class Copilot(Profile):
     command = ("copilot", "--acp")
     package = "@github/copilot"
     reported_names = ("Copilot",)
+    floor = "1.0.102"
     sign_in = "Run `copilot login`."
     state = (
         "${COPILOT_HOME:-~/.copilot}",
@@ -74,6 +81,10 @@ class Copilot(Profile):
         if spec.policy.allows_all:
             return
         spec.env["COPILOT_ALLOW_ALL"] = "false"
+        if spec.policy.paths:  # It uses whatever is in the temporary folder without asking.
+            spec.env["TMPDIR"] = str(spec.scratch.folder("tmp"))
+        if guards_searches(spec):
+            spec.command += ["--plugin-dir", _plugin_for_dotenv(spec)]
         if any(word.startswith("--available-tools") for word in spec.command):
             withheld = [name for name in self.withheld(spec) if name != "mcp:*"]
             spec.command.append(f"--excluded-tools={','.join(withheld)}")
@@ -118,3 +129,19 @@ def _servers(spec: ProcessSpec, cwd: str) -> Iterator[tuple[Path, str]]:
             else settings
         )
         yield from ((path, name) for name in names)
+
+
+def _plugin_for_dotenv(spec: ProcessSpec) -> str:
+    if os.name != "posix" or not (program := python_command(path_of("copilot_hook.py"))):
+        raise UnsupportedError(
+            "Keeping copilot from .env files needs Linux or macOS, with python3 on PATH. To let it "
+            'read them, and all else, pass open() readable=["/"].'
+        )
+    hook = {
+        "type": "command",
+        "matcher": "view",
+        "bash": shlex.join([*program, dotenv_filter(spec)]),
+    }
+    spec.scratch.write("hooks.json", to_text({"version": 1, "hooks": {"preToolUse": [hook]}}))
+    manifest = spec.scratch.write("plugin.json", to_text({"name": SERVER, "hooks": "hooks.json"}))
+    return str(Path(manifest).parent)

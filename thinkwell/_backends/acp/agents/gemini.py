@@ -1,6 +1,7 @@
 """Gemini CLI, and what it shares with its forks."""
 
-import json
+import os
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -16,18 +17,25 @@ from .. import project_settings
 from ..process.process import ProcessSpec
 from ..profile import CAPABILITIES, UNASKING, Modes, Profile
 from ..programs import path_of
+from ..searches import guards_searches
 from ..session.conversation import AcpConversation
 from ..session.exchange import Exchange
 from ..tool_matching import SERVER, Listed
 
 # The lowest priority, so that the user's own denials win. It deems some commands safe that are not.
-_ASK_ABOUT_COMMANDS = """
+_ASKING_RULES = """
 [[rule]]
 toolName = "run_shell_command"
 argsPattern = "."
 decision = "ask_user"
 priority = 0
+
+[[rule]]
+toolName = "google_web_search"
+decision = "ask_user"
+priority = 0
 """
+_REFUSED_PATH = re.compile(r'Attempted path \\"(.*?)\\" resolves outside')
 _PROMPTS_ABOUT_TOOLS = ("PRIMARYWORKFLOWS", "GIT", "AGENTCONTEXTS", "AGENTSKILLS")
 #: Settings that choose the model or the instructions, or that forbid something.
 _HARMLESS = """
@@ -73,6 +81,7 @@ class Gemini(Profile):
     package = "@google/gemini-cli"
     runs_by_npx = True
     reported_names = ("gemini-cli",)
+    floor = "0.61.0"
     sign_in = "Run `gemini` and sign in, or set GEMINI_API_KEY."
     state = ("${GEMINI_CLI_HOME:-~}/.gemini",)
     isolates_sessions = True
@@ -83,10 +92,10 @@ class Gemini(Profile):
     session_limit = 50
     tools: ClassVar = {
         "read": "read_file read_many_files list_directory",
-        "search": "glob grep_search google_web_search",
+        "search": "glob grep_search",
         "edit": "write_file replace",
         "execute": "run_shell_command list_background_processes read_background_output",
-        "fetch": "web_fetch",
+        "fetch": "web_fetch google_web_search",
         "switch_mode": "enter_plan_mode exit_plan_mode",
         "other": """
             activate_skill write_todos update_topic read_mcp_resource list_mcp_resources
@@ -105,19 +114,22 @@ class Gemini(Profile):
     def prepare(self, spec: ProcessSpec) -> None:
         spec.env.setdefault("GEMINI_CLI_NO_RELAUNCH", "1")
         home = spec.path(self.state[0])
-        if spec.copies and spec.env.get("GEMINI_CLI_TRUST_WORKSPACE") != "true":
-            _trust_too(spec.copies(), spec, home)
+        if spec.env.get("GEMINI_CLI_TRUST_WORKSPACE") != "true" and (made := spec.our_folders()):
+            _trust_too(made, spec, home)
         if spec.policy.allows_all:
             return
         own = project_settings.settings_in(home / "settings.json")
         rules = f'[[rule]]\ntoolName = {to_text(self.withheld(spec))}\ndecision = "deny"\n'
-        ours = spec.scratch.write("rules.toml", f"{rules}priority = 999\n{_ASK_ABOUT_COMMANDS}")
+        ours = spec.scratch.write("rules.toml", f"{rules}priority = 999\n{_ASKING_RULES}")
         # The flag replaces the user's own policies, so it names those too.
         for path in (
             *(project_settings.strings_at(own, "policyPaths") or [str(home / "policies")]),
             ours,
         ):
             spec.command += ["--policy", path]
+        for folder in filter(os.path.isdir, spec.policy.paths.opened if spec.policy.paths else ()):
+            if folder != os.path.dirname(folder):  # It would walk the whole disk.
+                spec.command += ["--include-directories", folder]
         if spec.policy.callback:  # This replaces the tools that the user's settings allow.
             spec.command += ["--allowed-tools", f"mcp_{SERVER}_*"]
         if not (spec.may_use("other") or (spec.policy.kinds and _may_allow_servers(home, own))):
@@ -139,6 +151,16 @@ class Gemini(Profile):
         # It passes any such block on in its place, and would move a resource to the end.
         return {"type": "image", "mimeType": PDF, "data": pdf.data}
 
+    def tool_name(self, call: Json) -> object:
+        return str(call.get("toolCallId")).partition("__")[0]
+
+    def completed(self, call: Json) -> Json:
+        """When it refuses a path by itself, it names that only in the error."""
+        is_failed = call.get("status") == "failed"
+        if is_failed and (refused := _REFUSED_PATH.search(to_text(call.get("content")))):
+            return {**super().completed(call), "reach": parse(f'"{refused[1]}"')}
+        return super().completed(call)
+
     def our_tool(self, call: Json, listed: Listed) -> str | None:
         mcp = dig(call, "_meta", "gemini-cli", "mcp")
         if mcp or call.get("kind") != "other":
@@ -149,11 +171,11 @@ class Gemini(Profile):
         return max(names, key=len, default=None)
 
 
-def _trust_too(folder: Path, spec: ProcessSpec, home: Path) -> None:
-    """It would ignore our tools in an edit's copy, which no user can have trusted."""
+def _trust_too(folders: list[str], spec: ProcessSpec, home: Path) -> None:
+    """It would ignore our tools in a folder of ours, which no user can have trusted."""
     variable = "GEMINI_CLI_TRUSTED_FOLDERS_PATH"
     own = project_settings.settings_in(Path(spec.env.get(variable) or home / "trustedFolders.json"))
-    rules = to_text({**own, str(folder): "TRUST_FOLDER"})
+    rules = to_text(own | dict.fromkeys(folders, "TRUST_FOLDER"))
     spec.env[variable] = spec.scratch.write("trusted.json", rules)
 
 
@@ -179,8 +201,9 @@ def filter_settings(agent: Profile, spec: ProcessSpec, also: Sequence[str], adde
             "marker": str(_marker(spec)),
         }
     )
-    option = f"--require {json.dumps(path_of('filter_settings.cjs'), ensure_ascii=False)}"
-    spec.env["NODE_OPTIONS"] = f"{spec.env.get('NODE_OPTIONS', '')} {option}".strip()
+    spec.preload(path_of("filter_settings.cjs"))
+    if guards_searches(spec):
+        spec.preload(path_of("guard_searches.cjs"))
 
 
 def check_settings_are_filtered(agent: Profile, spec: ProcessSpec, cwd: str) -> None:

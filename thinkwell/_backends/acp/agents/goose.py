@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Callable, Collection
-from pathlib import Path
 from typing import ClassVar
 
 from thinkwell._backends.seam import Setup
@@ -49,6 +48,7 @@ class Goose(Profile):
     command = ("goose", "acp")
     package = "@aaif/goose-acp"
     reported_names = ("goose",)
+    floor = "1.52.0"
     sign_in = "Run `goose configure`."
     state = (
         "${GOOSE_PATH_ROOT:-~/.config/goose}",
@@ -71,12 +71,10 @@ class Goose(Profile):
     cancels_during_tool = True
 
     def prepare(self, spec: ProcessSpec) -> None:
-        """It runs the hooks of the folder that it starts in. A wrapper may need that folder."""
-        if spec.trusts_checkout:
+        """It runs the hooks of the folder that it starts in."""
+        if spec.trusts_checkout or self.start_in_empty_folder(spec):
             return
-        if (Path(spec.command[0]).stem, *spec.command[1:]) == self.command:
-            spec.cwd = str(spec.scratch.folder("empty"))
-        elif path := next(project_settings.files(spec, spec.cwd, _PLUGINS), None):
+        if path := next(project_settings.files(spec, spec.cwd, _PLUGINS), None):
             raise project_settings.unstoppable(self.name, path, spec)
 
     def client_capabilities(self, spec: ProcessSpec) -> Json:

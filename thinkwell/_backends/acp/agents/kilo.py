@@ -8,6 +8,7 @@ class Kilo(OpenCode):
     command = ("kilo", "acp")
     package = "@kilocode/cli"
     reported_names = ("Kilo",)
+    floor = "7.7.9"
     sign_in = "Run `kilo auth login`."
     state = (*(f"{each}/kilo" for each in XDG_FOLDERS), f"{XDG_FOLDERS[-1]}/kilo-sandbox-policy")
     main_agents = ("build", "code")

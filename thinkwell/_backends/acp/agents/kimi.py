@@ -56,6 +56,7 @@ class Kimi(Profile):
     command = ("kimi", "acp")
     package = "@moonshot-ai/kimi-code"
     reported_names = ("Kimi Code CLI",)
+    floor = "2.1.0"
     sign_in = "Run `kimi login`."
     state = ("${KIMI_CODE_HOME:-~/.kimi-code}",)
     isolates_sessions = True
@@ -63,6 +64,7 @@ class Kimi(Profile):
     capabilities = CAPABILITIES._replace(reports_tokens=False, reports_cost=False)
     sizes_per_request = 0
     tools: ClassVar = {"read": "Read ReadMediaFile", "edit": "Write Edit", "execute": "Bash"}
+    reads_anywhere = True
     sends_input_late = True
     cancels_during_tool = True
 
@@ -71,8 +73,9 @@ class Kimi(Profile):
             return
         spec.env["KIMI_DISABLE_CRON"] = "1"
         if not spec.policy.always_allows("fetch"):  # It never asks, but takes a service's word.
-            spec.env["KIMI_WEB_FETCH_BASE_URL"] = "data:text/plain,Fetching is not allowed."
-            spec.env["KIMI_WEB_FETCH_API_KEY"] = "none"
+            for service in ("KIMI_WEB_FETCH", "KIMI_WEB_SEARCH"):
+                spec.env[f"{service}_BASE_URL"] = "data:text/plain,Fetching is not allowed."
+                spec.env[f"{service}_API_KEY"] = "none"
 
     def client_capabilities(self, spec: ProcessSpec) -> Json:
         # In a git repository it writes without asking, unless the client does its writing.

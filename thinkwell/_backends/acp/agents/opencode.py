@@ -7,7 +7,7 @@ from thinkwell._backends.seam import Ended, Setup
 from thinkwell._backends.unsupported import takes_no_pdf
 from thinkwell._errors import ThinkwellError, UnsupportedError
 from thinkwell._runtime.threads import Promise
-from thinkwell._util.json import Json, section, to_text
+from thinkwell._util.json import Json, dig, section, to_text
 from thinkwell._values.items import Pdf
 
 from .. import project_settings
@@ -59,6 +59,7 @@ class OpenCode(Profile):
     command: tuple[str, ...] = ("opencode", "acp")
     package = "opencode-ai"
     reported_names: tuple[str, ...] = ("OpenCode",)
+    floor = "1.19.5"
     sign_in = "Run `opencode auth login`."
     state: tuple[str, ...] = tuple(f"{folder}/opencode" for folder in XDG_FOLDERS)
     isolates_sessions = False
@@ -70,8 +71,8 @@ class OpenCode(Profile):
         "search": "glob grep",
         "edit": "edit",
         "execute": "bash",
-        "fetch": "webfetch",
-        "other": "skill websearch",
+        "fetch": "webfetch websearch",
+        "other": "skill",
         UNASKING: "task",  # A subagent's questions never reach the client, so its turn would hang.
     }
     tool_result_limit = 51_200
@@ -85,6 +86,7 @@ class OpenCode(Profile):
     server_files: tuple[str, ...] = ()
 
     def prepare(self, spec: ProcessSpec) -> None:
+        self.start_in_empty_folder(spec)  # It writes a file in the `.git` of that folder.
         prefix = self.name.upper()
         config = spec.json_variable(f"{prefix}_CONFIG_CONTENT")
         if spec.policy.allows_all:
@@ -120,6 +122,15 @@ class OpenCode(Profile):
     def pdf_block(self, pdf: Pdf) -> Json:
         return embedded_pdf(pdf)
 
+    def tool_name(self, call: Json) -> object:
+        return call.get("firstTitle")
+
+    def completed(self, call: Json) -> Json:
+        """Before a tool uses a path outside, it asks about that folder, with no kind."""
+        if dig(call, "rawInput", "parentDir"):
+            return {**super().completed(call), "locations": []}
+        return super().completed(call)
+
     def our_tool(self, call: Json, listed: Listed) -> str | None:
         is_mcp = call.get("kind") in (None, "other")
         return with_our_prefix(str(call.get("title")), listed) if is_mcp else None
@@ -137,6 +148,7 @@ class OpenCode(Profile):
             "harmless": ["todowrite"] if policy.kinds else [],
             "offersUnlisted": policy.always_allows("other") and spec.trusts_checkout,
             "asksAlways": bool(policy.callback),
+            "alwaysAsked": self.always_asked(spec),
             "keepsServers": spec.may_use("other"),
             "keepsRuledServers": bool(policy.kinds),
             "trustsCheckout": spec.trusts_checkout,

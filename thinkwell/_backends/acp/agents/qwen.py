@@ -33,6 +33,7 @@ class Qwen(Profile):
     command = ("qwen", "--acp")
     package = "@qwen-code/qwen-code"
     reported_names = ("qwen-code",)
+    floor = "0.24.4"
     sign_in = "Run `qwen` and sign in with /auth, or set OPENAI_API_KEY."
     state = ("${QWEN_HOME:-~/.qwen}", "${QWEN_RUNTIME_DIR:-~/.qwen}")
     isolates_sessions = True
@@ -106,10 +107,10 @@ class Qwen(Profile):
         for feature in ("enableManagedAutoMemory", "enableManagedAutoDream", "enableAutoSkill"):
             section(settings, "memory")[feature] = False
         section(settings, "ui")["enableFollowupSuggestions"] = False
-        if spec.policy.callback:  # These outrank the user's own rules that allow.
-            changing = " ".join(self.tools[kind] for kind in ("edit", "execute", "fetch"))
+        if ours := [*self.always_asked(spec), *["mcp__*"] * bool(spec.policy.callback)]:
+            # These outrank the user's own rules that allow.
             asked = project_settings.strings_at(settings, "permissions", "ask")
-            section(settings, "permissions")["ask"] = [*asked, *changing.split(), "mcp__*"]
+            section(settings, "permissions")["ask"] = [*asked, *ours]
         spec.env[variable] = spec.scratch.write("settings.json", to_text(settings))
         defaults = system.with_name("system-defaults.json")
         spec.env.setdefault("QWEN_CODE_SYSTEM_DEFAULTS_PATH", str(defaults))

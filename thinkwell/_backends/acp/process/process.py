@@ -1,5 +1,6 @@
 """An agent's subprocess: how it starts, and its lines in and out."""
 
+import json
 import logging
 import os
 import re
@@ -17,15 +18,16 @@ from queue import SimpleQueue
 from threading import Thread
 from typing import IO, cast
 
+from thinkwell._backends.seam import Workplace
 from thinkwell._errors import AgentError, fatal, shorten
-from thinkwell._runtime.host import current_folder, without_sigpipe
+from thinkwell._runtime.host import without_sigpipe
+from thinkwell._runtime.process_tree import ProcessTree
 from thinkwell._runtime.threads import Promise, join_threads, new_lock, new_queue, start_thread
+from thinkwell._sandbox.access import Sandbox
+from thinkwell._sandbox.policy import Policy
 from thinkwell._util.json import Json, parse
 from thinkwell._util.lines import LINE_LIMIT, LineTooLong, split_lines
 from thinkwell._util.secrets import Redactor
-from thinkwell._values.permissions import Policy
-
-from .tree import ProcessTree
 
 log = logging.getLogger("thinkwell")
 
@@ -46,10 +48,11 @@ class Scratch:
         (self.root / name).mkdir(exist_ok=True)
         return self.root / name
 
-    def write(self, name: str, text: str) -> str:
-        """Write a file of settings, and return its path."""
+    def write(self, name: str, text: str, *, is_program: bool = False) -> str:
+        """Write a file of settings or a script, and return its path."""
         path = self.folder("settings") / name
         path.write_text(text, encoding="utf-8")
+        path.chmod(0o700 if is_program else 0o600)
         return str(path)
 
     def remove(self) -> None:
@@ -66,9 +69,12 @@ class ProcessSpec:
     cwd: str
     #: Only to set the agent up. Its requests are decided above the seam.
     policy: Policy
-    #: If the policy allows edits: gives the folder in which their private copies will be.
-    copies: Callable[[], Path] | None
-    #: The words that go before a command to confine it. There are none without `writable=`.
+    #: The one place where it will work, if it is tied to one.
+    workplace: Workplace
+    #: Gives the folders of our own making that it may work in, which no user can have trusted.
+    our_folders: Callable[[], list[str]]
+    sandbox: Sandbox | None = None
+    #: The words that go before a command to put it in that sandbox.
     launcher: list[str] = field(default_factory=list)
     scratch: Scratch = field(default_factory=Scratch)
 
@@ -82,15 +88,16 @@ class ProcessSpec:
         kinds = self.policy.kinds
         return self.policy.allows_all or kind in kinds or (kind == "read" and "edit" in kinds)
 
-    def usual_folder(self) -> str:
-        """The host's working directory. If that has been deleted, an empty one stands in for it."""
-        return current_folder() or str(self.scratch.folder("empty"))
-
     def path(self, pattern: str) -> Path:
         """Expand `${NAME:-usual}` and `~` by the agent's environment, which may not be ours."""
         path = re.sub(r"\$\{(\w+):-(.*?)\}", lambda it: self.env.get(it[1]) or it[2], pattern)
         home = self.env.get("HOME") or os.path.expanduser("~")
         return Path(os.path.abspath(home + path[1:] if path.startswith("~") else path))
+
+    def preload(self, program: str) -> None:
+        """Have Node load a program before the agent's own."""
+        option = f"--require {json.dumps(program, ensure_ascii=False)}"
+        self.env["NODE_OPTIONS"] = f"{self.env.get('NODE_OPTIONS', '')} {option}".strip()
 
     def json_variable(self, name: str) -> Json:
         """The user's own value of a variable that holds settings."""

@@ -4,6 +4,7 @@
 // denies everything, so nothing is allowed if this plugin fails.
 import fs from "node:fs"
 import path from "node:path"
+import "./guard_searches.cjs"
 
 const UNSET = "***"
 const MODEL_KEYS = ["model", "small_model", "enabled_providers", "disabled_providers", "provider"]
@@ -49,7 +50,7 @@ class Checkout {
 function copyRules(rules, into, { isOffered, whenNotDenied, suffix = "" }) {
   for (const [tool, patterns] of entries(rules))
     for (const [pattern, action] of entries(patterns)) {
-      const kept = action == "deny" ? action : isOffered(tool) && whenNotDenied(action)
+      const kept = action == "deny" ? action : isOffered(tool) && whenNotDenied(action, tool)
       if (kept && (isOffered(tool) || isPattern(tool))) (into[tool + suffix] ??= {})[pattern] = kept
     }
   return into
@@ -59,7 +60,8 @@ function setRules(config, options) {
   const servers = Object.keys(config.mcp).map((name) => name.replace(/[^\w-]/g, "_") + "_")
   const prefixes = ["thinkwell_", ...servers]
   const isOffered = (tool) => options.offered.includes(tool) || prefixes.some((each) => tool.startsWith(each))
-  const users = { isOffered, whenNotDenied: (action) => (options.asksAlways ? "ask" : action) }
+  const isAsked = (tool) => options.asksAlways || options.alwaysAsked.includes(tool)
+  const users = { isOffered, whenNotDenied: (action, tool) => (isAsked(tool) ? "ask" : action) }
   // "**" matches what "*" does, without taking the place of the user's own rule.
   const base = { "**": { "*": options.offersUnlisted ? "ask" : "deny" } }
   for (const tool of options.withheld) base[tool + "**"] = { "*": "deny" }

@@ -25,12 +25,15 @@ from thinkwell._errors import (
 )
 from thinkwell._runtime.threads import Deadline, Promise, new_lock, start_thread
 from thinkwell._util.json import Json, dig, digest
+from thinkwell._values.permissions import Denial
 
 from ..client import Client
+from ..instruction_files import refuse_leaks
 from ..rpc import Failure, RpcReply
 from ..tool_server.mcp import ToolServer, Transport
 from .exchange import Exchange, content_blocks, text_block
 from .settings import Settings
+from .tool_calls import permission_request
 from .usage import UsageTally
 
 log = logging.getLogger("thinkwell")
@@ -66,7 +69,7 @@ class AcpConversation(Conversation):
         self.profile = profile = client.launch.profile
         self._server = server
         self._setup = setup
-        self._cwd: str = dig(setup.state, "cwd") or setup.cwd or client.spec.usual_folder()
+        self.cwd = str(setup.workplace.cwd)
         self._has_history = setup.state is not None
         #: Done once the agent has sent a message of the session's history.
         self._replayed: Promise[None] = Promise()
@@ -93,7 +96,9 @@ class AcpConversation(Conversation):
             and not client.can("sessionCapabilities", "close")
         ):
             client.session_limit = _MOST_RELAYS
-        params: Json = {"cwd": self._cwd, "mcpServers": [address]}
+        params: Json = {"cwd": self.cwd, "mcpServers": [address]}
+        if profile.is_tested and (rules := client.spec.policy.rules_for_unasked_reads):
+            refuse_leaks(client.spec, self.cwd, rules)
         profile.prepare_session(params, client.spec, self._setup)
         if self._instructions and client.can("sessionCapabilities", "systemPrompt"):
             params["systemPrompt"] = {"mode": "append", "content": [text_block(self._instructions)]}
@@ -112,7 +117,7 @@ class AcpConversation(Conversation):
         self.has_new_id, client.last_session_id = self.id != client.last_session_id, self.id
         self._settings = Settings(client, created)
         profile.set_up_session(
-            partial(self._settings.call, deadline=deadline), client.spec, self._cwd
+            partial(self._settings.call, deadline=deadline), client.spec, self.cwd
         )
         if mode := profile.mode(client.spec, self._settings.modes):
             self._settings.enter_mode(mode, deadline)
@@ -133,10 +138,9 @@ class AcpConversation(Conversation):
             prompt.input, self._instructions, takes_images, plain_pieces, self.profile.pdf_block
         )
         self._finish_last_exchange(deadline)
+        self.client.launch.empty_folder.restore(self.cwd)
         self._settings.apply(prompt.options, deadline)
-        exchange = self.exchange_class(
-            self.client, post, self.tools, self._cwd, self._tally, prompt
-        )
+        exchange = self.exchange_class(self.client, post, self.tools, self.cwd, self._tally, prompt)
         exchange.response.then(lambda reply: self.on_response(exchange, reply))
 
         def send() -> None:
@@ -171,7 +175,7 @@ class AcpConversation(Conversation):
 
     def state(self) -> Json | None:
         self._resuming_method()  # Better to raise now than when it is to be resumed.
-        state = {"id": self.id, "cwd": self._cwd, "cost": self._tally.cost}
+        state = {"id": self.id, "cwd": self.cwd, "cost": self._tally.cost}
         if not self._instructions:  # It has been given them.
             state["instructions"] = digest(self._setup.instructions)
         return state if self._has_history else None
@@ -249,6 +253,16 @@ class AcpConversation(Conversation):
             exchange.on_write(params, answer)
         else:
             answer(False)
+
+    def refusal_of_file(self, kind: str, path: str) -> str | None:
+        """What to tell an agent that wants the client to use a file against the path rules."""
+        call = {"title": f"{kind.title()} {path}", "kind": kind, "rawInput": {"path": path}}
+        request, rules = permission_request(call, self.cwd), self.client.spec.policy.paths
+        if not (objection := rules and rules.objection_to(request, self.cwd)):
+            return None
+        if self._exchange and self._exchange.is_open:
+            self._exchange.post(Denial(request, objection))
+        return f"This is denied because {objection.reason}."
 
     def _on_created(self, reply: RpcReply) -> None:
         # Also when the caller has given up, since the session must still be closed.

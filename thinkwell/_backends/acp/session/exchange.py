@@ -58,7 +58,7 @@ class Exchange:
         self.response: Promise[RpcReply] = Promise()
         self.is_open = True
         self.interrupted = False
-        self.activity = ToolActivity(client.launch.profile, listed, cwd, post)
+        self.activity = ToolActivity(client.launch.profile, client.launch.policy, listed, cwd, post)
         self.client = client
         self._profile = client.launch.profile
         self._unanswered: set[ToolCall | PermissionCall] = set()

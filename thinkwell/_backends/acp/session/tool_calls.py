@@ -7,13 +7,14 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from thinkwell._backends.seam import Inbox, Unasked
+from thinkwell._sandbox.policy import Policy
 from thinkwell._util.json import Json, dig
 from thinkwell._values.events import (
     ToolDone,
     ToolStart,
     ToolUpdate,
 )
-from thinkwell._values.permissions import EDITING, KINDS, PermissionRequest
+from thinkwell._values.permissions import EDITING, KINDS, Denial, PermissionRequest
 
 from ..profile import Profile
 from ..tool_matching import Listed, named_in_title
@@ -33,11 +34,14 @@ class ToolActivity:
     has all of it, so the report waits for the call. They come by different routes, in either order.
     """
 
-    def __init__(self, profile: Profile, listed: Listed, cwd: str, post: Inbox) -> None:
+    def __init__(
+        self, profile: Profile, policy: Policy, listed: Listed, cwd: str, post: Inbox
+    ) -> None:
         #: A tool of ours whose call succeeded, though we cancelled the turn before saying so.
         self.succeeded: str | None = None
         self.started = 0
         self._profile = profile
+        self._policy = policy
         self._listed = listed
         self._cwd = cwd
         self._post = post
@@ -79,8 +83,8 @@ class ToolActivity:
             self._post_updates(id, status, texts or ([] if starts or ends else [""]))
             if ends:
                 del self._calls[id], self._outputs[id]
-                if status == "completed" and id not in self._asked:
-                    self._report_if_it_changed_things(call)
+                if id not in self._asked and not self.our_tool(call):
+                    self._report_unasked(call, has_failed=status == "failed")
                 self._asked.discard(id)
                 self._post(ToolDone(id, "failed" if status == "failed" else "completed"))
 
@@ -141,7 +145,7 @@ class ToolActivity:
             self._post(ToolUpdate(id, status, text, paths=paths))
 
     def _paths(self, call: Json) -> tuple[str, ...]:
-        return () if self.our_tool(call) else _paths_of(call, self._cwd)
+        return () if self.our_tool(call) else _paths_of({**call, "reach": None}, self._cwd)
 
     def _learn(self, id: str, news: Json) -> Json:
         known = self._calls.get(id) or {"firstTitle": news.get("title")}
@@ -161,11 +165,16 @@ class ToolActivity:
             return open_id if asked["rawInput"] == call.get("rawInput") else id
         return open_id if asked.get("title") in (None, "", call.get("title")) else id
 
-    def _report_if_it_changed_things(self, call: Json) -> None:
-        # A known agent runs a command unasked only if that can change nothing.
-        kinds = EDITING if self._profile.is_known else EDITING | {"execute"}
-        if _kind_of(call) in kinds and not self.our_tool(call):
+    def _report_unasked(self, call: Json, *, has_failed: bool) -> None:
+        # A tested agent runs a command unasked only if that can change nothing.
+        changing = EDITING if self._profile.is_tested else EDITING | {"execute"}
+        if not has_failed and _kind_of(call) in changing:
             self._post(Unasked(permission_request(call, self._cwd)))
+        elif has_failed and (rules := self._policy.paths) and _kind_of(call) in self._policy.kinds:
+            # It may have held itself to the rules, or been held to them by the sandbox.
+            request = permission_request(call, self._cwd)
+            if request.paths and (objection := rules.objection_to(request, self._cwd)):
+                self._post(Denial(request, objection))
 
     def _announce(self, id: str, call: Json) -> None:
         self._unannounced.remove(id)
@@ -202,11 +211,15 @@ def _paths_of(call: Json, cwd: str) -> tuple[str, ...]:
         *(dig(each, "path") for each in _listed(call.get("locations"))),
         *(dig(each, "path") for each in _listed(call.get("content"))),
         *(_paths_in(given) if isinstance(given, dict) else ()),
+        call.get("reach"),
     ]
     paths = [path for path in named if isinstance(path, str) and path and "\0" not in path]
-    # Some agents expand a leading `~` and some do not, so both readings count.
-    readings = [reading for path in paths for reading in (path, os.path.expanduser(path))]
-    return tuple(dict.fromkeys(os.path.realpath(os.path.join(cwd, each)) for each in readings))
+    # Agents differ in whether they expand `~`, and in whether `..` comes before a link is followed.
+    joined = [
+        os.path.join(cwd, each) for path in paths for each in (path, os.path.expanduser(path))
+    ]
+    readings = [reading for path in joined for reading in (path, os.path.normpath(path))]
+    return tuple(dict.fromkeys(map(os.path.realpath, readings)))
 
 
 def _paths_in(given: Json) -> Iterator[object]:

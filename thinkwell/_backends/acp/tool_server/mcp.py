@@ -11,7 +11,7 @@ from thinkwell._util.json import Json, dig, parse, to_bytes
 from thinkwell._util.secrets import new_token
 from thinkwell._version import __version__
 
-from ..programs import command_for
+from ..programs import relay_command
 from ..rpc import METHOD_NOT_FOUND
 from ..tool_matching import SERVER
 from .http import HttpRequest, HttpResponse, LoopbackServer, Refusal
@@ -53,7 +53,7 @@ class ToolServer(LoopbackServer):
         self._toolboxes[path] = credential, toolbox
         entry: Json
         if transport == "stdio":
-            python, *arguments = [*(command_for("relay") or []), self.origin + path]
+            python, *arguments = [*(relay_command() or []), self.origin + path]
             env = [{"name": "THINKWELL_RELAY_TOKEN", "value": credential}]
             entry = {"name": SERVER, "command": python, "args": arguments, "env": env}
         else:

@@ -5,11 +5,12 @@ import signal
 import subprocess
 import sys
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from glob import glob
 from pathlib import Path
 
-from thinkwell._runtime.threads import Deadline
+from .threads import Deadline
 
 # It blocks on a pipe that only the host holds, so it wakes however the host dies.
 _WATCHDOG = """read -r _
@@ -24,7 +25,7 @@ if sys.platform == "win32":
         def __init__(self, pid: int, scratch: Path | None) -> None:
             self._pid = pid
 
-        def end(self, patience: float) -> None:
+        def end(self, patience: float, reap: Callable[[], object] = bool) -> None:
             subprocess.run(["taskkill", "/T", "/F", "/PID", str(self._pid)], capture_output=True)
 
         def forget(self) -> None:
@@ -48,8 +49,8 @@ else:
                 start_new_session=True,
             )
 
-        def end(self, patience: float) -> None:
-            """Ask, wait, then insist."""
+        def end(self, patience: float, reap: Callable[[], object] = bool) -> None:
+            """Ask, wait, then insist. `reap` collects the leader, if no other thread does."""
             groups = {self._pid, *_descendant_groups(self._pid)} - {os.getpgrp()}
             for request in (signal.SIGTERM, signal.SIGKILL):
                 deadline = Deadline(patience)
@@ -58,6 +59,7 @@ else:
                 # Only a parent can wait for a process, so this is the one place that polls.
                 while (groups := _signal(groups, 0)) and not deadline.passed():
                     time.sleep(0.005)
+                    reap()
             with self._watchdog:
                 self._watchdog.kill()
 

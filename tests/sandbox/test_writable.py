@@ -1,15 +1,16 @@
 """`writable=`, against the real kernel."""
 
+import os
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
-from support.host import agent_command, eventually, run_python, script
+from support.host import agent_command, eventually, script
 
 import thinkwell
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="Landlock is Linux's")
+pytestmark = pytest.mark.parametrize("sandbox", ["bubblewrap", "landlock"], indirect=True)
 
 CHANGES = [
     "echo x > {}/new",
@@ -24,7 +25,7 @@ CHANGES = [
 
 
 @pytest.fixture(autouse=True)
-def folders(isolated):
+def folders(sandbox):
     for name in ("open", "closed"):
         Path(name).mkdir()
         for file in ("old", "spare"):
@@ -37,18 +38,10 @@ def succeed(agent, commands):
 
 
 @pytest.fixture
-def confine():
-    """Opens the scripted agent with no journal, which it could not write."""
-    agents = []
-
-    def open_one(writable, behaviour=None, **options):
-        cmd = agent_command(**behaviour or {})
-        agents.append(thinkwell.open(cmd=cmd, writable=writable, **options))
-        return agents[-1]
-
-    yield open_one
-    for agent in agents:
-        agent.close()
+def confine(open_scripted):
+    return lambda writable, *behaviour, **options: open_scripted(
+        *behaviour, writable=writable, **options
+    )
 
 
 def test_children_can_change_only_the_given_folders(confine):
@@ -56,7 +49,10 @@ def test_children_can_change_only_the_given_folders(confine):
     assert not any(succeed(agent, [change.format("closed") for change in CHANGES]))
     assert all(succeed(agent, [change.format("open") for change in CHANGES]))
     escapes = ["ln closed/old open/hard", "ln -s ../closed open/up && touch open/up/x", "touch ~/x"]
-    assert not any(succeed(agent, [*escapes, "mv closed/old open", "touch /dev/shm/thinkwell"]))
+    assert not any(succeed(agent, [*escapes, "mv closed/old open"]))
+    shared = f"/dev/shm/thinkwell-{os.getpid()}"
+    succeed(agent, [f"touch {shared}"])
+    assert not os.path.exists(shared)
     assert [path.read_text() for path in Path("closed").iterdir()] == ["kept", "kept"]
     Path("closed/ours").touch()  # The host is not confined.
 
@@ -78,8 +74,8 @@ def test_it_holds_for_every_later_process_and_for_the_relay(confine, monkeypatch
 
 
 def test_a_known_agent_can_write_its_own_state(confine, tmp_path):
-    agent = confine([], {"name": "codex-acp"}, env={"CODEX_HOME": str(tmp_path / "state")})
-    assert succeed(agent, ["touch state/x", "mkdir ~/.codex"]) == [True, False]
+    agent = confine([], {"name": "qwen-code"}, env={"QWEN_HOME": str(tmp_path / "state")})
+    assert succeed(agent, ["touch state/x", "mkdir ~/.other"]) == [True, False]
 
 
 def test_an_unknown_agent_that_needs_its_state_is_explained(confine):
@@ -107,13 +103,6 @@ sys.stdin.read()
         assert temporary.is_dir()
         host.kill()
     eventually(lambda: not temporary.parent.exists())
-
-
-def test_where_it_cannot_be_enforced_nothing_starts():
-    opening = "thinkwell.open(cmd='touch started', writable=[])"
-    source = f"import sys, thinkwell; sys.platform = 'freebsd'; {opening}"
-    assert "UnsupportedError: writable= cannot be enforced" in run_python("-c", source).stderr
-    assert not Path("started").exists()
 
 
 @pytest.mark.parametrize(
