@@ -1,7 +1,10 @@
 """`edit.run()` and `check_command()`."""
 
+import dataclasses
+import json
 import os
 import pickle
+import re
 import shutil
 import socket
 import subprocess
@@ -72,19 +75,51 @@ def test_an_editable_install_gives_the_copys_code(plan, shop, journal, how, plac
 
 def test_no_other_way_to_the_original_passes(plan, shop):
     install_editable(shop, shop / ".venv", "path")
+    (alias := shop.with_name("an alias")).symlink_to(shop)
     write_files(shop, {"test.sh": f".venv/bin/python {shop}/src/core.py"})
     edit = plan("echo nonsense > src/core.py").run()
-    for command in (
+    for command in [
         "sh test.sh",
         ".venv/bin/python -I check.py",
+        ".venv/bin/python -Im core",
         "env PYTHONPATH=. .venv/bin/checker",
-    ):
-        try:
-            ran = edit.run(command)
-        except thinkwell.EditError as error:
-            assert "could run the original's code" in str(error)
-        else:
-            assert ran.returncode and ("NameError" in ran.stderr or "Landlock" in ran.stderr)
+        [alias / ".venv/bin/python", alias / "src/core.py"],
+    ]:
+        ran = edit.run(command)
+        assert ran.returncode and re.search("NameError|the original", ran.stderr), command
+
+
+def test_an_install_that_is_not_editable_is_refused(plan, shop):
+    venv.create(shop / ".venv", symlinks=True)
+    record = next(shop.glob(".venv/lib/*/site-packages")) / "shop-1.dist-info/direct_url.json"
+    edit = plan("true").run()
+    write_files(shop, {record: json.dumps({"url": shop.as_uri(), "dir_info": {"editable": True}})})
+    assert edit.run(".venv/bin/python -c pass").returncode == 0
+    write_files(shop, {record: json.dumps({"url": shop.as_uri(), "dir_info": {}})})
+    with pytest.raises(thinkwell.EditError, match=r"shop-1 was copied.*pip install -e"):
+        edit.run(".venv/bin/python -c pass")
+
+
+def test_a_folder_that_has_only_ignored_files_is_not_itself_ignored(plan, shop, caplog):
+    write_files(shop, dict.fromkeys(["tests/__pycache__/a.pyc", ".github/a.log", "src/a.log"], ""))
+    command = "mkdir -p tests .github; touch tests/new.py .github/ci.yml; rm -r src; touch src"
+    edit = plan(command).check_command("test -f tests/new.py").run(retries=0)
+    assert {".github/ci.yml", "src", "tests/new.py"} < {*edit.files} and not caplog.text
+
+
+@with_a_kernel
+@pytest.mark.parametrize("swapped", ["../.git", "$PWD"])
+def test_a_link_that_is_left_in_the_copy_opens_nothing(plan, shop, temporary, swapped):
+    def check(edit):
+        swap = (
+            f"for it in {swapped} {edit.folder}/{swapped}; do rm -rf $it; ln -s {notes} $it; done"
+        )
+        edit.run(["sh", "-c", swap.replace("/$PWD", "")])
+        seen.append(edit.run(["sh", "-c", "cat n.txt ../.git/n.txt; touch x ../.git/x"]).stdout)
+
+    notes, seen = Path.home() / "notes", []
+    plan("true", folder=shop / "src").check(check).run()
+    assert seen == [""] and not (notes / "x").exists()
 
 
 def test_node_modules_are_there_and_a_workspace_leads_to_the_copy(plan, shop):
@@ -95,6 +130,8 @@ def test_node_modules_are_there_and_a_workspace_leads_to_the_copy(plan, shop):
     edit = plan(f"echo new > src/b.txt; {command}").run()
     assert (edit.value, edit.files) == ("left\nnew\nbuilt\n", ["src/b.txt"])
     assert edit.run(command).stdout == edit.value
+    assert edit.run("mkdir node_modules/.cache").returncode == 0
+    assert not (shop / "node_modules/.cache").exists()
 
 
 def test_a_check_sees_ignored_files_as_the_original_has_them(plan, shop, caplog):
@@ -108,13 +145,16 @@ def test_what_a_command_can_touch(plan, shop, tmp_path, monkeypatch):
     monkeypatch.setenv("SHOP_TOKEN", "SECRET")
     write_files(Path.home(), {".ssh/key": "SECRET", ".local/share/keys": "SECRET", "bin/x": ""})
     write_files(Path.home(), {".local/bin/x": "", "tool/bin/x": "", "tool/lib/data": "TOOL"})
+    write_files(Path.home(), {"tool/keys": "SECRET", "shop/build/.env": "SECRET"})
+    write_files(shop, {"build/large": "x" * 2**21})
     folders = [str(Path.home() / each) for each in (".local/bin", "tool/bin", "bin")]
     monkeypatch.setenv("PATH", os.pathsep.join([*folders, os.environ["PATH"]]))
-    edit, home = plan("true", readable=["~/notes/n.txt"]).run(), Path.home()
+    edit, home = plan("true", readable=["~/notes"]).run(), Path.home()
     before = contents(tmp_path)
     other = subprocess.Popen(["sleep", "99"], env={"TOKEN": "SECRET"})
     source = f"""
         cat ~/tool/lib/data ~/notes/n.txt {home}/.ssh/key {home}/.local/share/keys .env {shop}/.env
+        cat {home}/tool/keys {home}/notes/.env build/.env
         cat /proc/{other.pid}/environ; echo $SHOP_TOKEN $GIVEN; mktemp >/dev/null && echo temp
         touch {tmp_path}/stray {home}/stray {home}/tool/lib/stray {shop}/stray
         touch new && echo new
@@ -140,7 +180,9 @@ def test_a_command_has_no_network(plan, request):
 
 
 def test_it_works_afterwards_also_from_a_pickle(plan, shop, temporary):
-    edit = pickle.loads(pickle.dumps(plan("echo more >> a.txt").run()))
+    edit = plan("echo more >> a.txt").run()
+    assert dataclasses.asdict(edit)["files"] == ["a.txt"]
+    edit = pickle.loads(pickle.dumps(edit))
     write_files(shop, {"src/b.txt": "later\n"})
     for _ in range(2):
         ran = edit.run(["sh", "-c", "cat a.txt src/b.txt; printf '\\377' >&2; touch junk; exit 3"])
@@ -195,6 +237,7 @@ def test_long_output_keeps_its_end_and_says_so(plan):
         ("true && false", {}, ValueError, r"needs a shell.*\['sh', '-c'"),
         ("true; false", {}, ValueError, "needs a shell"),
         ("no-such-program -q", {}, FileNotFoundError, "Install it on PATH"),
+        ("CI=1 true", {}, ValueError, "in env="),
         ("", {}, ValueError, "empty"),
         ("true", {"timeout": 0}, ValueError, "above 0"),
         ("true", {"env": {"A": 1}}, TypeError, "must be a string"),

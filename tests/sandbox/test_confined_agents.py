@@ -108,6 +108,16 @@ def test_a_hooks_variables_do_not_reach_an_edit(open_scripted, shop, sandbox, pe
     assert shell(agent, "echo $GIT_DIR").run() == f"{shop}/.git\n"
 
 
+@under_bubblewrap
+def test_a_function_is_given_paths_as_the_copy_resolves_them(open_scripted, shop, sandbox):
+    seen, source = (
+        [],
+        "shell('ln -s ../a.txt src/x'); answer(ask('edit', rawInput={'path': 'src/x'}))",
+    )
+    open_scripted(permissions=seen.append).think(str).text(script(source)).edit(shop).run()
+    assert seen[0].paths == (str(shop / "a.txt"),)
+
+
 def test_a_closed_dotenv_file_is_not_copied(open_scripted, shop):
     def seen(**options):
         agent = open_scripted(QWEN, sandbox=False, **{"permissions": {"edit"}, **options})
@@ -247,7 +257,7 @@ def test_doctor_says_which_is_in_force(sandbox, request):
     if "landlock" in request.node.name:
         assert "Landlock" in line and "No permissions" in line and "install bubblewrap" in line
     else:
-        assert line.split() == ["sandbox", "bubblewrap"]
+        assert line.split()[1].startswith("bubblewrap") and "install" not in line
 
 
 @pytest.mark.parametrize("release", ["0.70.0", "0.9.0", "", "dev"])

@@ -1,7 +1,7 @@
 """A set of kinds holds within the working directory. None of this needs the kernel."""
 
 import os
-import subprocess
+import shutil
 from pathlib import Path
 
 import pytest
@@ -57,6 +57,12 @@ def test_dotenv_files_are_closed_unless_tracked_or_named(open_scripted, shop):
     assert allowed(agent, "edit", ".env.new") == [True]
     assert allowed(open_scripted(readable=[".env"]), "read", *closed[:2]) == [True, False]
     assert all(allowed(open_scripted(readable=["/"]), "read", *closed, "/etc"))
+
+
+def test_gits_own_files_cannot_be_changed(open_scripted, shop):
+    agent = open_scripted(permissions={"read", "edit"})
+    assert allowed(agent, "edit", ".git/hooks/pre-commit", ".gitignore") == [False, True]
+    assert allowed(agent, "read", ".git/HEAD") == [True]
 
 
 def test_a_hooks_variables_do_not_make_a_dotenv_file_look_tracked(open_scripted, shop, monkeypatch):
@@ -152,7 +158,8 @@ def test_with_no_permissions_it_works_in_an_empty_folder(open_scripted, shop, te
 @pytest.mark.parametrize("name", ["CLAUDE.md", "src/AGENTS.md", "docs/imported.md"])
 def test_instructions_cannot_lead_to_a_closed_file(open_scripted, shop, name, in_repository):
     write_files(shop, {"GEMINI.md": "See @docs/imported.md, @~/notes/n.txt and @someone."})
-    in_repository or subprocess.run(["rm", "-rf", shop / ".git"], check=True)
+    if not in_repository:
+        shutil.rmtree(shop / ".git")
     plan = open_scripted(CLAUDE).think(int).text(script("answer(1)"))
     assert plan.run() == 1
     (shop / "docs").mkdir()
@@ -162,6 +169,16 @@ def test_instructions_cannot_lead_to_a_closed_file(open_scripted, shop, name, in
     assert plan.on(open_scripted(CLAUDE, readable=["~/notes"])).run() == 1
     (shop / name).unlink(), (shop / name).write_text("@../.env @.env")
     with pytest.raises(thinkwell.UnsupportedError, match="does not track"):
+        plan.run()
+
+
+def test_nor_to_a_neighbour_in_the_same_repository(open_scripted, shop):
+    write_files(shop, {"AGENTS.md": "See @a.txt."})
+    (shop / "src/CLAUDE.md").symlink_to("../AGENTS.md")
+    plan = open_scripted(CLAUDE).think(int).text(script("answer(1)")).cwd("src")
+    assert plan.run() == 1
+    (shop / "src/GEMINI.md").symlink_to("../.gitignore")
+    with pytest.raises(thinkwell.UnsupportedError, match="gitignore as instructions"):
         plan.run()
 
 

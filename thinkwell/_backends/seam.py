@@ -73,12 +73,16 @@ class CopyView(ABC):
     sandbox: Sandbox | None
 
     @abstractmethod
-    def access(self, around: Mapping[str, Mode], own: Mapping[str, Mode]) -> Access:
-        """Add the copy to what a process may touch. Only `own` can open a part of the original."""
+    def access(self, elsewhere: Mapping[str, Mode], needed: Mapping[str, Mode]) -> Access:
+        """Add the copy to what a process may touch. Only `needed` opens any of the original."""
 
     @abstractmethod
     def environment(self, env: Mapping[str, str]) -> dict[str, str]:
         """A process's variables, changed so that they do not lead to the original."""
+
+    @abstractmethod
+    def real_path(self, path: str) -> str:
+        """As the process would resolve it."""
 
     @abstractmethod
     def start_folder(self, wanted: str) -> str:

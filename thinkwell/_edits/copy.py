@@ -4,15 +4,14 @@ import logging
 import os
 import re
 import shutil
-from collections.abc import Iterable, Iterator
-from itertools import pairwise
+from collections.abc import Iterator
 from pathlib import Path
 
 from thinkwell._errors import EditError, shorten
 
 from .changes import Change, Content, NotPatchable
 from .git import Repository, join_names, split_names
-from .ignored import stamps_if_small
+from .shown import ShownEntries
 from .snapshot import Snapshot
 from .temp_dir import remove_folder
 
@@ -36,10 +35,7 @@ class Copy:
         self.folder = self.top / snapshot.prefix
         self.is_checked_out = False
         self._ignored: list[str] = []
-        #: The original's ignored entries that a `View` has put here, with their files' stamps.
-        self._shown: dict[str, object] = {}
-        #: Whether those are still as the original has them, but for what checks have done.
-        self._are_shown_fresh = False
+        self.shown = ShownEntries(self.top, self._private)
 
     def begin(self, patch: str = "") -> str:
         """Return the tree of the snapshot with this patch. No file is there until `check_out`."""
@@ -62,37 +58,10 @@ class Copy:
         self._redirect_links()
         self.is_checked_out = True
 
-    def git_for(self, *, is_file: bool) -> Path:
-        """What to mount on the `.git` above a subfolder, whose neighbours are then in sight."""
-        folders = [self.snapshot.prefix, *map("{}/".format, Path(self.snapshot.prefix).parents)]
-        steps = [_literal(name.removeprefix("./")) for name in reversed(folders)]
-        rules = [f"/{outer}*\n!/{inner}" for outer, inner in pairwise(steps)]
-        if not self._shown:
-            _append_lines(self.top / ".git/info/exclude", rules)
-        (pointer := self._private / "pointer").write_bytes(b"gitdir: %s/.git\n" % bytes(self.top))
-        return pointer if is_file else self.top / ".git"
-
-    def ignore_too(self, names: Iterable[str]) -> None:
-        """Keep entries out of the patch, whatever stands in for them and whatever the rules say."""
-        if new := [name for name in names if name not in self._shown]:
-            self._shown |= dict.fromkeys(new)
-            for repository in (self._private, self.top / ".git"):
-                _append_lines(repository / "info/exclude", [f"/{_literal(name)}" for name in new])
-
-    def make_way_for(self, name: str, *, afresh: bool = False) -> bool:
-        """Say whether an entry is to be put there. The agent may have left a link in its way."""
-        path = self.top / name
-        if path.parent.resolve() != path.parent or (afresh and self._are_shown_fresh):
-            return False
-        if afresh or path.is_symlink():
-            remove_folder(path) if path.is_dir() and not path.is_symlink() else path.unlink(True)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        return True
-
-    def note_shown(self) -> None:
-        if not self._are_shown_fresh:
-            self._shown = {name: stamps_if_small(self.top / name) for name in self._shown}
-        self._are_shown_fresh = True
+    def git_file(self) -> Path:
+        """A `.git` as a linked worktree has it, which leads to the agent's repository."""
+        (path := self._private / "git-file").write_bytes(b"gitdir: %s/.git\n" % bytes(self.top))
+        return path
 
     def current_tree(self) -> str:
         if self.folder.resolve() != self.folder or not self.folder.is_dir():
@@ -133,21 +102,16 @@ class Copy:
     def _add_ignored_files(self) -> None:
         """Add those that stand beside one which the user tracks although it is ignored."""
         self._ignored = self._list(*_IGNORED)
-        self._are_shown_fresh = False
+        self.shown.end_attempt()
         others = [name for name in self._ignored if not _TOOLS_FOLDER.search(name)]
-        lost = [name for name in others if self._differs_from_original(name.rstrip("/"))]
-        if new := [name for name in lost if name.rstrip("/") not in self._shown]:
+        lost = [name for name in others if not self.shown.accounts_for(name.rstrip("/"))]
+        if new := [name for name in lost if name.rstrip("/") not in self.shown]:
             places = set(map(os.path.dirname, self._list("--cached", "--ignored")))
             wanted = [name for name in new if name[-1] != "/" and os.path.dirname(name) in places]
             self._ours.git("update-index", "--add", "-z", "--stdin", input=join_names(wanted))
             lost = sorted({*lost} - {*wanted})
         if lost:
             log.warning("These files are ignored, and so not in the edit: %s", shorten(str(lost)))
-
-    def _differs_from_original(self, name: str) -> bool:
-        if name not in self._shown:
-            return True
-        return bool(self._shown[name]) and self._shown[name] != stamps_if_small(self.top / name)
 
     def _redirect_links(self, *, back: bool = False) -> None:
         """A link into the original leads into the copy instead, but is no change in the patch."""
@@ -195,14 +159,3 @@ class Copy:
 
 def _is_utf8(data: bytes) -> bool:
     return data.decode(errors="ignore").encode() == data
-
-
-def _literal(name: str) -> str:
-    """As a pattern of git's."""
-    return re.sub(r"[][*?\\ ]", r"\\\g<0>", name).replace("\n", "?")
-
-
-def _append_lines(path: Path, lines: list[str]) -> None:
-    if path.resolve() == path and path.is_file():  # The agent may do as it likes with its `.git`.
-        with path.open("ab") as file:
-            file.write(os.fsencode("".join(f"\n{line}" for line in lines) + "\n"))

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
 
 from thinkwell._backends.seam import Capabilities
 from thinkwell._errors import EditError, UnsupportedError
@@ -40,8 +40,10 @@ class Edit(Generic[T]):
     _original: Path = field(compare=False)
     _changes: tuple[Change, ...] = field(compare=False)
     _made: dict[str, Change] = field(compare=False, default_factory=dict)
-    _policy: Policy = field(compare=False, default=Policy("all"))
-    _copy: "Copy | None" = field(compare=False, default=None)
+
+    # These are no fields, so that `dataclasses.asdict` meets only plain data.
+    _policy = Policy("all")
+    _copy = cast("Copy | None", None)
 
     def apply(self) -> None:
         """Make the changes in the original folder: all of them or, with `EditError`, none.
@@ -67,7 +69,7 @@ class Edit(Generic[T]):
         """
         from .command import EditCommand
 
-        ready = EditCommand(command, env, timeout)
+        ready = EditCommand(self._original, command, env, timeout)
         with self._in_a_copy() as copy:
             return ready.run(copy, self._policy)
 
@@ -124,11 +126,11 @@ class Edit(Generic[T]):
 
 
 def command_check(
-    command: Command, env: Mapping[str, str | None] | None, timeout: float | None
+    folder: Path, command: Command, env: Mapping[str, str | None] | None, timeout: float | None
 ) -> Callable[[Edit[Any]], None]:
     from .command import EditCommand
 
-    ready = EditCommand(command, env, timeout)
+    ready = EditCommand(folder, command, env, timeout)
 
     def check(edit: Edit[Any]) -> None:
         with edit._in_a_copy() as copy:

@@ -4,10 +4,13 @@ import os
 import shutil
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeAlias
 
 #: An entry up to this size is copied, since tools rewrite such files. A larger one is only shown.
 _MOST_BYTES, _MOST_FILES = 2**20, 200
+
+#: The size and the time of each file.
+Stamps: TypeAlias = set[tuple[Path, int, int]]
 
 
 class Ignored(NamedTuple):
@@ -25,7 +28,7 @@ def classify(top: Path, names: Iterable[str]) -> list[Ignored]:
             found.append(Ignored(name, "environment"))
         elif path.name == "node_modules" and path.is_dir():
             found.append(Ignored(name, "node_modules"))
-        elif path.name != "__pycache__" and not os.path.exists(path / "CACHEDIR.TAG"):
+        elif not is_cache(path):
             found.append(Ignored(name, "large" if stamps_if_small(path) is None else "small"))
     return found
 
@@ -34,8 +37,12 @@ def is_environment(path: Path) -> bool:
     return any(os.path.exists(path / mark) for mark in ("pyvenv.cfg", "conda-meta"))
 
 
-def stamps_if_small(path: Path) -> set[tuple[Path, int, int]] | None:
-    """The size and the time of each of its files, or None if it is large or cannot be read."""
+def is_cache(path: Path) -> bool:
+    return path.name == "__pycache__" or os.path.exists(path / "CACHEDIR.TAG")
+
+
+def stamps_if_small(path: Path) -> Stamps | None:
+    """None if it is large, or cannot be read."""
     stamps, size, due = set(), 0, [path]
     try:
         for each in due:  # The list grows as it is read.
@@ -62,16 +69,11 @@ def copy_small(source: Path, target: Path, is_closed: Callable[[str], bool]) -> 
         shutil.copy2(source, target, follow_symlinks=False)
 
 
-def link_packages(source: Path, target: Path, original: Path, copy: Path) -> None:
-    """Link each package of a `node_modules`. One that is the project's own leads to the copy."""
+def link_packages(source: Path, target: Path, leads_to: Callable[[Path], Path]) -> None:
+    """Link each package of a `node_modules`, so that tools can still add their caches to it."""
     target.mkdir()
     for package in source.iterdir():
-        real = Path(os.path.realpath(package))
         if package.name.startswith(("@", ".bin")) and package.is_dir():
-            link_packages(package, target / package.name, original, copy)
-        elif (
-            real.is_relative_to(original) and "node_modules" not in real.relative_to(original).parts
-        ):
-            (target / package.name).symlink_to(copy / real.relative_to(original))
-        else:
-            (target / package.name).symlink_to(package)
+            link_packages(package, target / package.name, leads_to)
+        elif not package.name.startswith((".cache", ".vite", ".tmp")):
+            (target / package.name).symlink_to(leads_to(package))

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from thinkwell._sandbox.path_rules import PathRules
 
 from .git import Repository, join_names, output_of, run_git, split_names
-from .ignored import Ignored, classify
+from .ignored import Ignored, classify, is_cache, is_environment
 from .temp_dir import EditTempDir
 
 
@@ -50,6 +50,26 @@ def _list_files(where: Location) -> Iterator[str]:
         elif os.path.exists(f"{path}/.git"):
             inner = _list_files(Location(Path(path), "", Path(path, ".git")))
             yield from (f"{where.prefix}{name}/{each}" for each in inner)
+
+
+def _list_ignored(where: Location) -> list[str]:
+    """The outermost entries that a rule matches, from the top."""
+    kinds = "--others", "--ignored", "--exclude-standard", "--directory", "--full-name"
+    listed = {name.rstrip("/") for name in split_names(_ask(where, "ls-files", "-z", *kinds))}
+    due = [name for name in listed if listed.isdisjoint(map(str, Path(name).parents))]
+    found: list[str] = []
+    while due:  # It also lists a folder that merely has nothing else, where new files do count.
+        places = f"--git-dir={where.git_folder}", f"--work-tree={where.top}"
+        words = *places, "check-ignore", "--no-index", "-z", "--stdin"
+        ran = run_git(where.top, *words, input=join_names(due), with_users_settings=True)
+        matched, paths = set(split_names(ran.stdout)), {name: where.top / name for name in due}
+        due = []
+        for name, path in paths.items():
+            if name in matched or is_environment(path) or is_cache(path):
+                found.append(name)
+            elif path.is_dir() and not path.is_symlink() and os.access(path, os.R_OK):
+                due += [f"{name}/{inner}" for inner in os.listdir(path)]
+    return sorted(found)
 
 
 def _ignore_files_above(where: Location) -> list[str]:
@@ -105,14 +125,7 @@ class Snapshot:
     @cached_property
     def ignored(self) -> list[Ignored]:
         """The folder's ignored entries, and the installed packages in the folders above it."""
-        top, words = (
-            self._where.top,
-            "ls-files -z --others --ignored --exclude-standard --directory",
-        )
-        names: list[str] = []
-        for name in sorted(split_names(_ask(self._where, *words.split(), "--full-name"))):
-            if not (names and names[-1].endswith("/") and name.startswith(names[-1])):
-                names.append(name)
+        top, names = self._where.top, _list_ignored(self._where)
         names = [name for name in names if not self.temp_dir.is_ours(f"{top}/{name}", str(top))]
         above = [
             str(parent / name)
@@ -120,7 +133,7 @@ class Snapshot:
             for name in (".venv", "venv", "node_modules")
         ]
         installed = [each for each in classify(top, above) if each.kind not in ("small", "large")]
-        return [*classify(top, (name.rstrip("/") for name in names)), *installed]
+        return [*classify(top, names), *installed]
 
     def _note_link(self, name: str) -> None:
         target = os.readlink(self.repository.top / name)

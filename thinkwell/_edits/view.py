@@ -8,6 +8,7 @@ import os
 import re
 import sys
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 
 from thinkwell._backends.seam import CopyView
@@ -21,40 +22,52 @@ from .ignored import Ignored, copy_small, is_environment, link_packages
 _REDIRECT = os.path.join(os.path.dirname(os.path.abspath(__file__)), "redirect")
 #: Bubblewrap takes 9,000 arguments.
 _MOST_MOUNTS = 2000
+_BEFORE_PATH = r"(?<![\w./-])"
 
 
 class View(CopyView):
-    """Making it puts the ignored files, or the ways to them, in the copy."""
-
     def __init__(self, copy: Copy, sandbox: Sandbox | None, readable: tuple[str, ...]) -> None:
         self.sandbox = sandbox
         self.is_mounted = bool(sandbox and sandbox.can_mount)
         self._copy, self._snapshot = copy, copy.snapshot
-        self._is_closed = PathRules(readable).closes_if_untracked
-        self.original, self._top = str(copy.snapshot.folder), copy.snapshot.repository.top
+        self._rules = PathRules(readable)
+        self.original, self.top = str(copy.snapshot.folder), copy.snapshot.repository.top
         #: The process's working directory.
         self.folder = self.original if self.is_mounted else str(copy.folder)
         self._modes: dict[str, Mode] = {
             str(copy.snapshot.temp_dir.root): "hide",
             str(copy.snapshot.repository.path / "objects"): "read",
-            str(copy.top): "write",
             _REDIRECT: "read",
         }
         self._mounts: dict[str, str] = {}
-        self._mount() if self.is_mounted else self._link()
 
-    def access(self, around: Mapping[str, Mode], own: Mapping[str, Mode]) -> Access:
-        modes = {path: mode for path, mode in around.items() if not is_within(path, self.original)}
+    def set_up(self) -> "View":
+        """Put the ignored files in the copy, or the ways to them."""
+        if self.is_mounted:
+            self._mount_copy()
+            self._mount_ignored()
+        else:
+            self._modes[str(self._copy.top)] = "write"
+            self._link_ignored()
+        return self
+
+    def access(self, elsewhere: Mapping[str, Mode], needed: Mapping[str, Mode]) -> Access:
+        modes = {
+            path: mode for path, mode in elsewhere.items() if not is_within(path, self.original)
+        }
         if modes["/"] != "hide":
             modes[self.original] = "read"
         if modes["/"] == "write":
-            modes[str(self._top)] = "read"
-        return Access({**modes, **self._modes, **own}, self._mounts, is_alone=True)
+            modes[str(self.top)] = "read"
+        return Access({**modes, **self._modes, **needed}, self._mounts, has_own_pids=True)
 
     def start_folder(self, wanted: str) -> str:
-        in_copy = self._copy.folder / os.path.relpath(wanted, self.original)
-        is_missing = self.is_mounted and is_within(wanted, self.original) and not in_copy.is_dir()
+        is_missing = self.is_mounted and not os.path.isdir(self._on_host(wanted))
         return self.folder if is_missing else wanted
+
+    def real_path(self, path: str) -> str:
+        real = os.path.realpath(self._on_host(path))
+        return _moved(real, str(self._copy.folder), self.folder)
 
     def environment(self, env: Mapping[str, str]) -> dict[str, str]:
         if self.is_mounted:
@@ -67,70 +80,106 @@ class View(CopyView):
             "UV_NO_SYNC": "1",  # Or it would install the copy into the user's environment.
         }
 
-    def environments(self) -> list[str]:
-        """The Python of each of the folder's environments, which may be a link to elsewhere."""
+    def pythons(self) -> list[str]:
+        """That of each of the folder's environments, which may be a link to elsewhere."""
         names = [name for name, kind in self._snapshot.ignored if kind == "environment"]
-        return [str(self._top / name / "bin/python") for name in names]
+        return [str(self.top / name / "bin/python") for name in names]
 
     def redirected(self, text: str) -> str:
-        """A word or a variable's value, with the copy's path for the original's."""
-        return self.mention_of_original().sub(lambda _: self.folder, text)
+        """Any text, with the copy's path for the original's, however that is spelled."""
 
-    def mention_of_original(self) -> re.Pattern[str]:
-        return re.compile(rf"(?<![\w./-]){re.escape(self.original)}(?![\w.-])")
+        def through_links(path: str) -> str:
+            for folder in map(str, [*reversed(Path(path).parents), Path(path)]):
+                if is_within(real := os.path.realpath(folder), self.original):
+                    return _moved(real, self.original, self.folder) + path[len(folder) :]
+            return path
 
-    def _mount(self) -> None:
+        if os.path.isabs(text) and os.path.lexists(text):  # It may have spaces.
+            return through_links(text)
+        plain = rf"{_BEFORE_PATH}{re.escape(self.original)}(?![\w.-])"
+        text = re.sub(plain, lambda _: self.folder, text)
+        return re.sub(rf"{_BEFORE_PATH}(/[\w.-]+)+", lambda it: through_links(it[0]), text)
+
+    def _on_host(self, path: str) -> str:
+        return _moved(path, self.folder, str(self._copy.folder))
+
+    def _mount_copy(self) -> None:
+        """Bubblewrap follows a link in a mount's source, so no folder above one may be writable."""
         copy = self._copy
-        self._modes[self.original], self._mounts[self.original] = "write", str(copy.folder)
+        self._mounts[self.original] = str(copy.folder)
+        self._modes[self.original] = self._modes[str(copy.folder)] = "write"
         if self._snapshot.prefix:
-            git = str(self._top / ".git")
-            self._modes[git], self._mounts[git] = (
-                "write",
-                str(copy.git_for(is_file=os.path.isfile(git))),
-            )
-        entries = self._snapshot.ignored
+            git, agents_git = str(self.top / ".git"), str(copy.top / ".git")
+            self._mounts[git] = str(copy.git_file()) if os.path.isfile(git) else agents_git
+            self._modes[git] = self._modes[agents_git] = "write"
+            copy.shown.ignore_all_but(self._snapshot.prefix)
+
+    def _mount_ignored(self) -> None:
+        shown, entries = self._copy.shown, self._snapshot.ignored
         if sum(entry.kind != "small" for entry in entries) > _MOST_MOUNTS:
             raise EditError(
                 f"{self.original} has over {_MOST_MOUNTS} large ignored files, scattered among "
                 "others. Move them into one ignored folder."
             )
-        copy.ignore_too(entry.name for entry in entries)
+        shown.ignore(entry.name for entry in entries)
+        has_overlays = self.sandbox and self.sandbox.has_overlays
         for name, kind in entries:
-            source = self._top / name
-            if kind == "small" or source.is_symlink():
-                self._copy_in(name)
-            elif copy.make_way_for(name) or not is_within(str(source), self.original):
+            source = self.top / name
+            if not is_within(str(source), self.original):
                 self._modes[str(source)] = "scratch"
-        copy.note_shown()
-
-    def _link(self) -> None:
-        """Other ignored folders stay out, since a build's files name the original's sources."""
-        copy, entries = self._copy, [*self._snapshot.ignored, *self._nested_environments()]
-        copy.ignore_too(entry.name for entry in entries)
-        for name, kind in entries:
-            source, target = self._top / name, copy.top / name
-            if kind == "small" and not source.is_dir():
+            elif kind == "small" or source.is_symlink():
                 self._copy_in(name)
-            elif kind in ("environment", "node_modules") or not source.is_dir():
+            elif kind == "node_modules" and not has_overlays:
+                aside = self._snapshot.temp_dir.root / "packages" / name
+                self._modes[str(aside)], self._mounts[str(aside)] = "read", str(source)
+                self._link_packages(name, aside)
+            elif not self._rules.closes_if_untracked(str(source)) or source.is_dir():
+                if shown.make_room(name):
+                    self._modes[str(source)] = "scratch"
+                if kind == "large":
+                    self._modes |= dict.fromkeys(self._rules.closed_files(str(source)), "hide")
+
+    def _link_ignored(self) -> None:
+        """Other ignored folders stay out, since a build's files name the original's sources."""
+        shown, entries = self._copy.shown, [*self._snapshot.ignored, *self._nested_environments()]
+        shown.ignore(entry.name for entry in entries)
+        for name, kind in entries:
+            source = self.top / name
+            is_file = not source.is_dir() and not self._rules.closes_if_untracked(str(source))
+            if kind == "small" and is_file:
+                self._copy_in(name)
+            elif kind == "node_modules":
                 self._modes[os.path.realpath(source)] = "read"
-                if not copy.make_way_for(name, afresh=True):
-                    continue
-                if kind == "node_modules":
-                    link_packages(source, target, self._snapshot.folder, copy.folder)
-                else:
-                    target.symlink_to(source)
-        copy.note_shown()
+                self._link_packages(name, source)
+            elif kind == "environment" or is_file:
+                self._modes[os.path.realpath(source)] = "read"
+                shown.put(name, partial(os.symlink, source))
 
     def _copy_in(self, name: str) -> None:
-        if self._copy.make_way_for(name, afresh=True):
-            copy_small(self._top / name, self._copy.top / name, self._is_closed)
+        is_closed = self._rules.closes_if_untracked
+        self._copy.shown.put(name, partial(copy_small, self.top / name, is_closed=is_closed))
+
+    def _link_packages(self, name: str, seen_at: Path) -> None:
+        source = self.top / name
+
+        def leads_to(package: Path) -> Path:
+            real = os.path.realpath(package)
+            if "node_modules" in os.path.relpath(real, self.top):
+                return seen_at / package.relative_to(source)
+            return Path(_moved(real, self.original, self.folder))  # It is one of a workspace.
+
+        self._copy.shown.put(name, partial(link_packages, source, leads_to=leads_to))
 
     def _nested_environments(self) -> list[Ignored]:
         """Those in use that lie deeper in an ignored folder, as in `.pixi` or `.direnv`."""
         used = {Path(sys.prefix), *(Path(folder).parent for folder in os.get_exec_path())}
-        ignored = [self._top / entry.name for entry in self._snapshot.ignored]
+        ignored = [self.top / entry.name for entry in self._snapshot.ignored]
         return [
-            Ignored(str(path.relative_to(self._top)), "environment")
+            Ignored(str(path.relative_to(self.top)), "environment")
             for path in used
             if any(folder in path.parents for folder in ignored) and is_environment(path)
         ]
+
+
+def _moved(path: str, old: str, new: str) -> str:
+    return new + path[len(old) :] if f"{path}/".startswith(f"{old}/") else path

@@ -74,7 +74,9 @@ class EditWorkspace:
         copy.begin()
         copy.check_out()
         may_run_commands = "execute" in policy.kinds and not backend.is_fake
-        view = View(copy, sandbox, policy.readable) if sandbox or may_run_commands else None
+        view = (
+            View(copy, sandbox, policy.readable).set_up() if sandbox or may_run_commands else None
+        )
         cwd = view.folder if view else str(copy.folder)
         return Workplace(cwd, True, view), policy.with_rule(self._objection_to)
 
@@ -137,9 +139,8 @@ class EditWorkspace:
         changes = tuple(copy.changes(tree))
         files = sorted(change.path for change in changes)
         patch, original = copy.patch(tree), self._folder
-        edit = Edit(
-            answer.value, patch, files, copy.folder, original, changes, {}, self._policy, copy
-        )
+        edit = Edit(answer.value, patch, files, copy.folder, original, changes)
+        vars(edit).update(_policy=self._policy, _copy=copy)
         if self._check:
             self._check(Checked(answer.data, edit))
         return Checked({"value": answer.data, "patch": edit.patch}, edit)

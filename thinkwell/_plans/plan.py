@@ -179,7 +179,9 @@ class Plan(Generic[T]):
             raise ValueError("check_command() judges an edit. Call edit() before it.")
         plan = self._with(edit=edit._replace(runs_commands=True))
         plan._check_can_edit()
-        return plan.check(cast(Callable[[T], None], command_check(command, env, timeout)))
+        return plan.check(
+            cast(Callable[[T], None], command_check(edit.folder, command, env, timeout))
+        )
 
     def edit(self, folder: str | os.PathLike[str] = ".") -> "Plan[Edit[T]]":
         """Have each run work in a private copy of the folder, and return an `Edit`.

@@ -28,7 +28,7 @@ if sys.platform == "win32":
         def end(self, patience: float, reap: Callable[[], object] = bool) -> None:
             subprocess.run(["taskkill", "/T", "/F", "/PID", str(self._pid)], capture_output=True)
 
-        def forget(self) -> None:
+        def after_fork(self) -> None:
             pass
 
 else:
@@ -63,7 +63,7 @@ else:
             with self._watchdog:
                 self._watchdog.kill()
 
-        def forget(self) -> None:
+        def after_fork(self) -> None:
             if self._watchdog.stdin:
                 self._watchdog.stdin.close()
             self._watchdog.returncode = 0

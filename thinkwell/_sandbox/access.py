@@ -21,7 +21,7 @@ class Access:
     mounts: Mapping[str, str] = field(default_factory=dict)
     has_network: bool = True
     #: Whether it sees only its own processes, which then all end with it.
-    is_alone: bool = False
+    has_own_pids: bool = False
 
     def from_the_top(self) -> list[tuple[str, Mode]]:
         return sorted(self.modes.items())
@@ -33,6 +33,8 @@ class Sandbox(ABC):
     name: str
     can_mount: bool
     can_cut_network: bool
+    #: Whether the mode "scratch" takes writes.
+    has_overlays = False
 
     @abstractmethod
     def launcher(self, access: Access, cwd: str) -> list[str]:

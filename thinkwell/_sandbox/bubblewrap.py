@@ -27,7 +27,7 @@ class Bubblewrap(Sandbox):
 
     def __init__(self, program: str, *, has_overlays: bool) -> None:
         self._program = program
-        self._has_overlays = has_overlays
+        self.has_overlays = has_overlays
 
     def launcher(self, access: Access, cwd: str) -> list[str]:
         # Not --die-with-parent, which means the thread that started it.
@@ -35,7 +35,7 @@ class Bubblewrap(Sandbox):
         if os.geteuid() == 0:
             words += ["--cap-drop", "ALL"]
             words += [word for cap in _ROOT_KEEPS.split() for word in ("--cap-add", f"CAP_{cap}")]
-        if access.is_alone:
+        if access.has_own_pids:
             words.append("--unshare-pid")
         if not access.has_network:
             words += ["--unshare-net", "--unshare-ipc"]
@@ -48,13 +48,15 @@ class Bubblewrap(Sandbox):
         if mode == "hide":
             return ["--dev", "/dev", "--proc", "/proc"]
         if mode == "write":
-            return ["--dev-bind", "/", "/", *(["--proc", "/proc"] if access.is_alone else [])]
+            return ["--dev-bind", "/", "/", *(["--proc", "/proc"] if access.has_own_pids else [])]
         return ["--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc"]
 
     def _mount(self, source: str, path: str, mode: Mode) -> list[str]:
+        if mode == "hide" and os.path.isfile(path):
+            return ["--ro-bind", os.devnull, path]
         if mode == "hide":
             return ["--tmpfs", path] if os.path.isdir(path) else []
-        if mode == "scratch" and self._has_overlays and os.path.isdir(source):
+        if mode == "scratch" and self.has_overlays and os.path.isdir(source):
             return ["--overlay-src", source, "--tmp-overlay", path]
         return ["--bind-try" if mode == "write" else "--ro-bind-try", source, path]
 
@@ -71,7 +73,7 @@ def find() -> Bubblewrap | str:
 def _try_out(program: str) -> Bubblewrap | str:
     """A system may forbid its namespaces, and overlays came with version 0.11."""
     with tempfile.TemporaryDirectory(prefix="thinkwell-") as folder:
-        access = Access({"/": "read", folder: "scratch"}, has_network=False, is_alone=True)
+        access = Access({"/": "read", folder: "scratch"}, has_network=False, has_own_pids=True)
         for has_overlays in (True, False):
             sandbox = Bubblewrap(program, has_overlays=has_overlays)
             command = [*sandbox.launcher(access, "/"), "/bin/sh", "-c", ":"]
@@ -81,4 +83,5 @@ def _try_out(program: str) -> Bubblewrap | str:
                 return f"it did not start within {_TRIAL_SECONDS} s"
             if not ran.returncode:
                 return sandbox
-    return f"it cannot start ({shorten(ran.stderr.decode(errors='replace').strip())})"
+    said = shorten(ran.stderr.decode(errors="replace").strip()) or f"status {ran.returncode}"
+    return f"it cannot start ({said})"

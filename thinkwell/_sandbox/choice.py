@@ -38,5 +38,6 @@ def sandbox_status() -> str:
     if isinstance(found := best_sandbox(), str):
         return f"none. {found} {_GET_BUBBLEWRAP}."
     if found.can_mount:
-        return found.name
+        older = ". From version 0.11, tools can also write in large ignored folders."
+        return found.name + ("" if found.has_overlays else older)
     return f"{found.name}. Bubblewrap holds more, but {bubblewrap.find()}. {_GET_BUBBLEWRAP}."

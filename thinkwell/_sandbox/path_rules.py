@@ -2,7 +2,9 @@
 
 import os
 import subprocess
+from collections.abc import Iterator
 from contextlib import suppress
+from itertools import islice
 from pathlib import PurePath
 from typing import NamedTuple
 
@@ -17,6 +19,7 @@ DOTENV_NAMES = (".env", ".env.*")
 #: Requests that cannot be judged unless they name a path.
 _ABOUT_FILES = EDITING | {"read", "search"}
 _GIT_SECONDS = 10
+_MOST_FOLDERS = 1000
 
 
 class PathRules(NamedTuple):
@@ -56,12 +59,20 @@ class PathRules(NamedTuple):
             folder = next(filter(os.path.isdir, (path, *map(str, PurePath(path).parents))), path)
             reason = f"{path} is outside the working directory, {cwd}"
             return _objection(reason, f'writable=[".", {folder!r}]')
+        folders = [str(each) for each in PurePath(path).parents if each.name.lower() == ".git"]
+        if folders and not {folders[0], "/"} & {*self.writable}:
+            reason = f"{path} is git's own, and may hold commands that git will run"
+            return _objection(reason, f'writable=[".", {folders[0]!r}]')
         return self._objection_to_dotenv(path)
 
     def is_closed(self, path: str) -> bool:
         if not (self.closes_if_untracked(path) and os.path.isfile(path)):
             return False
         return not list_files(os.path.dirname(path), f":(literal){os.path.basename(path)}")
+
+    def closed_files(self, folder: str) -> list[str]:
+        """For a sandbox to hide."""
+        return list(filter(self.is_closed, walk_files(folder)))
 
     def closes_if_untracked(self, path: str) -> bool:
         name = os.path.basename(path).lower()  # As a disk that ignores case would find it.
@@ -83,6 +94,13 @@ class PathRules(NamedTuple):
 
 def _objection(reason: str, keyword: str) -> Objection:
     return Objection(reason, f"To allow it, pass open() {keyword}.", is_about_path=True)
+
+
+def walk_files(folder: str) -> Iterator[str]:
+    """Those of its first folders, since it may be a whole disk. Installed packages are left out."""
+    for place, inner, names in islice(os.walk(folder), _MOST_FOLDERS):
+        inner[:] = [name for name in inner if name[0] != "." and name != "node_modules"]
+        yield from (os.path.join(place, name) for name in names)
 
 
 def list_files(folder: str, *words: str) -> list[str]:

@@ -26,10 +26,12 @@ _VARIABLE = re.compile(
     """,
     re.VERBOSE,
 )
-#: A folder of programs belongs to an installation if one of these stands beside it.
-_MARKS = ("lib", "libexec", "pyvenv.cfg", "pkg", "installs", "versions")
-#: These also hold keys or private data, so only some neighbours go with their programs.
-_PARTLY = {".local": ("lib",), ".cargo": ("registry", "git", "../.rustup")}
+#: Where an installation keeps what its programs need. The rest may be a project, or private data.
+_BESIDE_PROGRAMS = """
+    lib lib64 libexec include share pkg conf release version versions installs plugins pyenv.d
+"""
+_SPECIAL = {".local": "lib", ".cargo": "registry git ../.rustup", "node_modules": "."}
+_WHOLE_IF_IT_HAS = ("pyvenv.cfg", "conda-meta", "go.env")
 _MOST_LINKS = 10
 
 
@@ -60,11 +62,12 @@ def toolchain_paths(env: Mapping[str, str], words: Iterable[str] = ()) -> list[s
 
 def _installation(programs: Path, home: str) -> list[str]:
     above = programs.parent
-    if above.name in _PARTLY:
-        return [str(programs), *(os.path.normpath(above / name) for name in _PARTLY[above.name])]
-    is_whole = programs.name in ("bin", "shims", ".bin") and not is_within(home, str(above))
-    is_marked = above.name == "node_modules" or any((above / mark).exists() for mark in _MARKS)
-    return [str(above if is_whole and is_marked else programs)]
+    if programs.name not in ("bin", "shims", ".bin") or is_within(home, str(above)):
+        return [str(programs)]
+    if any(os.path.exists(above / mark) for mark in _WHOLE_IF_IT_HAS):
+        return [str(above)]
+    beside = _SPECIAL.get(above.name, _BESIDE_PROGRAMS).split()
+    return [str(programs), *(os.path.normpath(above / name) for name in beside)]
 
 
 def _links_from(path: str) -> Iterator[str]:

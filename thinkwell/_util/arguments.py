@@ -36,13 +36,15 @@ def check_text(name: str, text: str) -> str:
     return text
 
 
-def check_seconds(name: str, seconds: float | None) -> None:
+def check_seconds(name: str, seconds: float | None, for_none: str = "no limit") -> None:
     if seconds is None:
         return
     if isinstance(seconds, bool) or not isinstance(seconds, int | float):
         raise TypeError(f"{name} must be a number of seconds, or None. Got {seconds!r}.")
     if math.isnan(seconds) or seconds <= 0:
-        raise ValueError(f"{name} must be above 0 seconds, or None for no limit. Got {seconds!r}.")
+        raise ValueError(
+            f"{name} must be above 0 seconds, or None for {for_none}. Got {seconds!r}."
+        )
 
 
 def check_count(name: str, count: int, least: int) -> None:
@@ -73,7 +75,7 @@ def check_paths(
     for path in map(os.path.expanduser, paths):
         if not (os.path.exists(path) if takes_files else os.path.isdir(path)):
             fault = "does not exist" if takes_files else "is not a folder"
-            raise ValueError(f"{name} has {path!r}, which {fault}. Create it first.")
+            raise ValueError(f"{name} has {path!r}, which {fault}. Create it, or name another.")
         real.append(os.path.realpath(path))
     return real
 

@@ -52,12 +52,12 @@ class Confinement:
     def launcher(self, spec: ProcessSpec) -> list[str]:
         if not spec.sandbox:
             return []
-        own: dict[str, Mode] = {os.path.realpath(folder): "write" for folder in self._state(spec)}
-        own[os.path.realpath(spec.env["TMPDIR"])] = "write"
-        around = self._for_reading(spec) if self._limits_reads else self._for_writing(spec)
+        state: dict[str, Mode] = {os.path.realpath(folder): "write" for folder in self._state(spec)}
+        state[os.path.realpath(spec.env["TMPDIR"])] = "write"
+        elsewhere = self._for_reading(spec) if self._limits_reads else self._for_writing(spec)
         if view := spec.workplace.view:
-            return spec.sandbox.launcher(view.access(around, own), view.start_folder(spec.cwd))
-        return spec.sandbox.launcher(Access(around | own), spec.cwd)
+            return spec.sandbox.launcher(view.access(elsewhere, state), view.start_folder(spec.cwd))
+        return spec.sandbox.launcher(Access(elsewhere | state), spec.cwd)
 
     def _choose_sandbox(self) -> Sandbox | None:
         if self._policy.writable is not None:

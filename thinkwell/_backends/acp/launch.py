@@ -17,7 +17,7 @@ from thinkwell._util.json import dig
 from .confinement import Confinement
 from .process.process import Process, ProcessSpec
 from .profile import Profile
-from .searches import configure_ripgrep, guards_searches
+from .searches import configure_ripgrep, limits_unasked_reads
 
 _EMPTY_PREFIX = "thinkwell-empty-"
 _ANYWHERE = Workplace()
@@ -87,10 +87,10 @@ class LaunchConfig:
             workplace=setup.workplace._replace(cwd=self.empty_folder.restore(cwd))
         )
 
-    def tie(self, workplace: Workplace) -> Workplace:
+    def pin(self, workplace: Workplace) -> Workplace:
         """What a process must be started for, to work there. Most can work anywhere."""
-        is_tied = workplace.view or self._confinement.depends_on_folder
-        if is_tied or (workplace.is_copy and self._environment(workplace) != self._environment()):
+        is_pinned = workplace.view or self._confinement.depends_on_folder
+        if is_pinned or (workplace.is_copy and self._environment(workplace) != self._environment()):
             return workplace
         return _ANYWHERE
 
@@ -107,7 +107,7 @@ class LaunchConfig:
         spec = ProcessSpec(list(self.command), env, cwd, self.policy, workplace, our_folders)
         try:
             self._confinement.prepare(spec)
-            if self.profile.is_tested and guards_searches(spec):
+            if self.profile.is_tested and limits_unasked_reads(spec):
                 configure_ripgrep(spec)
             self.profile.prepare(spec)
             if not self.takes_arguments:

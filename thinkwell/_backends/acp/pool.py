@@ -31,12 +31,12 @@ class ProcessPool:
 
     def start_client(self, workplace: Workplace | None = None) -> Client:
         """By default it is for a plan that names no folder."""
-        tie = workplace or self.launch.tie(self.launch.with_cwd(Setup()).workplace)
+        pinned = workplace or self.launch.pin(self.launch.with_cwd(Setup()).workplace)
 
         def start() -> Client:
             # A child that was forked just now would hold pipes which it does not know to close.
             with forking.postponed():
-                self._clients.append(client := Client(self.launch, tie))
+                self._clients.append(client := Client(self.launch, pinned))
             if self._closed.done:
                 client.process.stop("was closed")
             return client
@@ -47,21 +47,21 @@ class ProcessPool:
         """Make a conversation, in a process that can take it."""
         kind: type[AcpConversation] = self.launch.profile.conversation or AcpConversation
         setup = self.launch.with_cwd(setup)
-        resumed, tie = dig(setup.state, "id"), self.launch.tie(setup.workplace)
-        needs_own_process = tie.is_copy or kind.needs_own_process(setup)
+        resumed, pinned = dig(setup.state, "id"), self.launch.pin(setup.workplace)
+        needs_own_process = pinned.is_copy or kind.needs_own_process(setup)
         with self._lock:
             if self._closed.done:
                 raise agent_closed()
             self._retire_spent()
-            self._end_surplus(tie)
+            self._end_surplus(pinned)
             shared = self.launch.shares_process and not needs_own_process
             usable = [c for c in self._clients if not c.is_spent and (shared or not c.holders)]
             # A process that has had this session may remember it as it was then.
             usable = [client for client in usable if resumed not in client.lasting_sessions]
-            usable = [client for client in usable if client.spec.workplace == tie]
+            usable = [client for client in usable if client.spec.workplace == pinned]
             # The one used last comes first, so that the others grow idle enough to end.
             client = min(
-                usable or [self.start_client(tie)], key=lambda c: (c.is_busy, -c.last_used)
+                usable or [self.start_client(pinned)], key=lambda c: (c.is_busy, -c.last_used)
             )
             if len(self._clients) > 1 and not self._sweeper:
                 self._sweeper = start_thread("sweeper", self._sweep)
@@ -102,10 +102,10 @@ class ProcessPool:
             if client.is_spent and not client.holders:
                 client.process.stop("was retired")
 
-    def _end_surplus(self, tie: Workplace) -> None:
+    def _end_surplus(self, pinned: Workplace) -> None:
         """A batch over many folders must not leave a process idling in each."""
         idle = [
-            c for c in self._clients if not (c.holders or c.is_spent or c.spec.workplace == tie)
+            c for c in self._clients if not (c.holders or c.is_spent or c.spec.workplace == pinned)
         ]
         for client in sorted(idle, key=lambda c: c.last_used)[:-_MOST_IDLE_ELSEWHERE]:
             client.process.stop("was not needed")

@@ -20,7 +20,7 @@ exit 0
 """
 
 
-def guards_searches(spec: ProcessSpec) -> bool:
+def limits_unasked_reads(spec: ProcessSpec) -> bool:
     return bool(spec.policy.kinds and spec.policy.rules_for_unasked_reads)
 
 

@@ -16,7 +16,7 @@ from thinkwell._values.items import Pdf
 from .. import project_settings
 from ..process.process import ProcessSpec
 from ..profile import CAPABILITIES, UNASKING, Modes, Profile
-from ..searches import guards_searches
+from ..searches import limits_unasked_reads
 from ..session.conversation import AcpConversation
 from ..session.exchange import Exchange, embedded_pdf
 from ..session.tool_calls import permission_request
@@ -28,7 +28,7 @@ _RESULT_LIMIT = 500_000
 class ClaudeConversation(AcpConversation):
     def on_permission(self, params: Json, answer: Callable[[bool | None], None]) -> None:
         """It may read the user's skills, and the long results that it has put aside itself."""
-        request = permission_request(params.get("toolCall") or {}, self.cwd)
+        request = permission_request(params.get("toolCall") or {}, self.workplace)
         home = glob.escape(str(self.client.spec.path(Claude.state[0]).resolve()))
         own = [f"{home}/{name}/*" for name in ("skills", "plugins", f"projects/*/{self.id}")]
         are_own = [any(fnmatch(path, pattern) for pattern in own) for path in request.paths]
@@ -144,7 +144,7 @@ class Claude(Profile):
                 project_settings.warn_of_unused(path, f"`{key}`")
         # These outrank the user's own rules that allow.
         rules["ask"] += [*self.always_asked(spec), *["mcp__*"] * bool(spec.policy.callback)]
-        if guards_searches(spec) and (paths := spec.policy.paths):
+        if limits_unasked_reads(spec) and (paths := spec.policy.paths):
             rules["deny"] = [*_dotenv_denials(paths, cwd), *rules["deny"]]
         return {"permissions": rules, "disableSkillShellExecution": True}
 

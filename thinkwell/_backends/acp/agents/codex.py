@@ -17,7 +17,7 @@ from .. import project_settings
 from ..process.process import ProcessSpec
 from ..profile import CAPABILITIES, Modes, Profile, Request
 from ..programs import path_of
-from ..searches import guards_searches
+from ..searches import limits_unasked_reads
 from ..session.conversation import AcpConversation
 from ..session.exchange import CHUNKS, Exchange
 from ..session.tool_output import text_of
@@ -113,7 +113,7 @@ class Codex(Profile):
         code_mode[key] = [*code_mode.get(key, ()), f"mcp__{SERVER}"]
         if not spec.policy.allows_all:
             _withhold_tools(config, spec)
-        if guards_searches(spec):
+        if limits_unasked_reads(spec):
             _confine_reading(config, spec)
         elif not spec.trusts_checkout and not _has_own_sandbox_rules(spec):
             _keep_commands_sandboxed(config, spec)
@@ -139,7 +139,7 @@ class Codex(Profile):
             request("session/set_title", {"title": "Thinkwell"})
 
     def mode(self, spec: ProcessSpec, modes: Modes) -> str:
-        if guards_searches(spec):
+        if limits_unasked_reads(spec):
             if _OUR_MODE not in modes.offered:
                 raise UnsupportedError(
                     "This build of codex did not take the profile that keeps it in its working "

@@ -17,7 +17,7 @@ from .. import project_settings
 from ..process.process import ProcessSpec
 from ..profile import CAPABILITIES, UNASKING, Modes, Profile
 from ..programs import path_of
-from ..searches import dotenv_filter, guards_searches
+from ..searches import dotenv_filter, limits_unasked_reads
 from ..session.conversation import AcpConversation
 from ..session.exchange import CHUNKS, Exchange
 from ..session.tool_output import text_of
@@ -83,7 +83,7 @@ class Copilot(Profile):
         spec.env["COPILOT_ALLOW_ALL"] = "false"
         if spec.policy.paths:  # It uses whatever is in the temporary folder without asking.
             spec.env["TMPDIR"] = str(spec.scratch.folder("tmp"))
-        if guards_searches(spec):
+        if limits_unasked_reads(spec):
             spec.command += ["--plugin-dir", _plugin_for_dotenv(spec)]
         if any(word.startswith("--available-tools") for word in spec.command):
             withheld = [name for name in self.withheld(spec) if name != "mcp:*"]

@@ -17,7 +17,7 @@ from .. import project_settings
 from ..process.process import ProcessSpec
 from ..profile import CAPABILITIES, UNASKING, Modes, Profile
 from ..programs import path_of
-from ..searches import guards_searches
+from ..searches import limits_unasked_reads
 from ..session.conversation import AcpConversation
 from ..session.exchange import Exchange
 from ..tool_matching import SERVER, Listed
@@ -202,7 +202,7 @@ def filter_settings(agent: Profile, spec: ProcessSpec, also: Sequence[str], adde
         }
     )
     spec.preload(path_of("filter_settings.cjs"))
-    if guards_searches(spec):
+    if limits_unasked_reads(spec):
         spec.preload(path_of("guard_searches.cjs"))
 
 

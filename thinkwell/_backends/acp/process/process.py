@@ -69,7 +69,7 @@ class ProcessSpec:
     cwd: str
     #: Only to set the agent up. Its requests are decided above the seam.
     policy: Policy
-    #: The one place where it will work, if it is tied to one.
+    #: The one place where it will work, if it is pinned to one.
     workplace: Workplace
     #: Gives the folders of our own making that it may work in, which no user can have trusted.
     our_folders: Callable[[], list[str]]
@@ -249,7 +249,7 @@ class Process:
         """In a forked child: let go of the parent's process."""
         self._pipes.close()
         self._popen.returncode = 0
-        self._tree.forget()
+        self._tree.after_fork()
 
     def _write(self) -> None:
         with suppress(OSError):

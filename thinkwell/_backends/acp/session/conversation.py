@@ -69,7 +69,7 @@ class AcpConversation(Conversation):
         self.profile = profile = client.launch.profile
         self._server = server
         self._setup = setup
-        self.cwd = str(setup.workplace.cwd)
+        self.workplace, self.cwd = setup.workplace, str(setup.workplace.cwd)
         self._has_history = setup.state is not None
         #: Done once the agent has sent a message of the session's history.
         self._replayed: Promise[None] = Promise()
@@ -140,7 +140,9 @@ class AcpConversation(Conversation):
         self._finish_last_exchange(deadline)
         self.client.launch.empty_folder.restore(self.cwd)
         self._settings.apply(prompt.options, deadline)
-        exchange = self.exchange_class(self.client, post, self.tools, self.cwd, self._tally, prompt)
+        exchange = self.exchange_class(
+            self.client, post, self.tools, self.workplace, self._tally, prompt
+        )
         exchange.response.then(lambda reply: self.on_response(exchange, reply))
 
         def send() -> None:
@@ -257,7 +259,7 @@ class AcpConversation(Conversation):
     def refusal_of_file(self, kind: str, path: str) -> str | None:
         """What to tell an agent that wants the client to use a file against the path rules."""
         call = {"title": f"{kind.title()} {path}", "kind": kind, "rawInput": {"path": path}}
-        request, rules = permission_request(call, self.cwd), self.client.spec.policy.paths
+        request, rules = permission_request(call, self.workplace), self.client.spec.policy.paths
         if not (objection := rules and rules.objection_to(request, self.cwd)):
             return None
         if self._exchange and self._exchange.is_open:

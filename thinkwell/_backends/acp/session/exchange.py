@@ -13,6 +13,7 @@ from thinkwell._backends.seam import (
     PermissionCall,
     Prompt,
     ToolCall,
+    Workplace,
 )
 from thinkwell._backends.unsupported import refuse_detail
 from thinkwell._errors import ThinkwellError, UnsupportedError, per_item, shorten
@@ -48,7 +49,7 @@ class Exchange:
         client: Client,
         post: Inbox,
         listed: Listed,
-        cwd: str,
+        workplace: Workplace,
         tally: UsageTally,
         prompt: Prompt,
     ) -> None:
@@ -58,7 +59,9 @@ class Exchange:
         self.response: Promise[RpcReply] = Promise()
         self.is_open = True
         self.interrupted = False
-        self.activity = ToolActivity(client.launch.profile, client.launch.policy, listed, cwd, post)
+        self.activity = ToolActivity(
+            client.launch.profile, client.launch.policy, listed, workplace, post
+        )
         self.client = client
         self._profile = client.launch.profile
         self._unanswered: set[ToolCall | PermissionCall] = set()
@@ -66,7 +69,7 @@ class Exchange:
         self._denial_was_last = False
         #: The last chunk of a message, "" after any other output, and None before all.
         self.last_text: str | None = None
-        self._cwd = cwd
+        self._workplace = workplace
         #: The paths of allowed edits, which the agent may yet ask the client to write.
         self._allowed_writes: set[str] = set()
 
@@ -133,7 +136,7 @@ class Exchange:
         """The agent wants the client to write a file, and may not have asked about that."""
         given = {"path": params.get("path"), "content": params.get("content")}
         call = {"title": f"Write {given['path']}", "kind": "edit", "rawInput": given}
-        request = permission_request(call, self._cwd)
+        request = permission_request(call, self._workplace)
         self.activity.note_question_about_edits()
         if self.is_open and request.paths and self._allowed_writes.issuperset(request.paths):
             self._allowed_writes.difference_update(request.paths)

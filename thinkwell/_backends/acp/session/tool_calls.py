@@ -6,7 +6,7 @@ import threading
 from collections import defaultdict
 from collections.abc import Iterator
 
-from thinkwell._backends.seam import Inbox, Unasked
+from thinkwell._backends.seam import Inbox, Unasked, Workplace
 from thinkwell._sandbox.policy import Policy
 from thinkwell._util.json import Json, dig
 from thinkwell._values.events import (
@@ -35,7 +35,7 @@ class ToolActivity:
     """
 
     def __init__(
-        self, profile: Profile, policy: Policy, listed: Listed, cwd: str, post: Inbox
+        self, profile: Profile, policy: Policy, listed: Listed, workplace: Workplace, post: Inbox
     ) -> None:
         #: A tool of ours whose call succeeded, though we cancelled the turn before saying so.
         self.succeeded: str | None = None
@@ -43,7 +43,7 @@ class ToolActivity:
         self._profile = profile
         self._policy = policy
         self._listed = listed
-        self._cwd = cwd
+        self._workplace = workplace
         self._post = post
         # Each report gives only what has changed, so these are the calls as known so far.
         self._calls: dict[str, Json] = {}
@@ -105,7 +105,7 @@ class ToolActivity:
                 if id not in self._unannounced:
                     self._post_updates(id, "pending", self._outputs[id].take())
         is_ours = self._profile.our_tool(call, self._listed)
-        return None if is_ours else permission_request(call, self._cwd)
+        return None if is_ours else permission_request(call, self._workplace)
 
     def note_question_about_edits(self) -> None:
         """A request to write a file names no call, so it counts for every edit that is open."""
@@ -145,7 +145,7 @@ class ToolActivity:
             self._post(ToolUpdate(id, status, text, paths=paths))
 
     def _paths(self, call: Json) -> tuple[str, ...]:
-        return () if self.our_tool(call) else _paths_of({**call, "reach": None}, self._cwd)
+        return () if self.our_tool(call) else _paths_of({**call, "reach": None}, self._workplace)
 
     def _learn(self, id: str, news: Json) -> Json:
         known = self._calls.get(id) or {"firstTitle": news.get("title")}
@@ -169,11 +169,13 @@ class ToolActivity:
         # A tested agent runs a command unasked only if that can change nothing.
         changing = EDITING if self._profile.is_tested else EDITING | {"execute"}
         if not has_failed and _kind_of(call) in changing:
-            self._post(Unasked(permission_request(call, self._cwd)))
+            self._post(Unasked(permission_request(call, self._workplace)))
         elif has_failed and (rules := self._policy.paths) and _kind_of(call) in self._policy.kinds:
             # It may have held itself to the rules, or been held to them by the sandbox.
-            request = permission_request(call, self._cwd)
-            if request.paths and (objection := rules.objection_to(request, self._cwd)):
+            request = permission_request(call, self._workplace)
+            if request.paths and (
+                objection := rules.objection_to(request, str(self._workplace.cwd))
+            ):
                 self._post(Denial(request, objection))
 
     def _announce(self, id: str, call: Json) -> None:
@@ -194,9 +196,11 @@ def _merged(call: Json, news: Json) -> Json:
     return merged
 
 
-def permission_request(call: Json, cwd: str) -> PermissionRequest:
+def permission_request(call: Json, workplace: Workplace) -> PermissionRequest:
     title = str(call.get("title") or "")
-    return PermissionRequest(title, _kind_of(call), call.get("rawInput"), _paths_of(call, cwd))
+    return PermissionRequest(
+        title, _kind_of(call), call.get("rawInput"), _paths_of(call, workplace)
+    )
 
 
 def _kind_of(call: Json) -> str:
@@ -204,7 +208,7 @@ def _kind_of(call: Json) -> str:
     return kind if kind in KINDS else "other"
 
 
-def _paths_of(call: Json, cwd: str) -> tuple[str, ...]:
+def _paths_of(call: Json, workplace: Workplace) -> tuple[str, ...]:
     """Each path that the call names, absolute and with no link or `..` that could mislead."""
     given = call.get("rawInput")
     named = [
@@ -214,12 +218,16 @@ def _paths_of(call: Json, cwd: str) -> tuple[str, ...]:
         call.get("reach"),
     ]
     paths = [path for path in named if isinstance(path, str) and path and "\0" not in path]
+    cwd, real_path = (
+        str(workplace.cwd),
+        workplace.view.real_path if workplace.view else os.path.realpath,
+    )
     # Agents differ in whether they expand `~`, and in whether `..` comes before a link is followed.
     joined = [
         os.path.join(cwd, each) for path in paths for each in (path, os.path.expanduser(path))
     ]
     readings = [reading for path in joined for reading in (path, os.path.normpath(path))]
-    return tuple(dict.fromkeys(map(os.path.realpath, readings)))
+    return tuple(dict.fromkeys(map(real_path, readings)))
 
 
 def _paths_in(given: Json) -> Iterator[object]:
