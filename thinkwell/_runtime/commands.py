@@ -44,7 +44,7 @@ def run_to_end(
                     output.read(_PAUSE)
                 status = child.poll()
             finally:
-                tree.end(_PATIENCE, reap=child.poll)
+                tree.end(_PATIENCE)
             return status, *output.finish()
 
     running = None

@@ -5,10 +5,11 @@ import signal
 import subprocess
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Iterator
 from contextlib import suppress
 from glob import glob
 from pathlib import Path
+from typing import NamedTuple
 
 from .threads import Deadline
 
@@ -25,7 +26,7 @@ if sys.platform == "win32":
         def __init__(self, pid: int, scratch: Path | None) -> None:
             self._pid = pid
 
-        def end(self, patience: float, reap: Callable[[], object] = bool) -> None:
+        def end(self, patience: float) -> None:
             subprocess.run(["taskkill", "/T", "/F", "/PID", str(self._pid)], capture_output=True)
 
         def after_fork(self) -> None:
@@ -49,17 +50,16 @@ else:
                 start_new_session=True,
             )
 
-        def end(self, patience: float, reap: Callable[[], object] = bool) -> None:
-            """Ask, wait, then insist. `reap` collects the leader, if no other thread does."""
+        def end(self, patience: float) -> None:
+            """Ask, wait, then insist."""
             groups = {self._pid, *_descendant_groups(self._pid)} - {os.getpgrp()}
             for request in (signal.SIGTERM, signal.SIGKILL):
                 deadline = Deadline(patience)
                 groups = _signal(groups, request)
                 _signal(groups, signal.SIGCONT)
                 # Only a parent can wait for a process, so this is the one place that polls.
-                while (groups := _signal(groups, 0)) and not deadline.passed():
+                while _any_is_running(groups := _signal(groups, 0)) and not deadline.passed():
                     time.sleep(0.005)
-                    reap()
             with self._watchdog:
                 self._watchdog.kill()
 
@@ -77,15 +77,30 @@ else:
                 alive.add(group)
         return alive
 
-    def _descendant_groups(pid: int) -> set[int]:
-        """Agents run shell commands in groups of their own. Only Linux lists them."""
-        # A process's own list of children misses one whose parent thread is just ending.
-        children: dict[int, list[tuple[int, int]]] = {}
+    class _Listed(NamedTuple):
+        pid: int
+        parent: int
+        group: int
+        is_zombie: bool
+
+    def _processes() -> Iterator[_Listed]:
+        """Only Linux lists them."""
         for folder in glob("/proc/[0-9]*"):
             with suppress(OSError, ValueError):
-                fields = Path(folder, "stat").read_bytes().rpartition(b")")[2].split()
-                parent, group = map(int, fields[1:3])
-                children.setdefault(parent, []).append((int(Path(folder).name), group))
+                state, *ids = Path(folder, "stat").read_bytes().rpartition(b")")[2].split()[:3]
+                yield _Listed(int(Path(folder).name), int(ids[0]), int(ids[1]), state == b"Z")
+
+    def _any_is_running(groups: set[int]) -> bool:
+        """A sandbox's processes end as orphans, which a container may be slow to collect."""
+        members = [each for each in _processes() if each.group in groups] if groups else []
+        return not all(each.is_zombie for each in members) if members else bool(groups)
+
+    def _descendant_groups(pid: int) -> set[int]:
+        """Agents run shell commands in groups of their own."""
+        # A process's own list of children misses one whose parent thread is just ending.
+        children: dict[int, list[tuple[int, int]]] = {}
+        for each in _processes():
+            children.setdefault(each.parent, []).append((each.pid, each.group))
         found = children.pop(pid, [])
         for child, _ in found:  # The list grows as it is read.
             found += children.pop(child, [])
