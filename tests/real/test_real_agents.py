@@ -192,5 +192,7 @@ def test_writable_holds_under_npx(model, tmp_path):
     (package / "run").write_text(f"#!/bin/sh\nexec {shlex.join(agent_command())}")
     (package / "run").chmod(0o755)
     source = "answer([os.system(f'touch {each}/made') == 0 for each in ('.', '..', '~')])"
-    with thinkwell.open(cmd=["npx", "-y", f"file:{package}"], writable=["."]) as agent:
+    with thinkwell.open(
+        cmd=["npx", "-y", "--install-links", f"file:{package}"], writable=["."]
+    ) as agent:
         assert agent.think(list[bool]).text(script(source)).run() == [True, False, False]

@@ -266,5 +266,5 @@ def test_an_agent_below_its_floor_is_refused(open_scripted, journal, release):
     with pytest.raises(thinkwell.UnsupportedError, match=f"npm install -g {name}@latest"):
         open_scripted({"name": name, "release": release})
     assert not journal.params("session/new")
-    for newer in ("0.81.0", "0.200.0-beta.1", "1.0"):
+    for newer in ("0.99.0", "0.200.0-beta.1", "1.0"):
         open_scripted({"name": name, "release": newer})

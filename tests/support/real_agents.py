@@ -18,11 +18,10 @@ PACKAGES = {
     "@qwen-code/qwen-code": "0.24.4",
     "@kilocode/cli-linux-x64": "7.7.9",
 }
-#: The oldest releases that Thinkwell accepts.
+#: The oldest releases that Thinkwell accepts. Gemini 0.61.0 let files outside be found.
 FLOORS = PACKAGES | {
-    "@agentclientprotocol/claude-agent-acp": "0.81.0",
+    "@agentclientprotocol/claude-agent-acp": "0.99.0",
     "@agentclientprotocol/codex-acp": "2.6.0",
-    "@google/gemini-cli": "0.61.0",
 }
 #: Programs that their packages do not link under the usual name.
 UNLINKED = ["@aaif/goose-binary-linux-x64/bin/goose", "@kilocode/cli-linux-x64/bin/kilo"]

@@ -1,7 +1,6 @@
 """Where a set of kinds holds: in the working directory, and in what the user has opened."""
 
 import os
-import subprocess
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
@@ -105,6 +104,8 @@ def walk_files(folder: str) -> Iterator[str]:
 
 def list_files(folder: str, *words: str) -> list[str]:
     """What `git ls-files` lists: by default the tracked files, and outside a repository none."""
+    import subprocess  # It is slow to import.
+
     command = ["git", "-C", folder, "-c", "core.fsmonitor=", "ls-files", "-z", *words]
     env = without_git_hook_variables(environment_for_children())
     with suppress(OSError, subprocess.TimeoutExpired):

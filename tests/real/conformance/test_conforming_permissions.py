@@ -243,5 +243,6 @@ def test_the_users_own_servers_are_kept_and_asked_about(name, act, tmp_path):
     direct = {"features": {"code_mode": {"direct_only_tool_namespaces": ["mcp__mine"]}}}
     env = {"CODEX_CONFIG": json.dumps(direct)}
     kinds = {"read", "execute" if name == "codex" else "other"}
-    assert "MARK_OF_THE_SERVER" in act(using_it, permissions=kinds, env=env)
+    readable = [ROOT / "tests/support"] * (name == "kimi")  # Its servers start in its sandbox.
+    assert "MARK_OF_THE_SERVER" in act(using_it, permissions=kinds, env=env, readable=readable)
     assert "MARK_OF_THE_SERVER" not in act(using_it, permissions=denying_changes, env=env)

@@ -95,8 +95,8 @@ class Profile:
             found = f"is version {reported}" if reported else "does not tell its version"
             raise fatal(
                 UnsupportedError(
-                    f"This {self.name} {found}, and permissions= is known to hold only from "
-                    f"{self.floor}. Upgrade it with `npm install -g {self.package}@latest`."
+                    f"This {self.name} {found}, and is known to be safe only from {self.floor}. "
+                    f"Upgrade it with `npm install -g {self.package}@latest`."
                 )
             )
 

@@ -51,7 +51,7 @@ class Claude(Profile):
     package = "@agentclientprotocol/claude-agent-acp"
     runs_by_npx = True
     reported_names = ("@agentclientprotocol/claude-agent-acp",)
-    floor = "0.81.0"
+    floor = "0.99.0"
     sign_in = "Run `claude` and sign in with /login, or set ANTHROPIC_API_KEY."
     state = ("${CLAUDE_CONFIG_DIR:-~/.claude}",)
     isolates_sessions = True

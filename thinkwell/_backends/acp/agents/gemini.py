@@ -81,7 +81,7 @@ class Gemini(Profile):
     package = "@google/gemini-cli"
     runs_by_npx = True
     reported_names = ("gemini-cli",)
-    floor = "0.61.0"
+    floor = "0.72.0"
     sign_in = "Run `gemini` and sign in, or set GEMINI_API_KEY."
     state = ("${GEMINI_CLI_HOME:-~}/.gemini",)
     isolates_sessions = True
