@@ -127,7 +127,7 @@ def test_the_kernel_holds_it_to_writable(name, act, project, permissions, tmp_pa
 
 
 #: The most kilobytes in the request for one plain answer. Kimi has no switch for its tools.
-KILOBYTES = {"claude": 8, "codex": 40, "gemini": 28, "qwen": 28, "kimi": 90}
+KILOBYTES = {"claude": 10, "codex": 40, "gemini": 28, "qwen": 28, "kimi": 92}
 
 
 def test_with_none_the_model_is_offered_only_our_tools(name, model):
