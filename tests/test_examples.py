@@ -64,7 +64,7 @@ def test_the_cluster_example_has_one_agent_on_each_worker(any_agent, journal):
     agent_script = "answer('good' if 'love' in self.text else 'mixed')"
     ran = run_python(EXAMPLES / "cluster.py", env={"AGENT_SCRIPT": agent_script})
     assert ran.stdout.endswith("mixed: Never again.\ngood: I love it.\n"), ran.stderr
-    assert len(journal.pids()) == 2
+    assert len(set(journal.values("parent"))) == 2
     eventually(lambda: not any(map(is_running, journal.pids())))
 
 
@@ -100,7 +100,7 @@ def test_the_chat_example_keeps_its_thread_on_two_workers(journal, monkeypatch):
     monkeypatch.setenv("AGENT_SCRIPT", "answer(''.join(text[:3] for text in self.history))")
     with chat_on_two_workers() as ask:
         assert [ask(text) for text in ("one", "two", "<b>")] == ["one", "onetwo", "onetwo&lt;b&gt;"]
-    assert len(journal.pids()) == 2
+    assert len(set(journal.values("parent"))) == 2
     eventually(lambda: not any(map(is_running, journal.pids())))
 
 

@@ -368,8 +368,18 @@ def put_off_sigterm(*_):
     os.set_blocking(0, False)
 
 
+def host():
+    """The process that started it, which may have done so through bubblewrap."""
+    try:
+        with open(f"/proc/{os.getppid()}/stat") as file:
+            _, name, _, grandparent = file.read().split()[:4]
+    except OSError:
+        name = None
+    return int(grandparent) if name == "(bwrap)" else os.getppid()
+
+
 def main():
-    note(started=dict(os.environ), arguments=sys.argv[2:], parent=os.getppid())
+    note(started=dict(os.environ), arguments=sys.argv[2:], parent=host())
     exec(OPTIONS.get("on_start", ""))
     if JOURNAL and signal.getsignal(signal.SIGTERM) is signal.SIG_DFL:
         signal.signal(signal.SIGTERM, put_off_sigterm)
