@@ -63,25 +63,28 @@ def run_program(
     import subprocess  # It is slow to import.
 
     unwanted: Promise[None] = Promise()
+    ended: Promise[None] = Promise()
 
     def run() -> "subprocess.CompletedProcess[bytes]":
         pipe = subprocess.PIPE
-        with subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe, env=env) as child:
-            try:
-                unwanted.then(lambda _: child.kill())
-                with without_sigpipe():
-                    output = child.communicate(input, seconds)
-            finally:
-                child.kill()  # Harmless if it has ended.
+        try:
+            with subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe, env=env) as child:
+                try:
+                    unwanted.then(lambda _: child.kill())
+                    with without_sigpipe():
+                        output = child.communicate(input, seconds)
+                finally:
+                    child.kill()  # Harmless if it has ended.
+        finally:
+            ended.resolve(None)
         return subprocess.CompletedProcess(command, child.returncode, *output)
 
-    running = None
     try:
+        running = None
         with suppress(AgentError):  # No thread can be had, as when Python is exiting.
             running = Background("program", run)
         return running.result() if running else run()
     except BaseException:
         unwanted.resolve(None)
-        if running:  # The caller may then remove the folder that it writes in.
-            running.wait(_SECONDS_TO_DIE)
+        ended.wait(_SECONDS_TO_DIE)  # The caller may then remove the folder that it writes in.
         raise
