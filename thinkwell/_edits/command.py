@@ -14,7 +14,7 @@ from typing import cast
 
 from thinkwell._budgets.spending import caller
 from thinkwell._errors import EditError
-from thinkwell._runtime.commands import run_to_end
+from thinkwell._runtime.commands import run_command
 from thinkwell._runtime.host import environment_for_children
 from thinkwell._runtime.programs import Command, split_command
 from thinkwell._runtime.threads import Deadline
@@ -104,7 +104,7 @@ class EditCommand:
                 if not view.is_mounted:
                     env["HOME"] = _stand_in_for_home(home_folder(env), access, private)
             deadline = Deadline(self._seconds, (caller.get().deadline or Deadline(None)).cancelled)
-            status, stdout, stderr = run_to_end(words, copy.folder, env, deadline)
+            status, stdout, stderr = run_command(words, copy.folder, env, deadline)
         if status is None:
             raise subprocess.TimeoutExpired(self._words, self._seconds, stdout, stderr)
         if view.is_mounted and (status, stdout) == (1, "") and re.fullmatch("bwrap: .*\n", stderr):
@@ -161,18 +161,14 @@ def _temporary_folder(copy: Copy) -> Iterator[Path]:
 
 def _stand_in_for_home(home: str, access: Access, private: Path) -> str:
     """Tools fail in a home that they cannot read. This one has links to just what they can."""
+    if access.modes.get(home) != "hide":
+        return home
     (stand_in := private / "home").mkdir()
     shown: list[str] = []
     for path, mode in access.from_the_top():
-        if (
-            mode == "read"
-            and path != home
-            and is_within(path, home)
-            and not is_within(path, *shown)
-        ):
-            (link := stand_in / os.path.relpath(path, home)).parent.mkdir(
-                parents=True, exist_ok=True
-            )
+        if mode == "read" and is_within(path, home) and not is_within(path, *shown):
+            link = stand_in / os.path.relpath(path, home)
+            link.parent.mkdir(parents=True, exist_ok=True)
             link.symlink_to(path)
             shown.append(path)
-    return str(stand_in) if access.modes.get(home) == "hide" else home
+    return str(stand_in)

@@ -18,7 +18,7 @@ _MOST_BYTES = 16 * 2**20
 _PATIENCE, _PAUSE = 0.5, 0.05
 
 
-def run_to_end(
+def run_command(
     words: Sequence[str], cwd: Path, env: Mapping[str, str], deadline: Deadline
 ) -> tuple[int | None, str, str]:
     """The status, which is None if time ran out, and the output. No process is left."""

@@ -16,6 +16,7 @@ from .process.process import ProcessSpec
 from .profile import Profile
 
 _CHANGING = EDITING | {"execute", "other"}
+_NPM_CACHE = "${npm_config_cache:-~/.npm}"
 _CERTIFICATES = ("NODE_EXTRA_CA_CERTS", "SSL_CERT_FILE", "SSL_CERT_DIR")
 
 
@@ -40,9 +41,9 @@ class Confinement:
         spec.sandbox = (view and view.sandbox) or self._sandbox
         if not spec.sandbox:
             return
-        if os.path.basename(spec.command[0]) == "npx":
+        if _runs_by_npx(spec):
             # An .npmrc might otherwise send it to a folder that is closed.
-            spec.env["npm_config_cache"] = str(spec.path("${npm_config_cache:-~/.npm}"))
+            spec.env["npm_config_cache"] = str(spec.path(_NPM_CACHE))
         for folder in self._state(spec):
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         spec.env["TMPDIR"] = str(spec.scratch.folder("tmp"))
@@ -70,8 +71,8 @@ class Confinement:
         return found if isinstance(found, Sandbox) and found.can_mount else None
 
     def _state(self, spec: ProcessSpec) -> list[Path]:
-        is_npx = os.path.basename(spec.command[0]) == "npx"
-        return [*map(spec.path, self._profile.state + ("${npm_config_cache:-~/.npm}",) * is_npx)]
+        npm = [_NPM_CACHE] if _runs_by_npx(spec) else []
+        return [spec.path(folder) for folder in (*self._profile.state, *npm)]
 
     def _for_writing(self, spec: ProcessSpec) -> dict[str, Mode]:
         writable, workplace = self._policy.writable, spec.workplace
@@ -102,6 +103,10 @@ class Confinement:
         if spec.workplace.is_copy or (may_change and policy.writable is None):
             modes[cwd] = "write"
         return modes | dict.fromkeys(policy.writable or (), "write" if may_change else "read")
+
+
+def _runs_by_npx(spec: ProcessSpec) -> bool:
+    return os.path.basename(spec.command[0]) == "npx"
 
 
 def _real_cwd(workplace: Workplace) -> str:

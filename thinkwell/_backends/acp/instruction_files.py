@@ -27,7 +27,7 @@ _MOST_BYTES = 2**20
 def refuse_leaks(spec: ProcessSpec, cwd: str, rules: PathRules) -> None:
     """Raise if one of them would bring the model a file that the rules close."""
     here = Path(cwd).resolve()
-    top = str(next((each for each in (here, *here.parents) if (each / ".git").exists()), here))
+    top = str(project_settings.repository_top(here))
     above = [*map(str, project_settings.files(spec, cwd, *_NAMES.split(), *_AT_THE_TOP.split()))]
     due = [(path, path) for path in {*above, *_below(str(here), top)}]
     seen = set()

@@ -20,7 +20,6 @@ from .profile import Profile
 from .searches import configure_ripgrep, limits_unasked_reads
 
 _EMPTY_PREFIX = "thinkwell-empty-"
-_ANYWHERE = Workplace()
 
 
 class EmptyFolder:
@@ -89,10 +88,12 @@ class LaunchConfig:
 
     def pin(self, workplace: Workplace) -> Workplace:
         """What a process must be started for, to work there. Most can work anywhere."""
-        is_pinned = workplace.view or self._confinement.depends_on_folder
-        if is_pinned or (workplace.is_copy and self._environment(workplace) != self._environment()):
+        if workplace.view or self._confinement.depends_on_folder:
             return workplace
-        return _ANYWHERE
+        is_in_hook = (
+            workplace.is_copy and without_git_hook_variables(self.inherited) != self.inherited
+        )
+        return workplace if is_in_hook else Workplace()
 
     def start(self, workplace: Workplace) -> tuple[Process, ProcessSpec]:
         def our_folders() -> list[str]:
@@ -122,7 +123,7 @@ class LaunchConfig:
     def _confinement(self) -> Confinement:
         return Confinement(self.policy, self.profile)
 
-    def _environment(self, workplace: Workplace = _ANYWHERE) -> dict[str, str]:
+    def _environment(self, workplace: Workplace) -> dict[str, str]:
         env = (
             without_git_hook_variables(self.inherited) if workplace.is_copy else {**self.inherited}
         )

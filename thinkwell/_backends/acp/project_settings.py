@@ -19,12 +19,16 @@ _COMMENT = re.compile(rf"({_STRING})|//[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
 _LAST_COMMA = re.compile(rf"({_STRING})|,(?=\s*[\]}}])", re.DOTALL)
 
 
+def repository_top(here: Path) -> Path:
+    """A folder that is in no repository is its own top."""
+    return next((folder for folder in (here, *here.parents) if (folder / ".git").exists()), here)
+
+
 def files(spec: ProcessSpec, cwd: str, *patterns: str) -> Iterator[Path]:
     """The checkout's files that match, in `cwd` and above it as far as its repository's top."""
     here = Path(cwd).resolve()
     above = [here, *here.parents]
-    top = next((index for index, folder in enumerate(above) if (folder / ".git").exists()), 0)
-    for folder in above[: top + 1]:
+    for folder in above[: above.index(repository_top(here)) + 1]:
         if folder != spec.path("~").resolve():  # What is there is the user's own.
             yield from (path for each in patterns for path in folder.glob(each) if path.is_file())
 

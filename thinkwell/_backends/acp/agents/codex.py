@@ -255,8 +255,8 @@ def _has_own_sandbox_rules(spec: ProcessSpec) -> bool:
 def _is_trusted_by_user(spec: ProcessSpec, path: Path) -> bool:
     trusted = re.findall(r"""["'](.+?)["'][^"']*trust_level\s*=\s*.trusted""", _users_config(spec))
     here = path.parents[1 if path.suffix == ".toml" else 2]
-    tops = [folder for folder in (here, *here.parents) if (folder / ".git").exists()][:1]
-    return any(Path(folder).resolve() in (here, *tops) for folder in trusted)
+    top = project_settings.repository_top(here)
+    return any(Path(folder).resolve() in (here, top) for folder in trusted)
 
 
 def _users_config(spec: ProcessSpec) -> str:
