@@ -84,7 +84,7 @@ def test_every_kind_of_ignore_rule_holds_in_a_subfolder(editor, shop):
     write_files(Path.home(), {".config/git/ignore": ".env\n"})
     names = "a.log a.local .env build"
     write_files(shop / "src", dict.fromkeys(names.split(), "secret"))
-    edit = run(editor, shop / "src", f"git ls-files; touch {names} wanted")
+    edit = run(editor, shop / "src", f"touch {names} wanted", "rm .env; git ls-files")
     assert (edit.value, edit.files) == ("b.txt\n", ["wanted"])
 
 
@@ -181,13 +181,35 @@ def test_random_changes(editor):
 
 
 def test_a_tracked_file_in_an_ignored_folder_can_be_renamed(editor, shop, caplog):
-    write_files(shop, {".gitignore": "src/\n*.log\ncache/\n"})
+    write_files(shop, {".gitignore": "src/\n*.log\nbuild/\n.tox/\n"})
     edit = run(
-        editor,
-        shop,
-        "mv src/b.txt src/c.txt; mkdir cache .tox.log; touch cache/x .tox.log/y new.log",
+        editor, shop, "mv src/b.txt src/c.txt; mkdir build .tox; touch build/x .tox/y new.log"
     )
-    assert edit.files == ["src/b.txt", "src/c.txt"] and "['cache/', 'new.log']" in caplog.text
+    assert edit.files == ["src/b.txt", "src/c.txt"] and "['build/', 'new.log']" in caplog.text
+
+
+@pytest.mark.parametrize("place", [".local", "cache"])
+def test_work_in_an_ignored_place_is_not_lost(editor, shop, journal, place):
+    write_files(shop, {".gitignore": f"{place}/\n", "notes.md": "Mine"})
+    moving = f"mkdir {place}; mv notes.md {place}"
+    with pytest.raises(thinkwell.ResultError, match=f"Git ignores .*{place}/"):
+        run(editor, shop, moving, "true", "true")
+    run(editor, shop, moving, f"mv {place}/notes.md kept.md; rmdir {place}").apply()
+    assert (shop / "kept.md").read_text() == "Mine"
+
+
+def test_the_agent_is_told_once_of_changing_an_ignored_file(editor, shop, journal):
+    write_files(shop, {".gitignore": "*.ini\n", "local.ini": "old"})
+    assert run(editor, shop, "echo new > local.ini", "echo newer > local.ini").files == []
+    told, accepted = journal.tool_results()
+    assert "Git ignores ['local.ini']" in told and "accepted" in accepted
+
+
+def test_what_a_check_changes_is_not_held_against_the_agent(editor, shop):
+    write_files(shop, {".gitignore": "*.db\n", "test.db": "old"})
+    plan = editor.think(str).text(doing("true", "touch done")).edit(shop)
+    plan = plan.check_command(["sh", "-c", "echo more >> test.db; test -f done"])
+    assert plan.run(retries=1).files == ["done"]
 
 
 def test_an_absolute_link_into_the_folder_leads_into_the_copy(editor, shop):

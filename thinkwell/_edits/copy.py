@@ -11,6 +11,7 @@ from thinkwell._errors import EditError, shorten
 
 from .changes import Change, Content, NotPatchable
 from .git import Repository, join_names, split_names
+from .ignored import is_litter
 from .shown import ShownEntries
 from .snapshot import Snapshot
 from .temp_dir import remove_folder
@@ -90,6 +91,7 @@ class Copy:
                 remove_folder(path) if name.endswith("/") else path.unlink(missing_ok=True)
             self.folder.mkdir(parents=True, exist_ok=True)
             self._redirect_links()
+            self.shown.note_state()
 
     def remove(self) -> None:
         self.is_checked_out = False
@@ -100,18 +102,28 @@ class Copy:
         return split_names(self._ours.git("ls-files", "-z", "--exclude-standard", *kind))
 
     def _add_ignored_files(self) -> None:
-        """Add those that stand beside one which the user tracks although it is ignored."""
+        """Add those that stand beside one which the user tracks although it is ignored.
+
+        Any other that is not a tool's litter is work which the patch would lose.
+        """
         self._ignored = self._list(*_IGNORED)
         self.shown.end_attempt()
-        others = [name for name in self._ignored if not _TOOLS_FOLDER.search(name)]
-        lost = [name for name in others if not self.shown.accounts_for(name.rstrip("/"))]
-        if new := [name for name in lost if name.rstrip("/") not in self.shown]:
+        lost = [name for name in self._ignored if not self.shown.accounts_for(name.rstrip("/"))]
+        changed = [name.rstrip("/") for name in lost if name.rstrip("/") in self.shown]
+        if new := [name for name in lost if name not in changed and not _TOOLS_FOLDER.search(name)]:
             places = set(map(os.path.dirname, self._list("--cached", "--ignored")))
             wanted = [name for name in new if name[-1] != "/" and os.path.dirname(name) in places]
             self._ours.git("update-index", "--add", "-z", "--stdin", input=join_names(wanted))
             lost = sorted({*lost} - {*wanted})
-        if lost:
-            log.warning("These files are ignored, and so not in the edit: %s", shorten(str(lost)))
+        if work := [name for name in lost if not is_litter(self.top, name)]:
+            self.shown.disregard_changes(changed)  # It has no way to put those back.
+            raise NotPatchable(
+                f"Git ignores {shorten(str(work))}, so what you did there is in no patch. Move "
+                "what is needed to a path that is not ignored, and remove whatever else you made "
+                "there. If that cannot be done, give up."
+            )
+        if litter := [name for name in lost if not _TOOLS_FOLDER.search(name)]:
+            log.warning("These files are ignored, and so not in the edit: %s", shorten(str(litter)))
 
     def _redirect_links(self, *, back: bool = False) -> None:
         """A link into the original leads into the copy instead, but is no change in the patch."""

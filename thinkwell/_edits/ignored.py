@@ -1,6 +1,7 @@
 """The files that git ignores. They are in no snapshot, but commands need some of them."""
 
 import os
+import re
 import shutil
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -8,6 +9,18 @@ from typing import Literal, NamedTuple, TypeAlias
 
 #: An entry up to this size is copied, since tools rewrite such files. A larger one is only shown.
 _MOST_BYTES, _MOST_FILES = 2**20, 200
+
+_LITTER = re.compile(
+    r"""
+    (^|/) ( __pycache__ | node_modules | build | dist | target | htmlcov | coverage
+          | [^/]+\.egg-info | \.[\w-]*cache[\w-]*
+          | \.(tox|nox|venv|eggs|hypothesis|gradle|next|turbo|nyc_output)
+          | \.(claude|codex|gemini|opencode|kilo|kilocode|qwen|kimi-code|goose) ) /
+    | \.(log|py[co]|o|so|class|tsbuildinfo) $
+    | (^|/) (\.coverage(\.[^/]*)? | coverage\.xml | \.DS_Store | \.eslintcache) $
+    """,
+    re.VERBOSE,
+)
 
 #: The size and the time of each file.
 Stamps: TypeAlias = set[tuple[Path, int, int]]
@@ -39,6 +52,11 @@ def is_environment(path: Path) -> bool:
 
 def is_cache(path: Path) -> bool:
     return path.name == "__pycache__" or os.path.exists(path / "CACHEDIR.TAG")
+
+
+def is_litter(top: Path, name: str) -> bool:
+    """Whether an ignored entry is what tools leave behind. A folder's name ends in a slash."""
+    return bool(_LITTER.search(name)) or is_cache(top / name) or is_environment(top / name)
 
 
 def stamps_if_small(path: Path) -> Stamps | None:

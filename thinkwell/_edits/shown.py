@@ -19,6 +19,7 @@ class ShownEntries:
         self._stamps: dict[str, Stamps | None] = {}
         #: Those that the agent cannot have changed since they were put there.
         self._fresh: set[str] = set()
+        self._disregarded: set[str] = set()
 
     def __contains__(self, name: str) -> bool:
         return name in self._stamps
@@ -61,8 +62,19 @@ class ShownEntries:
     def end_attempt(self) -> None:
         self._fresh.clear()
 
+    def disregard_changes(self, names: Iterable[str]) -> None:
+        """From now on. A command gets these afresh anyway."""
+        self._disregarded.update(names)
+
+    def note_state(self) -> None:
+        """What has changed so far was not the agent's doing."""
+        for name in filter(self._stamps.get, self._stamps):
+            self._stamps[name] = stamps_if_small(self._top / name)
+
     def accounts_for(self, name: str) -> bool:
         """Whether an ignored entry of the copy is only what was put there."""
+        if name in self._disregarded:
+            return True
         if name in self:
             return not self._stamps[name] or self._stamps[name] == stamps_if_small(self._top / name)
         return any(each.startswith(f"{name}/") for each in self._stamps)
