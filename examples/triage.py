@@ -5,9 +5,11 @@ Answers are cached beside the output, so a run that was stopped goes on where it
 
 import argparse
 import csv
+import re
 import sys
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Literal, TypedDict
+from typing import Annotated, Literal, TextIO, TypedDict
 
 import thinkwell
 
@@ -20,27 +22,44 @@ class Triage(TypedDict):
 ADDED = ["kind", "urgent", "error"]
 
 
-def read_tickets(path: Path, column: str) -> tuple[list[str], list[dict[str, str]]]:
-    with path.open(encoding="utf-8-sig", newline="") as file:
-        rows = [row for row in csv.reader(file, strict=True) if any(map(str.strip, row))]
-    header = [name.strip() for name in rows[0]] if rows else []
-    if column not in header:
-        raise ValueError(f"its first row, split at commas, is {header}; name one with --column")
-    if len({*header, *ADDED}) < len(header) + len(ADDED):
+def read_tickets(path: Path, column: str) -> tuple[str, list[str], list[list[str]]]:
+    """Return the file's separator, its header and its rows."""
+    for separator in ",;\t":
+        with path.open(encoding="utf-8-sig", newline="") as file:
+            if column in map(str.casefold, next(read_rows(file, separator, strict=False), [])):
+                file.seek(0)
+                header, *rows = read_rows(file, separator, strict=True)
+                break
+    else:
+        raise ValueError(f"its first row has no column {column!r}; name one with --column")
+    while not header[-1]:  # Excel adds empty columns.
+        header.pop()
+    if len({*map(str.casefold, header), *ADDED}) < len(header) + len(ADDED):
         raise ValueError(f"its columns need distinct names, and none of {ADDED}")
-    for number, row in enumerate(rows[1:], 1):
-        if len(row) != len(header):
+    for number, row in enumerate(rows, 1):
+        if len(row) < len(header) or any(row[len(header) :]):
             raise ValueError(f"ticket {number} has {len(row)} cells instead of {len(header)}")
-    return header, [dict(zip(header, map(str.strip, row), strict=True)) for row in rows[1:]]
+    return separator, header, [row[: len(header)] for row in rows]
+
+
+def read_rows(file: TextIO, separator: str, *, strict: bool) -> Iterator[list[str]]:
+    rows = csv.reader(file, delimiter=separator, strict=strict)
+    return filter(any, ([cell.strip() for cell in row] for row in rows))
+
+
+def as_text(cell: object) -> object:
+    """A spreadsheet would run such a cell as a formula, unless an apostrophe comes first."""
+    is_formula = isinstance(cell, str) and re.match(r"[=@]|[+-](?![\d.,]*$)", cell)
+    return f"'{cell}" if is_formula else cell
 
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("tickets", type=Path)
 parser.add_argument("output", type=Path)
-parser.add_argument("--column", default="text", help="the column that holds a ticket's text")
+parser.add_argument("--column", default="text", type=str.casefold, help="that of a ticket's text")
 arguments = parser.parse_args()
 try:
-    header, tickets = read_tickets(arguments.tickets, arguments.column)
+    separator, header, tickets = read_tickets(arguments.tickets, arguments.column)
 except (OSError, ValueError, csv.Error) as error:
     parser.error(f"cannot read {arguments.tickets} as a UTF-8 CSV file: {error}")
 if arguments.output.exists() and arguments.output.samefile(arguments.tickets):
@@ -48,15 +67,15 @@ if arguments.output.exists() and arguments.output.samefile(arguments.tickets):
 
 with thinkwell.open("claude", permissions="none", cache=f"{arguments.output}.db") as agent:
     classify = agent.think(Triage).text("Classify this support ticket.")
-    results = agent.map(
-        lambda ticket: classify.quote(ticket[arguments.column], "ticket"), tickets, errors="keep"
-    )
+    column = [name.casefold() for name in header].index(arguments.column)
+    results = agent.map(lambda row: classify.quote(row[column], "ticket"), tickets, errors="keep")
 
 with arguments.output.open("w", encoding="utf-8", newline="") as file:
-    writer = csv.DictWriter(file, header + ADDED)
-    writer.writeheader()
-    for index, (ticket, triage) in enumerate(zip(tickets, results, strict=True)):
-        writer.writerow({**ticket, **(triage or {"error": repr(results.errors[index])})})
+    writer = csv.writer(file, delimiter=separator)
+    writer.writerow(map(as_text, header + ADDED))
+    for index, (row, triage) in enumerate(zip(tickets, results, strict=True)):
+        added = triage or {"error": repr(results.errors[index])}
+        writer.writerow(map(as_text, [*row, *(added.get(name, "") for name in ADDED)]))
 
 print(f"Wrote {len(tickets)} tickets to {arguments.output}.")
 if results.errors:

@@ -78,6 +78,15 @@ def test_the_triage_example_retries_only_what_failed(any_agent, journal, tmp_pat
     assert written == "id,text,kind,urgent,error\n1,Good é,bug,True,\n2,Bad,bug,True,\n"
 
 
+@pytest.mark.parametrize("separator", ";\t")
+def test_the_triage_example_reads_what_excel_saves(any_agent, separator):
+    saved = "id;Text;;\r\n-1;=1+1;;\r\n2;Late, again;;\r\n;;;\r\n".replace(";", separator)
+    Path("in.csv").write_bytes(saved.encode("utf-8-sig"))
+    assert run_python(EXAMPLES / "triage.py", "in.csv", "out.csv").returncode == 0
+    written = "id;Text;kind;urgent;error\n-1;'=1+1;bug;True;\n2;Late, again;bug;True;\n"
+    assert Path("out.csv").read_text("utf-8") == written.replace(";", separator)
+
+
 def test_the_migrate_example_applies_what_passes_the_tests(any_agent):
     agent_script = r"""
 module = re.search(r"archive/\w+.py", self.text)[0]

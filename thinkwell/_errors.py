@@ -18,6 +18,7 @@ ThinkwellError
 """
 
 import inspect
+import re
 import sys
 import traceback
 from collections.abc import Callable, Sequence
@@ -25,12 +26,24 @@ from contextlib import suppress
 from typing import Any, TypeVar
 
 _RESUMABLE = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
+#: What can drive a terminal or reorder a line, and the halves of a character that UTF-8 lacks.
+_HIDDEN = re.compile(
+    r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\u2028\u2029\ud800-\udfff]"
+)
+
+
+def visible(text: str) -> str:
+    """The text, with each character that could hide some of it written as its escape."""
+    return _HIDDEN.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 class ThinkwellError(Exception):
     """The base of Thinkwell's errors. The message says what to do next."""
 
     _is_fatal = False
+
+    def __str__(self) -> str:
+        return visible(super().__str__().replace("\r\n", "\n"))  # It may quote a model or a file.
 
 
 class SchemaError(ThinkwellError):

@@ -64,6 +64,7 @@ class PlanOptions(_CommonOptions, total=False):
     retries: int
     model: str | None
     tool_errors: ToolErrors
+    give_up: bool
     cache_mode: CacheMode | None
 
 
@@ -71,11 +72,13 @@ class RunOptions(_RequestOptions, total=False):
     """The options of `Agent.run` and `Agent.stream`. None stands for the agent's own."""
 
     continuation_token: str | None
+    tool_errors: ToolErrors
 
 
-class DirectOptions(RunOptions, total=False):
+class DirectOptions(_RequestOptions, total=False):
     """The options of `Agent.run_direct` and `Agent.stream_direct`."""
 
+    continuation_token: str | None
     instructions: str | None
     include_tools: bool
     tools: Sequence[ToolSource] | None
@@ -117,7 +120,7 @@ class AgentOptions(_RequestOptions, total=False):
         api_key, base_url: By default, the vendor's usual variables give them.
         headers: More HTTP headers, as for a gateway. Their values are treated as secrets.
         context_window: The model's limit in tokens, where Thinkwell's guess is wrong.
-        max_iterations: The rounds of tool calls after which the model has to answer.
+        max_iterations: The rounds of tool calls that a model may have in one turn.
 
     The others are defaults for the options of `run` and `run_direct`.
     """
@@ -144,7 +147,7 @@ class AgentOptions(_RequestOptions, total=False):
 
 
 # An option that is not listed here is None by default.
-PLAN_DEFAULTS: PlanOptions = {"retries": 2, "tool_errors": "report"}
+PLAN_DEFAULTS: PlanOptions = {"retries": 2, "tool_errors": "auto", "give_up": True}
 AGENT_DEFAULTS: AgentOptions = {
     "tools": (),
     "timeout": 120,
@@ -341,6 +344,7 @@ _CHECKS: dict[str, Callable[[str, Any], object]] = {
     "continuation_token": check_text,
     "data_handling": _data_handling,
     "env": check_env,
+    "give_up": _switch,
     "instructions": check_text,
     "log": _log,
     "max_iterations": _at_least(1),

@@ -77,7 +77,7 @@ def test_run_runs_tools_on_the_callers_thread_and_remembers(create, api, server,
 
     def spy(city: str):
         threads.append(threading.current_thread())
-        return 1 / len(city)
+        return {"Oslo": 0.25}[city]
 
     agent = create(api, tools=[spy], instructions="Be Zeno.")
     calls = [Call("spy", {"city": "Oslo"}), Call("spy", {"city": ""}), Call("nope", {})]
@@ -86,7 +86,7 @@ def test_run_runs_tools_on_the_callers_thread_and_remembers(create, api, server,
     assert response.output_text == "Cold." and response.usage.output_tokens == 40
     assert threads == [threading.current_thread()] * 2
     good, failed, unknown = server.requests[1].results
-    assert "0.25" in good and "ZeroDivisionError" in failed and "no tool 'nope'" in unknown
+    assert "0.25" in good and "KeyError" in failed and "no tool 'nope'" in unknown
     agent.run("And tomorrow?")
     last = server.requests[2].text
     assert all(text in last for text in ("Be Zeno.", "Compare them", "Cold.", "0.25"))
@@ -180,25 +180,20 @@ def test_a_calls_option_replaces_the_agents_and_vendor_options_merge(create, ser
     assert "reasoning" not in third and third["temperature"] == 0.9
 
 
-def test_the_tool_loop_ends_with_a_request_that_has_no_tools(create, api, server, caplog):
+def test_the_tool_loop_ends_with_a_request_that_has_no_tools(create, api, server):
     server.otherwise = lambda seen: [seen.call("weather", city="x")] if seen.tools else "Enough."
     response = create(api, tools=[weather], max_iterations=3).run("Loop")
     assert (response.output_text, len(server.requests)) == ("Enough.", 4)
-    assert "3 max_iterations" in caplog.text
+    assert response.status == "incomplete" and "still undone" in server.requests[-1].text
 
 
-def test_a_failed_or_interrupted_call_leaves_the_history_as_it_was(create, api, server):
-    def interrupt():
-        raise KeyboardInterrupt
-
-    agent, release = create(api, tools=[weather, interrupt]), threading.Event()
+def test_a_failed_call_that_ran_no_tool_leaves_the_history_as_it_was(create, api, server):
+    agent, release = create(api, tools=[weather]), threading.Event()
     agent.run("First")
     before = agent.context.get_conversation()
-    server.play([Call("weather", {"city": "x"})], Status(400), [Call("interrupt", {})])
+    server.play(Status(400))
     server.play(*[lambda seen: release.wait() and "Late."] * 2)
     with pytest.raises(thinkwell.AgentError):
-        agent.run("Lost")
-    with pytest.raises(KeyboardInterrupt):
         agent.run("Lost")
     with pytest.raises(thinkwell.AgentTimeoutError):
         agent.run("Lost", timeout=0.1)

@@ -48,8 +48,27 @@ def test_old_results_move_to_memory_before_old_turns_go(create, api, server, cap
     assert page(0) in server.requests[-1].results[-1] and not caplog.text
 
     agent.run("y" * 32_000)
-    assert "Question 0" not in server.requests[-1].text and "old turns were dropped" in caplog.text
+    assert "Question 0" not in server.requests[-1].text
     assert agent.context.get_conversation()[0].role == "user"
+
+
+def test_old_turns_move_to_memory_and_the_model_is_told(create, api, server):
+    session = create(api, context_window=3000).create_session()
+    server.otherwise = "1"
+    for text in ("I am Bob. " + "x" * 5000, "y" * 3000):
+        session.think(int).text(text).run()
+    assert "Bob" not in server.requests[-1].text and "earlier turns" in server.requests[-1].text
+    server.play([Call("memory_get", {"key": "earlier_turns_1"})])
+    session.think(int).text("Who am I?").run()
+    assert "user: I am Bob." in server.requests[-1].results[0]
+
+
+def test_when_the_memory_is_full_too_nothing_is_dropped(create, server):
+    agent = create(context_window=1_500_000)
+    with pytest.raises(thinkwell.UnsupportedError, match=r"context\.clear"):
+        for letter in "abcde":
+            agent.run(letter * 4_000_000)
+    assert agent.context.get_conversation()[0].text.startswith("c")
 
 
 def test_thinking_that_is_bound_to_an_edited_history_may_be_dropped(create, server):

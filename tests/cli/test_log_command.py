@@ -57,7 +57,7 @@ def test_the_page_is_self_contained_and_text_stays_text(runs):
     assert Path("runs.html").stat().st_mode == runs.stat().st_mode
     classes = [attributes.get("class") for _, attributes in tags]
     assert {"run", "run bad", "lane", "added", "removed"} <= set(classes)
-    assert "+</pre><img src=x onerror=alert(1)>" in texts
+    assert r"+</pre><img src=x onerror=alert(1)>\x1b[2J" in texts
 
 
 def test_the_page_never_replaces_the_log(runs):

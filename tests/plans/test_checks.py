@@ -18,6 +18,7 @@ def raising(error):
     def check(value):
         if value == 1:
             raise error
+        return True
 
     return check
 

@@ -4,6 +4,7 @@ import base64
 import io
 import json
 import re
+import zipfile
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
@@ -11,7 +12,7 @@ from pathlib import Path
 import pytest
 from PIL import Image
 from support.folders import write_files
-from support.host import PDF, PNG, script
+from support.host import PDF, PNG, run_python, script
 
 import thinkwell
 
@@ -132,3 +133,58 @@ def test_every_skill_under_a_folder(agent):
     for folder, message in [("home", "no SKILL.md"), ("missing", "missing"), ("lower", "spelled")]:
         with pytest.raises(thinkwell.SkillError, match=message):
             agent.think(int).skills(folder)
+
+
+def sideways(format):
+    image, tags, saved = Image.new("RGB", (40, 20)), Image.Exif(), io.BytesIO()
+    tags[0x0112] = 6
+    image.save(saved, format, exif=tags)
+    return saved.getvalue()
+
+
+@pytest.mark.parametrize("format", ["JPEG", "PNG", "WEBP"])
+def test_a_photo_with_a_rotation_tag_is_sent_upright(create, server, format):
+    Path("photo").write_bytes(sideways(format))
+    server.otherwise = "1"
+    create().think(int).image("photo").file("photo").run()
+    for encoded in re.findall(f'image/{format.lower()};base64,([^"]+)', server.requests[0].text):
+        sent = Image.open(io.BytesIO(base64.b64decode(encoded)))
+        assert sent.size == (20, 40) and 0x0112 not in sent.getexif()
+    assert server.requests[0].text.count(";base64,") == 2
+
+
+def test_without_pillow_such_a_photo_is_refused():
+    Path("photo.jpg").write_bytes(sideways("JPEG"))
+    source = """
+import sys, thinkwell, thinkwell.testing
+sys.modules["PIL"] = None
+with thinkwell.testing.fake():
+    thinkwell.open("claude").think(int).image("photo.jpg")
+"""
+    assert "pip install Pillow" in run_python("-c", source).stderr
+
+
+def zipped(name):
+    with zipfile.ZipFile(saved := io.BytesIO(), "w") as archive:
+        archive.writestr("[Content_Types].xml", "<Types/>")
+        archive.writestr(name, "<x/>")
+    return saved.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("name", "data", "message"),
+    [
+        ("a.docx", zipped("word/document.xml"), "a Word document.*Save it as PDF"),
+        ("a.xlsx", zipped("xl/workbook.xml"), "an Excel workbook.*CSV UTF-8"),
+        ("a.zip", zipped("a.txt"), "a ZIP archive"),
+        ("a.txt", "Größe".encode("cp1252"), "Windows-1252.*Save it as UTF-8"),
+        ("a.txt", "Größe".encode("utf-16"), "UTF-16 text"),
+        ("a.heic", b"\0\0\0\x18ftypheic", "HEIC.*Convert it"),
+        ("a.PDF", b"", "named as a PDF, but is empty"),
+        ("a.pdf", b"<html>Not found</html>", "holds only text"),
+    ],
+)
+def test_a_file_of_another_kind_is_named_with_its_cure(create, name, data, message):
+    Path(name).write_bytes(data)
+    with pytest.raises(ValueError, match=message):
+        create().think(int).file(name)

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, TypedDict
 
 import pytest
 from support import real_servers
+from support.host import PNG
 
 import thinkwell
 from thinkwell.types import FunctionCall, FunctionCallOutput
@@ -76,7 +77,7 @@ def test_a_tool_is_called_and_its_result_goes_back(agent):
 def test_ollama_holds_a_plan_with_a_tool_to_an_answer_or_to_giving_up(open_on):
     with open_on("ollama", max_iterations=2, max_output_tokens=200) as agent:
         run = agent.think(Odd).text("Say hello.").tool("look", "Look.", lambda: "zq").record()
-    assert isinstance(run.error, thinkwell.DeclinedError) or run.value["tag"] in ("zq", "xj")
+    assert isinstance(run.error, thinkwell.ResultError) or run.value["tag"] in ("zq", "xj")
 
 
 def test_a_long_prompt_is_not_cut(agent):
@@ -125,3 +126,23 @@ def test_ollamas_errors_name_the_cure(open_on):
             agent.run("Hi", thinking="low")
         with pytest.raises(thinkwell.UnsupportedError, match="8,192"):
             agent.run("word " * 10_000)
+
+
+def test_a_prompt_that_ollama_cuts_is_an_error(open_on, servers):
+    with open_on("openai-compatible", base_url=f"{servers['ollama']}/v1") as agent:
+        assert agent.run_direct("Hi", max_output_tokens=1).usage.input_tokens < 100
+        with pytest.raises(thinkwell.UnsupportedError, match="has cut this prompt"):
+            agent.run_direct("1 " * 3000, max_output_tokens=1)
+
+
+def test_ollama_is_sent_no_image_for_a_model_that_cannot_see(open_on):
+    with open_on("ollama") as agent, pytest.raises(thinkwell.UnsupportedError, match="vision"):
+        agent.think(str).image(PNG).run()
+
+
+def test_llama_cpp_takes_a_tool_whose_pattern_is_not_anchored(open_on):
+    def find(word: Annotated[str, thinkwell.Field(pattern="[a-z]+")]):
+        pass
+
+    with open_on("openai-compatible") as agent:
+        assert agent.run_direct("Hi", tools=[find], max_output_tokens=1).usage.input_tokens

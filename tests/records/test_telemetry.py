@@ -7,6 +7,7 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 from opentelemetry.trace import StatusCode
+from support.dialects import Call, Say, Stop
 from support.host import script
 from support.model_server import KEY
 
@@ -127,3 +128,18 @@ def test_a_cancelled_run_ends_its_spans_and_undo_stops_new_ones(tracing, agent):
     tracing.undo()
     plan.stream().cancel()
     assert tracing.paths() == ["invoke_agent custom", "invoke_agent custom > execute_tool other"]
+
+
+@pytest.mark.parametrize(
+    ("parts", "reason"),
+    [
+        ([Say("All")], "stop"),
+        ([Say("Half"), Stop("truncated")], "length"),
+        ([Call("echo", {})], "tool_call"),
+    ],
+)
+def test_a_span_says_why_the_reply_ended(tracing, create, server, parts, reason):
+    tracing.instrument(content=True)
+    server.play(parts)
+    create().run_direct("Hi", tools=[echo])
+    assert f'"finish_reason": "{reason}"' in tracing.spans()[0].attributes["gen_ai.output.messages"]

@@ -93,3 +93,8 @@ def test_a_frozen_agent_cannot_hold_a_caller_with_a_50_mb_prompt(open_scripted, 
         assert time.monotonic() - start < scale(10, 2)
     agent.close()
     assert not is_running(frozen)
+
+
+def test_endless_messages():
+    outcome, growth = in_a_host("while True: say('x' * 2**20)")
+    assert "more than 128 MiB in one turn" in outcome and growth < 300

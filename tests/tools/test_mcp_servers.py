@@ -46,7 +46,7 @@ def asking(agent, tools, call):
     return agent.think(str).text(script(f"answer({call})")).tools(tools.values())
 
 
-def test_every_page_is_listed_and_the_tools_work_everywhere(tools, agent, create, server, caplog):
+def test_every_page_is_listed_and_the_tools_work_everywhere(tools, agent, create, server):
     names = "add about_me refuse crash slow picture return_result_2"
     assert (list(tools), tools["add"].description) == (names.split(), "Add two numbers.")
     about = json.loads(tools["about_me"]())
@@ -66,7 +66,7 @@ def test_every_page_is_listed_and_the_tools_work_everywhere(tools, agent, create
     assert "Out of stock" in asking(agent, tools, "call('refuse')").run()
     with pytest.raises(thinkwell.ThinkwellError, match="Out of stock"):
         asking(agent, tools, "call('refuse')").run(tool_errors="raise")
-    assert "cannot be shown" in tools["picture"]() and "left out" in caplog.text
+    assert json.loads(tools["picture"]())["data"] == "aW1hZ2U="
 
 
 def test_threads_get_their_own_results(tools):

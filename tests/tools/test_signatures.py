@@ -27,7 +27,7 @@ from thinkwell import Field, testing
 def result(*form, **arguments):
     """What the agent is told when it calls this tool."""
     with testing.fake(testing.call("it", **arguments), 1) as fake:
-        thinkwell.open("claude").think(int).tool("it", "", *form).run()
+        thinkwell.open("claude").think(int).tool("it", "", *form).run(tool_errors="report")
     return fake.tool_results[0]
 
 
@@ -196,7 +196,7 @@ def test_half_a_surrogate_never_goes_out(caplog):
     name = b"caf\xe9".decode(errors="surrogateescape")
 
     def fail():
-        raise OSError(name)
+        raise FileNotFoundError(name)
 
     for function in (lambda: name, lambda: {name: [Path(name)]}, fail):
         assert "caf\ufffd" in result(function) and result(function).encode()

@@ -95,9 +95,10 @@ def test_what_it_may_not(agent):
     loop = []
     loop.append(loop)
     for value, message in [(object(), "object is not data"), (loop, "contains itself")]:
-        assert message in relay(agent, "call('it')").tool("it", "", lambda v=value: v).run()
+        with pytest.raises(TypeError, match=message):
+            relay(agent, "call('it')").tool("it", "", lambda v=value: v).run()
     checked = relay(agent, "call('it', x=1)").tool("it", "", Point, Point, lambda _: {"x": "1"})
-    assert "does not fit its output type" in checked.run()
+    assert "does not fit its output type" in checked.run(tool_errors="report")
 
 
 def test_a_failure_goes_back_to_the_agent_and_into_the_log(agent, journal, caplog):
@@ -105,7 +106,7 @@ def test_a_failure_goes_back_to_the_agent_and_into_the_log(agent, journal, caplo
         return 1 / by
 
     calls = "call('divide', by=0) + call('divide', by='x') + call('missing')"
-    told = relay(agent, calls).tool(divide).run()
+    told = relay(agent, calls).tool(divide).run(tool_errors="report")
     assert "ZeroDivisionError: division by zero" in told
     assert "$.by: 'x' is not of type" in told and "no tool 'missing'" in told
     assert journal.values("is_error")[:3] == [True] * 3
@@ -144,14 +145,14 @@ def test_an_async_tool_with_and_without_a_running_loop(agent):
 
     async def fetch(fail: bool):
         await asyncio.sleep(0)
-        return 1 / 0 if fail else user.get()
+        return {}["x"] if fail else user.get()
 
     plan = relay(agent, "call('fetch', fail=False) + call('fetch', fail=True)").tool(fetch)
 
     async def main():
         return plan.run()
 
-    assert plan.run() == asyncio.run(main()) == "adaZeroDivisionError: division by zero"
+    assert plan.run() == asyncio.run(main()) == "adaKeyError: 'x'"
 
 
 def test_a_slow_tool_is_kept_alive(agent, journal):

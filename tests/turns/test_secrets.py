@@ -4,11 +4,13 @@ import sqlite3
 import traceback
 from contextlib import closing
 from dataclasses import dataclass
+from pathlib import Path
 
 import pytest
 from support.host import script
 
 import thinkwell
+from thinkwell import testing
 
 KEY = "sk-0123456789abcdef"
 
@@ -113,3 +115,20 @@ def test_a_malformed_address_is_shown_without_its_key(start):
     with pytest.raises(ValueError, match="must begin with") as caught:
         thinkwell.open("openai-compatible:m", base_url=url)
     assert KEY not in printed(caught.value)
+
+
+@pytest.mark.parametrize("name", ["HOTKEY_MODE", "KEYBOARD", "AUTHOR", "TOKENIZER", "MONKEY"])
+def test_a_name_that_only_sounds_like_a_secret_blanks_nothing(open_scripted, name):
+    agent = open_scripted(env={name: "standard"}, cache="answers.db")
+    plan = agent.think(str).text(script("answer('standard shipping')"))
+    assert plan.record().to_dict()["value"] == "standard shipping" and plan.record().cached
+
+
+def test_an_error_and_a_diff_show_what_would_drive_a_terminal():
+    sly, shown = "a\x1b[2Kb\u202ec\rd", r"a\x1b[2Kb\u202ec\rd"
+    Path("shop").mkdir()
+    steps = testing.call("give_up", reason=sly), testing.write("a.py", sly), 1
+    with testing.fake(*steps), thinkwell.open("claude", permissions={"read", "edit"}) as agent:
+        error = agent.think(int).record().error
+        assert shown in str(error) and error.reason == sly
+        assert shown in str(agent.think(int).edit("shop").run())

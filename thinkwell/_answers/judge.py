@@ -11,16 +11,24 @@ from thinkwell._backends.seam import (
     Ended,
     NewMessage,
     PermissionCall,
+    Prompt,
     ToolReply,
 )
-from thinkwell._errors import DeclinedError, ResultError, shorten
+from thinkwell._errors import DeclinedError, ResultError, UnsupportedError, shorten
 from thinkwell._schema import Checked, Checker, Invalid
 from thinkwell._turns.task import Goal, Observed, Rejection, TurnObservers
 from thinkwell._util.json import as_text, dig, to_text
 from thinkwell._util.text import bullets, paragraphs
 from thinkwell._values.events import Message, Thought, ToolStart
 
-from .prompt_wording import ask_again, ask_model_to_go_on, tell_result
+from .prompt_wording import (
+    LACKS_KEY,
+    RESULT_KEY,
+    ask_again,
+    ask_for_value,
+    ask_to_use_tools,
+    tell_result,
+)
 
 #: The characters of a coding agent's last message that are kept.
 MESSAGE_LIMIT = 1_000_000
@@ -78,13 +86,21 @@ class Judge(Goal):
         observers: TurnObservers,
         offered: Collection[str],
         finish: Callable[[Checked], Checked] = lambda answer: answer,
+        held: AnswerForm | None = None,
     ) -> None:
-        """`finish` gives what the caller gets for a valid answer, or raises `Invalid`."""
+        """`finish` gives what the caller gets for a valid answer, or raises `Invalid`.
+
+        A model that ends its work in words is asked for the value in the form `held`.
+        """
         self._observers = observers
         self._checker = checker
         self._finish = finish
         self._offered = offered
         self._form = form
+        self._held = held
+        #: The form that the latest prompt asked for.
+        self._asked = form
+        self._words = ""
         self._attempts = retries + 1
         self._retries = retries
         self._has_used_tools = False
@@ -98,7 +114,8 @@ class Judge(Goal):
             self._has_used_tools = True
             return None
         if tool == self._form.give_up_tool:
-            raise self._declined(arguments)
+            reason = as_text(dig(arguments, "reason") or arguments or "")
+            raise self._declined(reason, self._message.text, self._last_attempt())
         try:
             self._accept(self._checker.check_under(self._form.key, arguments))
         except Invalid as invalid:
@@ -116,7 +133,13 @@ class Judge(Goal):
             self._inline_calls += 1
             if ended.is_out_of_rounds or self._inline_calls > _MOST_INLINE_CALLS:
                 return None
-        results = [tell_result(name, run(name, arguments)) for name, arguments in calls]
+        replies = [(name, run(name, arguments)) for name, arguments in calls]
+        if any(reply.images for _, reply in replies):
+            raise UnsupportedError(
+                "A tool returned an image, but the agent wrote that call as text, and so can only "
+                "be answered in text. Add the image to the plan with image(), or use another agent."
+            )
+        results = [tell_result(name, reply) for name, reply in replies]
         return None if self.is_reached else paragraphs(*results) or None
 
     def conclude(self, ended: Ended) -> str | None:
@@ -126,6 +149,12 @@ class Judge(Goal):
             advice = ended.cause or "Reword the prompt."
             summary = f"The model refused to answer. {advice}"
             raise self._no_result(summary, "refusal", self._said(ended))
+        if ended.is_out_of_rounds and ended.stop_reason == "max_turn_requests":
+            summary = (
+                "The model used up its rounds of tool calls before it was done. Raise "
+                "max_iterations=, or ask for less."
+            )
+            raise self._no_result(summary, ended.stop_reason, self._said(ended))
         problems: list[str] = []
         try:
             if answer := self._answer_in(self._final_text(ended)):
@@ -138,10 +167,18 @@ class Judge(Goal):
         if not (news := self._observers.news_of_denials()):
             self._spend_retry(self._said(ended), ended)
         self._message.clear()
-        has_tools = not (ended.tools_unseen or ended.is_out_of_rounds)
-        if ended.response and self._form.tool and has_tools and not problems:
-            return ask_model_to_go_on(self._form, has_used_tools=self._has_used_tools)
-        return paragraphs(news, ask_again(problems, self._form, has_tools=has_tools))
+        has_ended_in_words = ended.stop_reason == "end_turn" and not problems
+        if self._held and self._asked.tool and has_ended_in_words:
+            if not self._has_used_tools and not self._words:
+                self._words = ended.last_message or " "
+                return ask_to_use_tools(self._form)
+            self._asked, self._words = self._held, ended.last_message
+            return ask_for_value(self._held)
+        return paragraphs(news, ask_again(problems, self._asked, has_tools=not ended.tools_unseen))
+
+    def follow_up(self, prompt: Prompt) -> Prompt:
+        is_as_before = self._asked is self._form
+        return prompt if is_as_before else prompt._replace(answer=self._asked, tools=())
 
     def result(self) -> Checked:
         return self._accepted
@@ -175,14 +212,37 @@ class Judge(Goal):
             raise Invalid(last, ["$: this is a tool call written as text, so it did not run"])
         if self._observers.denied and not parsed.is_only_a_value:  # It may be saying what it lacks.
             raise Invalid(last, ["$: after a denial, JSON that follows other text is no answer"])
+        if self._is_wrapper(last) and last.get(LACKS_KEY) in ("yes", True):
+            return self._no_answer(text, last.get(RESULT_KEY))
         answer = self._checked(last)
         if any(to_text(each) != to_text(last) and self._is_valid(each) for each in earlier):
             raise Invalid(last, ["$: the message holds several answers; give just one"])
         return answer
 
+    def _is_wrapper(self, value: Any) -> bool:
+        """Whether it is meant as the form that was asked for, and not as the bare answer."""
+        keys = value.keys() if isinstance(value, dict) else set()
+        fields = self._checker.schema.get("properties", {}).keys()
+        if keys <= fields and not isinstance(dig(value, RESULT_KEY), dict):
+            return False
+        if LACKS_KEY in keys:  # In a session, a model may keep to the form of an earlier turn.
+            return self._asked.has_way_out or RESULT_KEY in keys
+        return keys == {self._asked.key} and not (self._asked.has_way_out and RESULT_KEY in fields)
+
+    def _no_answer(self, text: str, guess: Any) -> Checked:
+        """The model says that it made its result up. A type that takes None can say as much."""
+        if "null" in to_text(self._checker.schema) and self._is_valid(None):
+            return self._checker.check(None)
+        reason = self._words.strip() or "The request does not give what it asks for."
+        raise self._declined(reason, text, {"value": guess})
+
     def _checked(self, value: Any) -> Checked:
-        is_wrapped = isinstance(value, dict) and value.keys() == {self._form.key}
-        return self._checker.check_under(self._form.key if is_wrapped else None, value)
+        if not self._is_wrapper(value):
+            return self._checker.check(value)
+        if value.get(LACKS_KEY, "no") not in ("no", False):
+            raise Invalid(value, [f'$.{LACKS_KEY}: give "yes" or "no"'])
+        rest = {key: inner for key, inner in value.items() if key != LACKS_KEY}
+        return self._checker.check_under(RESULT_KEY, rest)
 
     def _is_valid(self, value: Any) -> bool:
         try:
@@ -202,8 +262,6 @@ class Judge(Goal):
     def _advice(self, ended: Ended | None) -> str:
         if ended and ended.tools_unseen:
             return f"It never connected to the tool that takes the answer. {ended.tools_unseen}"
-        if ended and ended.is_out_of_rounds:
-            return "It used up its rounds of tool calls. Raise max_iterations=, or ask for less."
         if ended and ended.stop_reason == "max_tokens":
             return "The model's output was cut off at its token limit. Ask for less."
         if self._observers.denied:
@@ -217,14 +275,13 @@ class Judge(Goal):
         message = summary + self._observers.denials_text() + faults + said
         return ResultError(message, text=text, stop_reason=stop_reason, **details)
 
-    def _declined(self, arguments: Any) -> DeclinedError:
-        reason = as_text(dig(arguments, "reason") or arguments or "")
+    def _declined(self, reason: str, text: str, details: dict[str, Any]) -> DeclinedError:
         summary = f"The agent gave up: {shorten(reason, 2000) or 'it gave no reason.'}"
         advice = self._observers.denials_text() or (
-            "\nGive it what it lacks, or catch DeclinedError where there may be no answer."
+            "\nGive it what it lacks, or catch DeclinedError where there may be no answer. If a "
+            "guess will do, pass a plan give_up=False."
         )
-        details = self._last_attempt()
-        return DeclinedError(summary + advice, reason=reason, text=self._message.text, **details)
+        return DeclinedError(summary + advice, reason=reason, text=text, **details)
 
     def _last_attempt(self) -> dict[str, Any]:
         return self._observers.rejected[-1]._asdict() if self._observers.rejected else {}

@@ -1,6 +1,7 @@
 """What a plan asks for: its text, its attachments, its type and the user's checks."""
 
 import inspect
+import re
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
@@ -35,6 +36,8 @@ class Check(NamedTuple):
             verdict: Any = self.test(value)
         except (ValueError, AssertionError) as error:
             return shorten(str(error), _LONGEST_PROBLEM) or otherwise
+        if self.message is not None and (verdict is None or isinstance(verdict, re.Match)):
+            verdict = bool(verdict)  # A message is for a test that gives a verdict.
         if verdict is None or isinstance(verdict, bool) or _is_numpy_bool(verdict):
             return None if verdict is None or verdict else otherwise
         if inspect.iscoroutine(verdict):
@@ -42,7 +45,7 @@ class Check(NamedTuple):
         # A complaint that is returned as text is true, and would accept the answer.
         raise TypeError(
             f"A check must return True, False or None, and {called} returned "
-            f"{shorten(repr(verdict))}. To give a reason, raise ValueError with it."
+            f"{shorten(repr(verdict))}. Wrap that in bool(), or raise ValueError with a reason."
         )
 
 

@@ -1,7 +1,7 @@
 """The words with which Thinkwell lists tools and asks for an answer, and which an agent gets."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from thinkwell._backends.seam import AnswerForm, Capabilities, ToolReply, ToolSpec
@@ -15,6 +15,10 @@ from thinkwell._util.text import ask_for_json, bullets, paragraphs, quote_block
 from .plan_parts import PlanParts
 
 RESULT_KEY = "result"
+#: How a reply gives up. Offered that choice before it answers, a small model gives up on most of
+#: what it knows, so this follows the result. It is also far more reliable than "is_made_up".
+LACKS_KEY = "needs_more_information"
+_ABOUT_LACKS = f'{LACKS_KEY} is "yes" if you lack a fact for any part of the result.'
 #: For a plan that is only a type and tools, since no API takes an empty message.
 WITHOUT_TEXT = "Give your answer."
 RETURN_DESCRIPTION = "Give your final answer. Call this once, when the work is done."
@@ -25,6 +29,7 @@ IN_A_COPY = (
 )
 _REPLY_AS_JSON = "Reply with only a valid answer, as JSON."
 _NO_GUESS = "Nobody can answer questions. If the task cannot be done, do not make an answer up:"
+_GUESS = "Nobody can answer questions. If you cannot be sure, give your best guess."
 _LONGEST_RECAP = 300
 _DEEPEST_RECAP = 5
 
@@ -39,6 +44,8 @@ class Briefing(NamedTuple):
     #: The tools that the agent is shown.
     listed: Sequence[ToolSpec]
     answer: AnswerForm | None
+    #: The form of a reply that is itself the answer, if the backend can hold a reply to one.
+    held: AnswerForm | None
     #: Whether the two texts go ahead of the user's.
     is_preamble: bool
     #: What then follows the user's.
@@ -63,6 +70,8 @@ def brief(
     tools: Sequence[Tool],
     skills: Sequence[LoadedSkill],
     checker: Checker | None,
+    *,
+    may_give_up: bool = True,
 ) -> Briefing:
     has_fixed_tools, tools_text = in_session and not backend.changes_tools, ""
     if skills:
@@ -73,32 +82,67 @@ def brief(
     if tools and not backend.is_shown_whole_tools:
         how = _explain_call_tool(tools) if has_fixed_tools else ""
         tools_text = paragraphs(tools_text, _list_tools(tools), how)
+    tools_text = paragraphs(tools_text, servers_instructions(tools))
     by_name = {tool.spec.name: tool for tool in tools}
-    listed, answer_text, answer = [tool.spec for tool in tools], "", None
+    listed, answer_text, answer, held = [tool.spec for tool in tools], "", None, None
     if checker:
         key = RESULT_KEY if has_fixed_tools or not checker.is_plain_object else None
         answer = AnswerForm(wrap(checker.schema, key) if key else checker.schema, key)
-        if tools or not backend.takes_format:
+        if backend.takes_format:
+            held = _with_way_out(checker) if may_give_up and not backend.has_tiny_model else answer
+        if held and not tools:
+            answer = held
+        else:
+            answer = answer._replace(tool=RETURN_RESULT)
+            listed.append(_return_tool(answer.schema))
+        if answer.tool and may_give_up:
             # A user's tool may have that name. Behind `call_tool` it does not clash with ours.
             give_up = GIVE_UP if has_fixed_tools else _free_name(GIVE_UP, by_name)
-            answer = answer._replace(tool=RETURN_RESULT, give_up_tool=give_up)
-            listed += [_return_tool(answer.schema), _give_up_tool(give_up)]
+            answer = answer._replace(give_up_tool=give_up)
+            listed.append(_give_up_tool(give_up))
         if not (answer.tool and backend.is_shown_whole_tools):
             # Some agents strip constraints from a tool's schema, so the prompt has it too.
-            answer_text = _ask_for_answer(answer, in_brief=backend.is_misled_by_schemas)
+            answer_text = _ask_for_answer(answer, in_brief=backend.has_tiny_model)
     shown = SESSION_TOOLS if has_fixed_tools else listed
     # In a session it is the history that requests have in common, so nothing may go ahead of that.
     is_preamble = backend.takes_preamble and not in_session
-    is_recapped = is_preamble and not backend.is_misled_by_schemas
-    last_line = _recap(answer.schema) if is_recapped and answer and not answer.tool else ""
-    return Briefing(tools_text, answer_text, by_name, shown, answer, is_preamble, last_line)
+    is_recapped = is_preamble and not backend.has_tiny_model
+    last_line = _recap(checker) if is_recapped and checker and not tools else ""
+    return Briefing(tools_text, answer_text, by_name, shown, answer, held, is_preamble, last_line)
 
 
 def brief_plan(
-    backend: Capabilities, in_session: bool, agents_tools: Sequence[Tool], plan: PlanParts
+    backend: Capabilities,
+    in_session: bool,
+    agents_tools: Sequence[Tool],
+    plan: PlanParts,
+    *,
+    may_give_up: bool = True,
 ) -> Briefing:
     tools = list({tool.spec.name: tool for tool in (*agents_tools, *plan.tools)}.values())
-    return brief(backend, in_session, tools, plan.skills, plan.checker)
+    return brief(backend, in_session, tools, plan.skills, plan.checker, may_give_up=may_give_up)
+
+
+def servers_instructions(tools: Iterable[Tool]) -> str:
+    """What MCP servers say of how to use their tools."""
+    names: dict[str, list[str]] = {}
+    for tool in tools:
+        if tool.instructions:
+            names.setdefault(tool.instructions, []).append(tool.spec.name)
+    return paragraphs(
+        *(
+            f"The server of {_listed(its_tools, 'and')} says:\n"
+            + quote_block(instructions, "server").text
+            for instructions, its_tools in names.items()
+        )
+    )
+
+
+def _with_way_out(checker: Checker) -> AnswerForm:
+    schema = wrap(checker.schema, RESULT_KEY)
+    schema["properties"][LACKS_KEY] = {"type": "string", "enum": ["no", "yes"]}
+    schema["required"].append(LACKS_KEY)
+    return AnswerForm(schema, RESULT_KEY, has_way_out=True)
 
 
 def _free_name(name: str, taken: Mapping[str, Tool]) -> str:
@@ -165,11 +209,13 @@ def _ask_for_answer(form: AnswerForm, *, in_brief: bool) -> str:
         notes = "".join(f"\n- {name}: {text}" for name, text in descriptions(form.schema).items())
         return (f"{by_tool}." if form.tool else ask_for_json(None)) + notes
     if not form.tool:
-        return ask_for_json(form.schema)
+        return paragraphs(_ABOUT_LACKS * form.has_way_out, ask_for_json(form.schema))
     return f"{by_tool}, with arguments that fit this JSON Schema:\n{to_text(form.schema)}"
 
 
 def _may_give_up(form: AnswerForm) -> str:
+    if not form.give_up_tool:
+        return _GUESS
     return f"{_NO_GUESS} call the `{form.give_up_tool}` tool with the reason."
 
 
@@ -179,12 +225,13 @@ def _yes_or_no(schema: Json) -> str:
     return " The result is true for yes, and false for no." if is_boolean else ""
 
 
-def _recap(schema: Json) -> str:
+def _recap(checker: Checker) -> str:
     """One line after the user's text, which names the answer's fields and their choices again.
 
     With the schema only ahead of the item, a small model tends to take each first choice. It is
     empty if no required field has choices, or if it would not be short.
     """
+    schema = checker.schema if checker.is_plain_object else wrap(checker.schema, RESULT_KEY)
     # Optional fields are left out, since the model would fill in any that it is reminded of.
     required = schema["required"] if isinstance(schema.get("required"), list) else []
     fields = {name: _in_words(schema, dig(schema, "properties", name)) for name in required}
@@ -226,28 +273,31 @@ def _listed(words: Sequence[str], conjunction: str) -> str:
     return f"{', '.join(words[:-1])} {conjunction} {words[-1]}" if words[1:] else words[0]
 
 
-def ask_model_to_go_on(form: AnswerForm, *, has_used_tools: bool) -> str:
-    """Told that no answer has arrived, a small model gives up on the one that it has just said."""
-    if not has_used_tools:
-        return (
-            f"Call the tool that can find this out. If none can, call `{form.tool}` with an answer "
-            f"that you are sure of, or else `{form.give_up_tool}`. There is nobody to ask."
-        )
+def ask_to_use_tools(form: AnswerForm) -> str:
+    """For a model that has replied in words without trying any."""
+    way_out = f"an answer that you are sure of, or else `{form.give_up_tool}`"
     return (
-        f"Write that as a tool call: `{form.tool}` with the answer that you gave, or "
-        f"`{form.give_up_tool}` if you could find none.{_yes_or_no(form.schema)}"
+        f"Call the tool that can find this out. If none can, call `{form.tool}` with "
+        f"{way_out if form.give_up_tool else 'your best guess'}. There is nobody to ask."
     )
+
+
+def ask_for_value(held: AnswerForm) -> str:
+    """For a model that has done its work, and has answered in words.
+
+    Offered tools again, a small one gives up on the answer that it has just said.
+    """
+    return paragraphs("Now give that answer as a value.", _ask_for_answer(held, in_brief=False))
 
 
 def ask_again(problems: Sequence[str], form: AnswerForm, *, has_tools: bool) -> str:
     fault = bullets("Your answer is invalid:", problems) or "No answer has arrived."
-    if not form.tool:
-        request = _REPLY_AS_JSON
-    elif has_tools:
+    request = _REPLY_AS_JSON
+    if form.tool and has_tools:
         request = f"Call the `{form.tool}` tool now, with a valid answer. {_may_give_up(form)}"
-    else:
+    elif form.give_up_tool:
         call = to_text({"name": form.give_up_tool, "arguments": {"reason": "..."}})
-        request = f"{_REPLY_AS_JSON} {_NO_GUESS} reply with only {call}."
+        request += f" {_NO_GUESS} reply with only {call}."
     return paragraphs(fault, request)
 
 

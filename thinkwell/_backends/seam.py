@@ -23,7 +23,7 @@ from thinkwell._util.json import Json
 from thinkwell._util.secrets import Redactor
 from thinkwell._values.backend_options import Options
 from thinkwell._values.events import ThoughtEvent, ToolDone, ToolStart, ToolUpdate
-from thinkwell._values.items import Item
+from thinkwell._values.items import Image, Item
 from thinkwell._values.permissions import Denial, PermissionRequest
 from thinkwell._values.response import CallEvent, Response
 from thinkwell._values.usage import Usage
@@ -48,8 +48,9 @@ class Capabilities(NamedTuple):
     takes_preamble: bool = False
     #: Its model sees each tool's description and schema as they are, so no prompt repeats them.
     is_shown_whole_tools: bool = False
-    #: Its model is so small that it copies values out of a schema that it is shown.
-    is_misled_by_schemas: bool = False
+    #: Its model is so small that it copies values out of a schema that it is shown, and cannot
+    #: tell whether it has made an answer up.
+    has_tiny_model: bool = False
     #: It has been seen to ask before it changes anything.
     is_known_to_ask: bool = True
     #: It takes long enough to start for other work to be done meanwhile.
@@ -121,8 +122,10 @@ class AnswerForm(NamedTuple):
     key: str | None = None
     #: The tool that takes the answer. Without one, the reply itself is the answer.
     tool: str | None = None
-    #: The tool with which to give up instead. There is one wherever there is a `tool`.
+    #: The tool with which to give up instead, if there is a `tool` and that is allowed.
     give_up_tool: str | None = None
+    #: Whether the schema has a field, after the answer, with which the reply itself can give up.
+    has_way_out: bool = False
 
 
 class Prompt(NamedTuple):
@@ -148,6 +151,8 @@ class ToolReply(NamedTuple):
     is_error: bool = False
     #: The caller has its answer, so the conversation is to end without asking its model again.
     ends_turn: bool = False
+    #: A backend that cannot show these to its model ends the turn with an error.
+    images: tuple[Image, ...] = ()
 
 
 ACCEPTED = ToolReply("The answer is accepted. Stop here.")
@@ -196,7 +201,7 @@ class Ended(NamedTuple):
     tools_unseen: str | None = None
     #: The reply, from a backend that has it whole.
     response: Response | None = None
-    #: Whether the model has used up its rounds of tool calls, and so can only reply in text.
+    #: Whether the model has used up its rounds of tool calls.
     is_out_of_rounds: bool = False
     #: With a `response`, the text of the message that ended it.
     last_message: str = ""
@@ -250,8 +255,8 @@ class Conversation(ABC):
         """The model that answers a prompt which names none, if that is known."""
         return None
 
-    def keep(self) -> None:  # noqa: B027
-        """Add the last turn to a history that is kept on this side. It had a result."""
+    def keep(self, *, had_result: bool) -> None:  # noqa: B027
+        """Add the last turn to a history on this side, if it had a result or ran a tool."""
 
     def state(self) -> Json | None:
         """What another process needs to go on from here, or None if there is no history yet."""

@@ -25,6 +25,11 @@ def takes_no_pdf(who: str) -> UnsupportedError:
     return per_item(UnsupportedError(f"{who} takes no PDF. {cure}"))
 
 
+def takes_no_image(who: str, whence: str = "in a prompt") -> UnsupportedError:
+    problem = f"{who} takes no images {whence}, or may drop them."
+    return per_item(UnsupportedError(f"{problem} Leave them out, or use another."))
+
+
 def refuse_detail(who: str, image: Image) -> None:
     if image.detail not in (None, "auto"):
         raise cannot_honour(who, "an image's detail")

@@ -107,6 +107,7 @@ def _of_tool(tool: Tool) -> Json:
         "input": wrap(takes, tool.input_key) if tool.input_key else takes,
         "output": tool.output and tool.output.schema,
         "advertised": tool.advertised,
+        **({"instructions": tool.instructions} if tool.instructions else {}),
     }
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, cast
 
 from thinkwell._answers.judge import Judge
-from thinkwell._answers.prompt_wording import brief
+from thinkwell._answers.prompt_wording import brief, servers_instructions
 from thinkwell._backends.seam import (
     AnswerForm,
     Ended,
@@ -15,15 +15,15 @@ from thinkwell._backends.seam import (
     PermissionCall,
     Prompt,
     ToolReply,
-    ToolSpec,
 )
 from thinkwell._budgets.spending import budgets_with
 from thinkwell._errors import UnsupportedError
 from thinkwell._options import PLAN_DEFAULTS, DirectOptions, RunOptions, for_backend, read_options
 from thinkwell._runtime.threads import Deadline
 from thinkwell._schema import Checker, checker_for, schema_of
+from thinkwell._schema.references import has_plain_keys
 from thinkwell._streams import ResponseStream
-from thinkwell._tools.tool import GIVE_UP, RETURN_RESULT, tool_spec
+from thinkwell._tools.tool import GIVE_UP, RETURN_RESULT, Tool, shown_tool
 from thinkwell._turns.engine import ConversationScope
 from thinkwell._turns.task import Goal, Observed, Task, with_usage
 from thinkwell._turns.turn import Turn, run_to_end
@@ -91,14 +91,15 @@ def new_call(
     tools_text = "" if backend.changes_tools else briefing.tools_text
     items = with_text(items, paragraphs(tools_text, briefing.answer_text))
     offered = _offered(scope, given, options) if is_direct else []
+    lent = [*tools, *offered] if backend.changes_tools else []
     judge = None
     if checker:
         form = briefing.answer or AnswerForm(checker.schema)
         retries = 0 if is_direct else PLAN_DEFAULTS["retries"]
         judge = Judge(checker, form, retries, observers, briefing.tool_names)
-    prompt = Prompt(
-        items, [*briefing.listed, *offered], options, briefing.answer, streams, is_direct
-    )
+    listed = [*briefing.listed, *(tool.spec for tool in offered)]
+    preamble = servers_instructions(lent)
+    prompt = Prompt(items, listed, options, briefing.answer, streams, is_direct, preamble=preamble)
     task = Task(
         prompt,
         briefing.tools,
@@ -107,7 +108,7 @@ def new_call(
         given.get("instructions", scope.instructions),
         given.get("timeout"),
         budgets_with(given.get("budget")),
-        PLAN_DEFAULTS["tool_errors"],
+        cast(RunOptions, given).get("tool_errors", PLAN_DEFAULTS["tool_errors"]),
     )
     engine.accept(task)
     return Call(scope, task)
@@ -120,29 +121,33 @@ def _checker(options: Options) -> Checker | None:
     return checker_for(schema_of(form["schema"]) if "schema" in form else Any)
 
 
-def _offered(
-    scope: ConversationScope, given: Mapping[str, Any], options: Options
-) -> list[ToolSpec]:
+def _offered(scope: ConversationScope, given: Mapping[str, Any], options: Options) -> list[Tool]:
     if given.get("tools") is not None:
-        specs = [tool_spec(tool) for tool in given["tools"]]
+        tools = [shown_tool(tool) for tool in given["tools"]]
     else:
-        specs = [tool.spec for tool in scope.engine.tools] if given.get("include_tools") else []
-    choice, names = options.get("tool_choice", "auto"), [spec.name for spec in specs]
+        tools = list(scope.engine.tools) if given.get("include_tools") else []
+    choice, names = options.get("tool_choice", "auto"), [tool.spec.name for tool in tools]
     if len(set(names)) < len(names):
         raise ValueError(f"Two tools have the same name, among {', '.join(names)}. Rename one.")
-    if choice == "required" and not specs and not options.get("native_tools"):
+    if choice == "required" and not tools and not options.get("native_tools"):
         raise ValueError("tool_choice needs a tool. Pass tools= or include_tools=True.")
     if (chosen := chosen_tool(options)) and chosen not in names:
         raise ValueError(
             f"tool_choice names {chosen!r}, which is not among the tools of this call. Pass it in "
             "tools=, or pass include_tools=True."
         )
-    if specs and not scope.engine.capabilities.returns_calls:
+    if tools and not scope.engine.capabilities.returns_calls:
         raise UnsupportedError(
             "A coding agent cannot hand its tool calls back to you. Use run() or a plan, which run "
             "the tools themselves."
         )
-    return specs
+    return list(map(_unwrapped, tools))
+
+
+def _unwrapped(tool: Tool) -> Tool:
+    """The caller reads a direct call's arguments, so they keep their keys, whatever those are."""
+    is_plain = has_plain_keys(schema := tool.input.schema)
+    return tool if is_plain else tool._replace(spec=tool.spec._replace(schema=schema))
 
 
 class Responder(Goal):
@@ -182,7 +187,7 @@ class Responder(Goal):
         is_waiting = self._prompt.is_direct and any(
             isinstance(item, FunctionCall) for item in output
         )
-        is_final = ended.stop_reason == "end_turn" and not is_waiting
+        is_final = (ended.stop_reason == "end_turn" and not is_waiting) or ended.is_out_of_rounds
         if self._judge and is_final and (request := self._judge.conclude(ended)):
             self._earlier += [*output, user_says(request)]
             return request

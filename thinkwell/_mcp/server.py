@@ -8,14 +8,18 @@ from typing import TYPE_CHECKING, Any
 
 from typing_extensions import Self
 
+from thinkwell._backends.seam import ToolReply
 from thinkwell._budgets.spending import caller
-from thinkwell._errors import SchemaError, ThinkwellError, UnsupportedError
+from thinkwell._errors import SchemaError, UnsupportedError, per_item
 from thinkwell._runtime.programs import Command, split_command
 from thinkwell._runtime.threads import Deadline
-from thinkwell._schema import Checker, checker_for, schema_of
-from thinkwell._tools.tool import RESERVED, ReadyTool, Tool, tool_from_type
+from thinkwell._schema import Checker, checker_for_server
+from thinkwell._tools.tool import RESERVED, ErrorResult, ReadyTool, Tool, tool_from_type
 from thinkwell._util.arguments import check_headers, check_seconds, check_text
 from thinkwell._util.json import Json, dig, to_text
+from thinkwell._values.items import Image
+
+from .results import Binary, read_result
 
 if TYPE_CHECKING:
     from .connection import Connection
@@ -69,8 +73,11 @@ class McpServer:
         self._close = weakref.finalize(self, connection.close)  # Also at interpreter exit.
         self._listed: dict[str, Json] = {}
         try:
-            for listing in connection.open():
-                if _is_usable(listing):
+            listings, self._instructions = connection.open()
+            for listing in listings:
+                if reason := _why_unusable(listing):
+                    log.warning("The MCP tool %r is left out. %s", listing["name"], reason)
+                else:
                     self._listed[self._name_for(listing["name"])] = listing
         except BaseException:
             self.close()
@@ -112,42 +119,47 @@ class McpTool(ReadyTool):
         self._listing = listing
 
     def __call__(self, /, **arguments: Any) -> str:
-        deadline = caller.get().deadline or Deadline(None)
-        result = self._server._connection.call(self._listing["name"], arguments, deadline)
-        blocks = result.get("content", ())
-        text = "\n".join(map(self._text_of, blocks))
-        # A list comes as a block for each item, which joining would blur.
-        if len(blocks) != 1 and "structuredContent" in result:
-            text = to_text(result["structuredContent"])
-        if result.get("isError"):
-            raise ThinkwellError(f"The MCP tool {self.name} failed: {text}")
-        return text
+        """Return the result as text. An image or other binary data is in it as JSON, in base64."""
+        text, binaries = self._call(arguments)
+        return "\n".join(filter(None, [text, *(to_text(each.block) for each in binaries)]))
 
     def __repr__(self) -> str:
         return f"<McpTool {self.name}>"
 
     def _as_tool(self) -> Tool:
         checker = _input_checker(self._listing)
-        return tool_from_type(self.name, self.description, checker, lambda given: self(**given))
+        tool = tool_from_type(self.name, self.description, checker, self._reply)
+        return tool._replace(instructions=self._server._instructions)
 
-    def _text_of(self, block: Json) -> str:
-        for text in (block.get("text"), dig(block, "resource", "text")):
-            if isinstance(text, str):
-                return text
-        if block["type"] == "resource_link":
-            return to_text(block)
-        log.warning("The MCP tool %s returned %s, which was left out.", self.name, block["type"])
-        return f"[The tool returned {block['type']} content, which cannot be shown here.]"
+    def _call(self, arguments: Json) -> tuple[str, list[Binary]]:
+        deadline = caller.get().deadline or Deadline(None)
+        result = self._server._connection.call(self._listing["name"], arguments, deadline)
+        text, binaries = read_result(result)
+        if result.get("isError"):
+            raise ErrorResult(f"The MCP tool {self.name} failed: {text}", self._images(binaries))
+        return text, binaries
+
+    def _reply(self, arguments: Json) -> ToolReply:
+        text, binaries = self._call(arguments)
+        return ToolReply(text, images=self._images(binaries))
+
+    def _images(self, binaries: list[Binary]) -> tuple[Image, ...]:
+        try:
+            return tuple(each.as_image() for each in binaries)
+        except ValueError as error:
+            problem = f"The MCP tool {self.name} returned what no model can be sent. {error}"
+            raise per_item(UnsupportedError(problem)) from None
 
 
 def _input_checker(listing: Json) -> Checker:
-    return checker_for(schema_of({"properties": {}, **listing["inputSchema"]}))
+    return checker_for_server({"properties": {}, **listing["inputSchema"]})
 
 
-def _is_usable(listing: Json) -> bool:
+def _why_unusable(listing: Json) -> str:
+    if dig(listing, "execution", "taskSupport") == "required":
+        return "It runs only as a task, which the official client cannot start."
     try:
         _input_checker(listing)
     except SchemaError as error:
-        log.warning("The MCP tool %r is left out. %s", listing["name"], error)
-        return False
-    return True
+        return str(error)
+    return ""

@@ -3,20 +3,39 @@
 import base64
 import io
 import os
+import re
 from pathlib import Path
 from typing import Any, Protocol, TypeAlias
 
 from thinkwell._util.json import to_text
 from thinkwell._util.text import Part, quote_block, well_formed
+from thinkwell._values.images import SIZE_LIMIT, image_in, is_pil_image
 from thinkwell._values.items import Image, Pdf
 
-SIZE_LIMIT = 32 * 2**20
-_IMAGE_SIGNATURES = {
-    (0, b"\x89PNG\r\n\x1a\n"): "image/png",
-    (0, b"\xff\xd8\xff"): "image/jpeg",
-    (0, b"GIF87a"): "image/gif",
-    (0, b"GIF89a"): "image/gif",
-    (8, b"WEBPVP8"): "image/webp",
+_NEVER_TEXT = re.compile(r"\.(pdf|png|jpe?g|gif|webp|docx|xlsx|pptx)$", re.IGNORECASE)
+_AS_TEXT = "Save it as PDF or as UTF-8 text, or extract its text and use quote()."
+#: How the files that people most often try begin, with what each is and its cure.
+_OTHER_KINDS = {
+    rb"PK.*?word/": ("a Word document", _AS_TEXT),
+    rb"PK.*?xl/": ("an Excel workbook", 'Save it as "CSV UTF-8", or read it and use data().'),
+    rb"PK.*?ppt/": ("a PowerPoint presentation", _AS_TEXT),
+    rb"PK.{,99}opendocument": ("an OpenDocument file", _AS_TEXT),
+    rb"PK\x03\x04": ("a ZIP archive", "Add the files in it, one by one."),
+    rb"\x1f\x8b": ("compressed with gzip", "Add what it holds."),
+    rb"\xd0\xcf\x11\xe0": ("an older or an encrypted Office file", _AS_TEXT),
+    rb".{4}ftyp(hei|mif|avif)|II\*\0|MM\0\*|BM.{4}\0{4}": (
+        "a HEIC, AVIF, TIFF or BMP image",
+        "Convert it to PNG or JPEG.",
+    ),
+    rb"\xff\xfe|\xfe\xff": (
+        "UTF-16 text",
+        'Save it as UTF-8, or use quote(path.read_text(encoding="utf-16")).',
+    ),
+    rb"[^\0]*\Z": (
+        "text in another encoding than UTF-8, such as Windows-1252",
+        "Save it as UTF-8, or use quote(path.read_text(encoding=...)) with its encoding.",
+    ),
+    rb"": ("binary data, or UTF-16 text", _AS_TEXT),
 }
 
 
@@ -32,8 +51,8 @@ FileSource: TypeAlias = str | os.PathLike[str] | bytes | OpenFile
 
 
 def load_image(source: FileSource | PilImage) -> Image:
-    name, data = _read(_as_png(source) if hasattr(source, "getbands") else source)
-    if image := _image_in(data):
+    name, data = ("", source) if is_pil_image(source) else _read(source)
+    if image := image_in(data):
         return image
     raise ValueError(
         f"{name or 'The image'} is not a PNG, JPEG, GIF or WebP image. Convert it to one of those."
@@ -45,17 +64,19 @@ def load_file(source: FileSource) -> Image | Pdf | Part:
     name = well_formed(os.path.basename(path))  # Not its folder, which differs between machines.
     if data.lstrip(b"\xef\xbb\xbf\r\n ").startswith(b"%PDF-"):
         return Pdf(name or "document.pdf", base64.b64encode(data).decode())
-    if image := _image_in(data):
+    if image := image_in(data):
         return image
     try:
         text = io.TextIOWrapper(io.BytesIO(data), "utf-8-sig").read()
-        if "\0" in text:
-            raise ValueError("it has zero bytes, as UTF-16 and binary files do")
-    except ValueError as error:
+    except UnicodeDecodeError:
+        raise _unreadable(path, data) from None
+    if "\0" in text:
+        raise _unreadable(path, data)
+    if suffix := _NEVER_TEXT.search(name):  # Such as an error page, from a download that failed.
+        fault = "holds only text" if text else "is empty"
         raise ValueError(
-            f"{path or 'The file'} is not a PDF, an image or UTF-8 text: {error}. Convert it to "
-            "one of those, or decode it yourself and use quote()."
-        ) from None
+            f"{path} is named as a {suffix[1].upper()}, but {fault}. Download or save it again."
+        )
     heading = f"The file {to_text(name)}:\n" if name else ""
     return Part(heading + quote_block(text, "file").text, is_block=True)
 
@@ -80,17 +101,10 @@ def _read(source: Any) -> tuple[str, bytes]:
     return name, data
 
 
-def _image_in(data: bytes) -> Image | None:
-    for (offset, signature), media_type in _IMAGE_SIGNATURES.items():
-        if data.startswith(signature, offset):
-            return Image(f"data:{media_type};base64,{base64.b64encode(data).decode()}")
-    return None
-
-
-def _as_png(image: Any) -> bytes:
-    from PIL import ImageOps
-
-    upright, png = ImageOps.exif_transpose(image), io.BytesIO()  # A PNG would lose the rotation.
-    is_storable = upright.mode in ("1", "L", "LA", "P", "RGB", "RGBA", "I;16")
-    (upright if is_storable else upright.convert("RGBA")).save(png, "PNG")
-    return png.getvalue()
+def _unreadable(path: str, data: bytes) -> ValueError:
+    kind, cure = next(
+        known for start, known in _OTHER_KINDS.items() if re.match(start, data, re.DOTALL)
+    )
+    return ValueError(
+        f"{path or 'The file'} is {kind}, and not a PDF, an image or UTF-8 text. {cure}"
+    )

@@ -72,6 +72,7 @@ class PlanExecution:
         options = read_plan_options(given)
         self._scope = scope
         self._parts = parts
+        self._may_give_up = options["give_up"]
         self._workspace = _workspace_for(parts, scope.engine.policy, storage, snapshots)
         self._cache, self._cache_mode = _cache_for(scope.engine, parts, storage, options)
         self._cache_key: str | None = None
@@ -129,6 +130,8 @@ class PlanExecution:
     def _prepare_folder(self) -> None:
         self.task.check_not_over()
         facts = self._workspace.prepare()
+        if not self._may_give_up:  # A guess must not be served to a run that wants none.
+            facts = {**facts, "give_up": False}
         if self._cache and not self._cache_key:
             tools, options = self._scope.engine.tools, self.task.prompt.options
             self._cache_key = self._cache.keys.of(self._parts, tools, options, facts)
@@ -152,7 +155,10 @@ class PlanExecution:
         engine, parts, workspace = self._scope.engine, self._parts, self._workspace
         chosen = for_backend(options, engine.options)
         chosen.pop("response_format", None)  # The plan's type takes its place.
-        briefing = brief_plan(engine.capabilities, self._scope.persistent, engine.tools, parts)
+        backend, in_session = engine.capabilities, self._scope.persistent
+        briefing = brief_plan(
+            backend, in_session, engine.tools, parts, may_give_up=self._may_give_up
+        )
         form, observers = briefing.answer, engine.new_observers(chosen)
         assert form
         preamble, text = briefing.arrange(parts)
@@ -160,12 +166,13 @@ class PlanExecution:
         def finish(answer: Checked) -> Checked:
             return workspace.finish(run_checks(parts.checks, answer))
 
+        names, retries = briefing.tool_names, options["retries"]
         return Task(
             Prompt(
                 [parts.message(text)], briefing.listed, chosen, form, streams, preamble=preamble
             ),
             briefing.tools,
-            Judge(parts.checker, form, options["retries"], observers, briefing.tool_names, finish),
+            Judge(parts.checker, form, retries, observers, names, finish, briefing.held),
             observers,
             self._scope.instructions,
             options.get("timeout"),

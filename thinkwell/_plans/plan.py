@@ -153,9 +153,9 @@ class Plan(Generic[T]):
     def check(self, test: Callable[[T], object], message: str | None = None) -> "Plan[T]":
         """Add a test of the typed answer, which runs on the thread that waits for the result.
 
-        True or None accepts. False rejects with `message`, and a `ValueError` or `AssertionError`
-        rejects with its own text. The agent is told, and uses up a retry. Any other exception
-        reaches you. A cached answer is tested too.
+        True accepts, and False rejects with `message`. None accepts only if there is no `message`.
+        A `ValueError` or `AssertionError` rejects with its own text. The agent is told, and uses up
+        a retry. Any other exception reaches you. A cached answer is tested too.
         """
         if not callable(test):
             raise TypeError(f"check() takes a function of the answer. Got {shorten(repr(test))}.")
@@ -221,9 +221,10 @@ class Plan(Generic[T]):
     def run(self, **options: Unpack[PlanOptions]) -> T:
         """Block until the agent has given a valid answer, and return it.
 
-        Options, each for this turn only: `timeout` in seconds (no limit by default), `retries`
-        (2), `model`, `thinking`, `temperature`, `budget`, `cache_mode`, and `tool_errors` ("report"
-        to the agent, or "raise").
+        Options, each for this turn only: `timeout` in seconds (by default, 30 minutes without
+        progress), `retries` (2), `model`, `thinking`, `temperature`, `budget`, `cache_mode`,
+        `give_up` (False asks for a guess where there is no answer), and `tool_errors` ("auto", or
+        "report" them all to the agent, or "raise" them all).
         """
         return cast(T, self._execution(options).run().value)
 

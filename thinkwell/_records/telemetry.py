@@ -147,7 +147,8 @@ class Spans:
             self._fail(span, type(outcome).__name__, str(outcome))
         elif isinstance(outcome, Checked | Response):
             said = to_text(outcome.data) if isinstance(outcome, Checked) else outcome.output_text
-            answer = {**_message("assistant", said), "finish_reason": "stop"}
+            reason = "stop" if isinstance(outcome, Checked) else _finish_reason(outcome)
+            answer = {**_message("assistant", said), "finish_reason": reason}
             self._add_content(span, "gen_ai.output.messages", [answer])
         for unfinished in self._open.copy().values():
             unfinished.end()
@@ -161,6 +162,13 @@ class Spans:
         span.set_attribute("error.type", kind)
         description = self._observers.redact(text) if self._content else None
         span.set_status(self._trace.StatusCode.ERROR, description)
+
+
+def _finish_reason(response: Response) -> str:
+    if response.status != "completed":
+        return "length" if response.status == "incomplete" else "content_filter"
+    is_waiting = response.output and response.output[-1].type == "function_call"
+    return "tool_call" if is_waiting else "stop"
 
 
 def _message(role: str, text: str) -> Json:

@@ -29,6 +29,10 @@ _THREAD_SECONDS = 2.0
 _WorkQueue = SimpleQueue[Callable[[], object] | None]
 
 
+#: How long work that has no timeout may go without progress.
+IDLE_SECONDS = 30 * 60
+
+
 class Deadline:
     """The moment `seconds` from now, or never. `cancelled` is done once nobody wants the work."""
 

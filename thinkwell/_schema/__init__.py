@@ -3,7 +3,14 @@
 from .checker import Checked, Checker, Invalid, load_validator
 from .encode import to_data
 from .field import Field
-from .providers import Parameters, Schema, SchemaProvider, checker_for, schema_of
+from .providers import (
+    Parameters,
+    Schema,
+    SchemaProvider,
+    checker_for,
+    checker_for_server,
+    schema_of,
+)
 
 __all__ = [
     "Checked",
@@ -14,6 +21,7 @@ __all__ = [
     "Schema",
     "SchemaProvider",
     "checker_for",
+    "checker_for_server",
     "load_validator",
     "schema_of",
     "to_data",

@@ -61,7 +61,7 @@ def told_apart(root: Json, wide: Json, others: list[Json]) -> Json:
 def _classes(
     root: Json, schema: Any, seen: set[int], *, is_held: bool = False
 ) -> Iterator[Candidate]:
-    schema = _resolved(root, schema)
+    schema = resolved(root, schema)
     if not isinstance(schema, dict) or id(schema) in seen:
         return
     seen = seen | {id(schema)}
@@ -84,7 +84,7 @@ def _classes(
 
 def _is_within(root: Json, narrow: Any, wide: Any, known: dict[tuple[int, int], bool]) -> bool:
     """Whether all that fits `narrow` surely fits `wide`. The checker catches what this misses."""
-    narrow, wide = _resolved(root, narrow), _resolved(root, wide)
+    narrow, wide = resolved(root, narrow), resolved(root, wide)
     if not isinstance(narrow, dict) or not isinstance(wide, dict):
         return narrow == wide or narrow is False or wide is True
     if (pair := (id(narrow), id(wide))) in known or narrow is wide:
@@ -123,7 +123,7 @@ def _is_within(root: Json, narrow: Any, wide: Any, known: dict[tuple[int, int], 
     return verdict
 
 
-def _resolved(root: Json, schema: Any) -> Any:
+def resolved(root: Json, schema: Any) -> Any:
     for _ in range(10):  # An alias may stand for itself.
         if not isinstance(schema, dict) or "$ref" not in schema:
             break

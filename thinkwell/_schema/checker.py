@@ -15,7 +15,7 @@ from thinkwell._errors import shorten
 from thinkwell._util.json import Json, JsonPath, at, parse_leniently
 
 from .marks import FlagNames, LabelledRow, MemberName, choice_key, is_alias
-from .references import follow, without_identity
+from .references import follow, has_plain_keys, without_identity
 
 if TYPE_CHECKING:
     from .validation import Examination, Validator
@@ -24,6 +24,11 @@ NESTING_LIMIT = 64
 _MOST_PROBLEMS = 20
 _COMBINATORS = ("anyOf", "oneOf", "allOf")
 _ABSENT = object()
+#: A value under any other key, such as "error" or "example", is not offered as the answer.
+_ANSWER_KEYS = """
+    answer finalanswer result finalresult response output value data json properties
+    arguments args parameters params input
+""".split()  # noqa: SIM905
 #: What a constructor raises to reject its arguments.
 REJECTIONS = (ValueError, TypeError, ArithmeticError, AssertionError)
 
@@ -54,7 +59,8 @@ def load_validator() -> Any:
 class Checker:
     """A schema, and the function that turns JSON that fits it into a Python value."""
 
-    def __init__(self, schema: Json, build: Callable[[Any], Any]) -> None:
+    def __init__(self, schema: Json, build: Callable[[Any], Any], name: str = "") -> None:
+        self._names = {*_ANSWER_KEYS, _bare(name), _bare(str(schema.get("title", "")))} - {""}
         self._source = schema
         self._validator: Validator | None = None
         self._build = build
@@ -66,6 +72,7 @@ class Checker:
             and "properties" in schema
             and not schema.keys() & {*_COMBINATORS, "$ref", "enum", "not", "if"}
             and schema.get("additionalProperties", False) is False
+            and has_plain_keys(schema)
         )
 
     def check(self, data: Any, *, null_is_absent: bool = False) -> Checked:
@@ -90,7 +97,9 @@ class Checker:
         self, key: str | None, arguments: Any, *, null_is_absent: bool = False
     ) -> Checked:
         """Check the value in `{key: value}` or, with no key, the arguments themselves."""
-        if key is None:
+        # An object that is wrapped only for the sake of its keys may as well come bare.
+        is_bare = isinstance(arguments, dict) and not has_plain_keys(self._source)
+        if key is None or (is_bare and arguments.keys() != {key}):
             return self.check(arguments, null_is_absent=null_is_absent)
         if not isinstance(arguments, dict) or arguments.keys() != {key}:
             raise Invalid(arguments, [f'$: send an object whose only key is "{key}"'])
@@ -132,7 +141,8 @@ class Checker:
         if not isinstance(data, dict) or len(data) != 1:
             return None
         [(key, inner)] = data.items()
-        return None if self._declares(self._source, key, ()) else inner
+        is_wrapper = _bare(key) in self._names and not self._declares(self._source, key, ())
+        return inner if is_wrapper else None
 
     def _declares(self, schema: Any, key: str, followed: tuple[str, ...]) -> bool:
         if not isinstance(schema, dict):
@@ -144,6 +154,11 @@ class Checker:
             branches.append(follow(self._source, schema["$ref"]))
             followed = (*followed, schema["$ref"])
         return any(self._declares(branch, key, followed) for branch in branches)
+
+
+def _bare(name: str) -> str:
+    """The same for `LineItem`, `line_item` and "Line item"."""
+    return "".join(filter(str.isalnum, name)).casefold()
 
 
 def _beyond_json(data: Any, path: JsonPath) -> Iterator[str]:

@@ -18,6 +18,8 @@ from thinkwell._errors import SchemaError
 from thinkwell._util.arguments import check_count
 from thinkwell._util.json import Json
 
+from .patterns import searcher
+
 # For each constraint, its JSON Schema keyword and the JSON types that it applies to.
 _NUMBERS = ("number", "integer")
 _KEYWORDS = {
@@ -88,8 +90,8 @@ class Field:
         if self.multiple_of is not None and self.multiple_of <= 0:
             raise ValueError(f"Field's multiple_of must be above 0. Got {self.multiple_of!r}.")
         try:
-            re.compile(self.pattern or "")
-        except re.error as error:
+            searcher(self.pattern or "")
+        except ValueError as error:
             raise ValueError(f"Field's pattern {self.pattern!r} is invalid: {error}.") from None
 
     def __get_pydantic_json_schema__(self, core_schema: Any, handler: Any) -> Any:

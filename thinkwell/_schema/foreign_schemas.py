@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from thinkwell._errors import SchemaError
+from thinkwell._errors import SchemaError, shorten
 from thinkwell._util.json import Json, to_text
 from thinkwell._util.secrets import holds_secret
 
@@ -14,6 +14,7 @@ from .ambiguous_unions import check_distinct
 from .checker import load_validator
 from .field import Field, Inexpressible, blaming, describe, is_reading_pydantic
 from .marks import Choices, UncheckedPattern, choice_key, class_object
+from .patterns import searcher
 from .references import follow, retarget, transform
 from .shapes import Shape, goes_by_name, legend, spellings, unchanged
 
@@ -46,6 +47,11 @@ def vetted(schema: object) -> Json:
 @functools.lru_cache(256)
 def _vetted(text: str) -> Json:
     schema: Json = json.loads(text)
+    for pattern in _patterns_in(schema):
+        try:
+            searcher(pattern)
+        except ValueError as error:
+            raise SchemaError(f"The pattern {shorten(pattern)!r} is invalid: {error}.") from None
     load_validator().check_schema(schema)
 
     def existing(reference: str) -> str:
@@ -53,6 +59,26 @@ def _vetted(text: str) -> Json:
         return reference
 
     return retarget(schema, existing)
+
+
+def checked_by_its_author(schema: Json) -> Json:
+    """Like `vetted`, but a pattern that Python cannot read is left for its author to check."""
+    unreadable = set(filter(_python_cannot_read, _patterns_in(schema)))
+    marked: Json = transform(schema, lambda node: _leave_to_author(node, unreadable))
+    vetted(transform(marked, _without_unchecked_pattern))
+    return marked
+
+
+def _patterns_in(schema: Json) -> list[str]:
+    found: list[object] = []
+
+    def note(node: Json) -> Json:
+        keyed = node.get("patternProperties")
+        found.extend([node.get("pattern"), *(keyed if isinstance(keyed, dict) else ())])
+        return node
+
+    transform(schema, note)
+    return [pattern for pattern in found if isinstance(pattern, str)]
 
 
 def _without_unchecked_pattern(node: Json) -> Json:
@@ -76,7 +102,7 @@ def _pydantic_schema(model: Any) -> Json:
             raise Inexpressible("a thinkwell.Field is a default here. Put it in Annotated[...]")
         patterns = {rule["pattern"] for rule in rules if isinstance(rule.get("pattern"), str)}
         unreadable = set(filter(_python_cannot_read, patterns))
-        schema = transform(schema, lambda node: _leave_to_pydantic(node, unreadable))
+        schema = transform(schema, lambda node: _leave_to_author(node, unreadable))
         _complete(schema, model)
         classes = _classes_in(rules)
         for name, definition in schema.get("$defs", {}).items():
@@ -145,8 +171,8 @@ def _complete(node: Json, cls: Any) -> None:
         node["type"] = class_object(cls.__name__, cls)
 
 
-def _leave_to_pydantic(node: Json, patterns: set[str]) -> Json:
-    if node.get("pattern") in patterns:
+def _leave_to_author(node: Json, patterns: set[str]) -> Json:
+    if isinstance(node.get("pattern"), str) and node["pattern"] in patterns:
         node["pattern"] = UncheckedPattern(node["pattern"])
     if len(keyed := node.get("patternProperties", {})) == 1 and patterns.issuperset(keyed):
         [(pattern, values)] = node.pop("patternProperties").items()
@@ -159,8 +185,8 @@ def _python_cannot_read(pattern: str) -> bool:
     if re.search(r"\[:\^?[a-z]+:]|&&|--|~~|\[\[", pattern):  # It would misread these, and warn.
         return True
     try:
-        re.compile(pattern)
-    except re.error:
+        searcher(pattern)
+    except ValueError:
         return True
     return False
 

@@ -15,7 +15,7 @@ from thinkwell._util.json import Json, to_text
 from .checker import Checker
 from .convert import Converter
 from .field import blaming
-from .foreign_schemas import foreign_shape, is_foreign, vetted
+from .foreign_schemas import checked_by_its_author, foreign_shape, is_foreign, vetted
 from .members import Member, described_names, member_for, parameters_of
 from .scope import Scope
 from .shapes import Shape, unchanged
@@ -80,6 +80,11 @@ def checker_for(source: Any) -> Checker:
     return _convert(source)
 
 
+def checker_for_server(schema: Json) -> Checker:
+    """For the input of an MCP tool. Its server checks that too."""
+    return Checker(checked_by_its_author(schema), unchanged)
+
+
 def _convert(source: Any) -> Checker:
     if isinstance(source, str):
         raise TypeError(
@@ -98,7 +103,7 @@ def _checker_by(convert: Callable[[Converter], Shape], name: str) -> Checker:
     try:
         with blaming(name):
             shape = convert(converter)
-            return Checker(converter.whole_schema(shape), shape.build)
+            return Checker(converter.whole_schema(shape), shape.build, name)
     except RecursionError:
         raise SchemaError(
             f"{name} expands without end. Let it refer to itself through a TypedDict or a "

@@ -1,5 +1,6 @@
 """Walking a schema, and following and moving the `$ref`s inside it."""
 
+import re
 from collections.abc import Callable
 from typing import Any
 from urllib.parse import unquote
@@ -29,6 +30,11 @@ def transform(node: Any, change: Callable[[Json], Json]) -> Any:
 def without_identity(schema: Json) -> Json:
     """Leave out the keywords that only the root of a document may have."""
     return {key: value for key, value in schema.items() if key not in ("$schema", "$id")}
+
+
+def has_plain_keys(schema: Json) -> bool:
+    """Whether Anthropic takes these keys at the top of a tool's input. Below that it takes any."""
+    return all(re.fullmatch(r"[a-zA-Z0-9_.-]{1,64}", key) for key in schema.get("properties", ()))
 
 
 def descriptions(schema: Json) -> dict[str, str]:

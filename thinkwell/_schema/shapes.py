@@ -132,13 +132,16 @@ def record(fields: Mapping[str, Shape], required: list[str], extra: Shape | None
 def union(branches: Sequence[Shape]) -> Shape:
     """The first branch that fits builds the value."""
     *tested, last = sorted(branches, key=_priority)
+    schemas = [branch.schema for branch in branches]
 
     def build(data: Any) -> Any:
-        fits = load_validator().fits
-        return next((each for each in tested if fits(each.schema, data)), last).build(data)
+        validation = load_validator()
+        fitting = (each for each in tested if validation.fits(each.schema, data))
+        meant = (it for it in fitting if not validation.is_outranked(it.schema, schemas, data))
+        return next(meant, last).build(data)
 
     return Shape(
-        {"anyOf": [branch.schema for branch in branches]},
+        {"anyOf": list(schemas)},
         build,
         all(branch.hashable for branch in branches),
     )

@@ -1,7 +1,6 @@
 """Sets up `jsonschema`, and reads its errors. It is slow to import, so this is imported late."""
 
 import functools
-import re
 from collections.abc import Callable, Iterable, Iterator
 from contextvars import ContextVar
 from fractions import Fraction
@@ -13,13 +12,13 @@ import referencing
 from jsonschema import ValidationError
 
 from thinkwell._errors import SchemaError, shorten
-from thinkwell._util.json import Json, JsonPath, at
+from thinkwell._util.json import Json, JsonPath, at, dig
 
-from .ambiguous_unions import Candidate, candidates_in
+from .ambiguous_unions import Candidate, candidates_in, resolved
 from .formats import PARSERS
 from .marks import ClassObject, UncheckedPattern, is_alias
+from .patterns import searcher
 
-_DOLLAR = re.compile(r"\\.|\[\^?]?(?:\\.|[^]\\])*]|\$")  # Escapes and classes are passed over.
 _formats = jsonschema.FormatChecker(("email", "ipv4", "ipv6", "regex"))
 
 
@@ -121,18 +120,29 @@ def _multiple_of(validator: Any, step: float, value: Any, schema: Json) -> Itera
         yield ValidationError(f"{value!r} is not a multiple of {step}")
 
 
-@functools.lru_cache(256)
-def _compiled(pattern: str) -> re.Pattern[str]:
-    # Python's `$` also matches before a last newline. JSON Schema's does not.
-    exact = _DOLLAR.sub(lambda found: r"\Z" if found[0] == "$" else found[0], pattern)
-    return re.compile(pattern if "(?m" in pattern else exact)
-
-
 def _pattern(validator: Any, pattern: str, value: Any, schema: Json) -> Iterator[Exception]:
     if isinstance(pattern, UncheckedPattern):
         return
-    if isinstance(value, str) and not _compiled(pattern).search(value):
+    if isinstance(value, str) and not searcher(pattern)(value):
         yield ValidationError(f"{value!r} does not match {pattern!r}")
+
+
+def _keys_matching(pattern: str, value: Any) -> list[str]:
+    return list(filter(searcher(pattern), value)) if isinstance(value, dict) else []
+
+
+def _pattern_properties(validator: Any, rules: Json, value: Any, schema: Json) -> Iterator[Any]:
+    for pattern, inner in rules.items():
+        for name in _keys_matching(pattern, value):
+            yield from validator.descend(value[name], inner, path=name, schema_path=pattern)
+
+
+def _additional_properties(validator: Any, rule: Any, value: Any, schema: Json) -> Any:
+    if patterns := schema.get("patternProperties"):
+        matched = [name for pattern in patterns for name in _keys_matching(pattern, value)]
+        schema = {"properties": dict.fromkeys([*schema.get("properties", ()), *matched])}
+    usual = jsonschema.Draft202012Validator.VALIDATORS["additionalProperties"]
+    return usual(validator, rule, value, schema)
 
 
 def _properties(validator: Any, properties: Json, value: Any, schema: Json) -> Iterator[Exception]:
@@ -167,8 +177,16 @@ def _one_of(validator: Any, branches: list[Any], value: Any, schema: Json) -> It
 def _dialect(uri: str) -> Any:
     validators: Any = jsonschema.validators
     base = validators.validator_for({"$schema": uri}, jsonschema.Draft202012Validator)
-    ours = {"multipleOf": _multiple_of, "pattern": _pattern, "properties": _properties}
-    return validators.extend(base, ours | {"anyOf": _any_of, "oneOf": _one_of})
+    ours = {
+        "additionalProperties": _additional_properties,
+        "anyOf": _any_of,
+        "multipleOf": _multiple_of,
+        "oneOf": _one_of,
+        "pattern": _pattern,
+        "patternProperties": _pattern_properties,
+        "properties": _properties,
+    }
+    return validators.extend(base, ours)
 
 
 def check_schema(schema: Json) -> None:
@@ -231,7 +249,9 @@ class Examination:
                 for candidate in fitting
                 if isinstance(candidate.schema.get("type"), ClassObject)
             ]
-        return list({candidate.identity: candidate.name for candidate in fitting}.values())
+        rivals = [candidate.schema for candidate in fitting]
+        meant = [each for each in fitting if not is_outranked(each.schema, rivals, value)]
+        return list({candidate.identity: candidate.name for candidate in meant}.values())
 
 
 _examination: ContextVar[Examination] = ContextVar("examination")
@@ -244,3 +264,16 @@ def fits(schema: Any, value: Any, validator: Any = None) -> bool:
         errors = (validator or examination.validator.engine).descend(value, schema)
         examination.verdicts[key] = next(errors, None) is None
     return examination.verdicts[key]
+
+
+def is_outranked(schema: Json, rivals: Iterable[Json], value: Any) -> bool:
+    """Whether a class fits only by taking unknown keys, for which another has fields."""
+    if (ours := _fields_used(schema, value)) is None or len(ours) == len(value):
+        return False
+    return any(ours < (_fields_used(each, value) or ours) and fits(each, value) for each in rivals)
+
+
+def _fields_used(schema: Json, value: Any) -> set[str] | None:
+    schema = resolved(_examination.get().validator.root, schema)
+    is_class = isinstance(value, dict) and isinstance(dig(schema, "type"), ClassObject)
+    return value.keys() & schema.get("properties", ()) if is_class else None

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from itertools import islice
 from typing import Annotated, Any
 
+from thinkwell._backends.seam import ToolReply
 from thinkwell._errors import shorten
 from thinkwell._tools.tool import SKILL_TOOLS, BadCall, Tool, make_tool
 from thinkwell._util.json import Json, to_text
@@ -67,7 +68,7 @@ class SkillShelf:
 
     def call_skill_tool(
         self, skill_name: str, tool_name: str, input: dict[str, Any] | None = None
-    ) -> str:
+    ) -> ToolReply:
         """Call a tool that belongs to a skill."""
         tools = {tool.spec.name: tool for tool in self._find(skill_name).tools}
         if tool_name not in tools:
@@ -88,5 +89,5 @@ def _template(name: str) -> Tool:
     return make_tool([getattr(SkillShelf(()), name)])._replace(advertised=False)
 
 
-def _by_keywords(method: Callable[..., str]) -> Callable[[Json], str]:
+def _by_keywords(method: Callable[..., object]) -> Callable[[Json], object]:
     return lambda arguments: method(**arguments)

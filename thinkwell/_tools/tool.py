@@ -10,14 +10,15 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from thinkwell._backends.seam import ToolReply, ToolSpec
-from thinkwell._errors import ResultError, shorten
+from thinkwell._errors import ResultError, ThinkwellError, shorten
 from thinkwell._schema import Checker, Invalid, Parameters, checker_for, schema_of, to_data
-from thinkwell._schema.references import object_schema, wrap
+from thinkwell._schema.references import has_plain_keys, object_schema, wrap
 from thinkwell._util.json import as_text, dig
 from thinkwell._util.text import well_formed
 from thinkwell._values.backend_options import ToolErrors
 from thinkwell._values.events import ToolStart
-from thinkwell._values.items import parse_arguments
+from thinkwell._values.images import image_in
+from thinkwell._values.items import Image, parse_arguments
 
 log = logging.getLogger("thinkwell")
 
@@ -35,6 +36,14 @@ class BadCall(Exception):
     """The agent called a tool wrongly. It is told so, whatever `tool_errors` says."""
 
 
+class ErrorResult(ThinkwellError):
+    """An MCP tool has answered, with an error that is meant for the agent."""
+
+    def __init__(self, message: str, images: tuple[Image, ...] = ()) -> None:
+        super().__init__(message)
+        self.images = images
+
+
 class Tool(NamedTuple):
     spec: ToolSpec
     #: Checks the agent's arguments, and builds what `handler` takes.
@@ -45,9 +54,11 @@ class Tool(NamedTuple):
     output: Checker | None = None
     #: Whether the prompt's list of tools names it.
     advertised: bool = True
+    #: What its MCP server says of how to use its tools.
+    instructions: str = ""
 
-    def __call__(self, arguments: Any) -> str:
-        """Run the tool, and give its value as the text that the agent reads."""
+    def __call__(self, arguments: Any) -> ToolReply:
+        """Run the tool, and give its value as the agent is to get it."""
         name = self.spec.name
         try:
             # Models that must give every key write null for one that they mean to leave out.
@@ -59,21 +70,37 @@ class Tool(NamedTuple):
             from .async_tools import wait_for  # asyncio is slow to import.
 
             value = wait_for(value)
+        if isinstance(value, ToolReply):
+            return value
         try:
+            if not self.output and (reply := _with_images(value)):
+                return reply
             data = to_data(value)
             if self.output:
                 as_checked = to_data(value, for_check=True)
                 if (mended := self.output.check(as_checked).data) is not as_checked:
                     data = mended  # Such as an enum's number, where the output is an int.
-        except TypeError as error:
-            raise TypeError(f"The tool {name} returned what cannot be sent: {error}.") from None
+        except (TypeError, ValueError) as error:  # It is no mistake that the agent could mend.
+            problem = f"The tool {name} returned what cannot be sent: {str(error).rstrip('.')}."
+            raise TypeError(problem) from None
         except Invalid as invalid:
             raise ResultError(
                 f"The tool {name} returned a value that does not fit its output type:\n{invalid}",
                 value=value,
                 problems=invalid.problems,
             ) from None
-        return as_text(data)
+        return ToolReply(as_text(data))
+
+
+def _with_images(value: Any) -> ToolReply | None:
+    """The reply for an image, or for a list that holds some."""
+    parts = value if type(value) in (list, tuple) else [value]
+    images = list(map(image_in, parts))
+    if not any(images):
+        return None
+    others = [part for part, image in zip(parts, images, strict=True) if not image]
+    text = "\n".join(as_text(to_data(part)) for part in others)
+    return ToolReply(text, images=tuple(filter(None, images)))
 
 
 class ReadyTool(ABC):
@@ -84,19 +111,29 @@ class ReadyTool(ABC):
 
 
 def run_tool(tools: Mapping[str, Tool], name: str, arguments: Any, errors: ToolErrors) -> ToolReply:
-    """Serve a call. What goes wrong is told to the agent, unless `errors` says to raise it."""
+    """Serve a call. `errors` says what the agent is told of, and what is raised."""
     try:
         if name not in tools:
             offered = ", ".join(tools) or "none"
             raise BadCall(f"There is no tool {shorten(name)!r} here. There are: {offered}.")
-        return ToolReply(well_formed(tools[name](arguments)))
+        reply = tools[name](arguments)
     except Exception as error:
-        is_bad_call = isinstance(error, BadCall)
-        if errors == "raise" and not is_bad_call:
+        if not _is_reported(error, errors):
             raise
         log.warning("The tool %r failed, and the agent was told.", shorten(name), exc_info=True)
-        text = str(error) if is_bad_call else f"{type(error).__name__}: {error}"
-        return ToolReply(well_formed(text), is_error=True)
+        is_worded = isinstance(error, BadCall | ErrorResult)
+        text = str(error) if is_worded else f"{type(error).__name__}: {error}"
+        reply = ToolReply(text, True, images=error.images if isinstance(error, ErrorResult) else ())
+    text = reply.text or ("See the image." if reply.images else "")
+    return reply._replace(text=well_formed(text))
+
+
+def _is_reported(error: Exception, errors: ToolErrors) -> bool:
+    if errors != "auto":
+        return errors == "report" or isinstance(error, BadCall)
+    if isinstance(error, OSError):  # Some of these, such as a bad certificate, are ValueErrors too.
+        return isinstance(error, FileNotFoundError)
+    return isinstance(error, BadCall | ErrorResult | ValueError | LookupError)
 
 
 def make_tool(form: Sequence[Any]) -> Tool:
@@ -145,25 +182,28 @@ def tools_from(sources: Iterable[ToolSource]) -> tuple[Tool, ...]:
     return tools
 
 
-def tool_spec(source: ToolSource) -> ToolSpec:
+def shown_tool(source: ToolSource) -> Tool:
     """Read a tool that is only shown to the model, which may therefore be a bare definition."""
     if not isinstance(source, Mapping) or "handler" in source:
-        return tools_from([source])[0].spec
+        return tools_from([source])[0]
     definition = {"description": "", "parameters": object_schema({}, [])}
     definition |= source.get("function", source)
     match definition:
         case {"name": str(name), "description": str(about), "parameters": dict(schema), **rest} if (
             rest.keys() <= {"type"}
         ):
-            return ToolSpec(_checked_name(name), about, schema_of(schema).to_json_schema())
+            checker = checker_for(schema_of(schema))
+            spec = ToolSpec(_checked_name(name), about, checker.schema)
+            return Tool(spec, checker, handler=lambda _: None)
     raise TypeError(f"A tool's definition has a name, a description and parameters: {source!r}.")
 
 
 def tool_from_signature(name: str, description: str, function: Callable[..., Any]) -> Tool:
     parameters = Parameters(_checked_name(name), function)
     checker = parameters.checker
-    spec = ToolSpec(name, description, checker.schema)
-    return Tool(spec, checker, parameters.call)
+    if not has_plain_keys(checker.schema):
+        return tool_from_type(name, description, checker, parameters.call)
+    return Tool(ToolSpec(name, description, checker.schema), checker, parameters.call)
 
 
 def tool_from_type(

@@ -60,6 +60,10 @@ class Goal(ABC):
     def conclude(self, ended: Ended) -> str | None:
         """Reach the goal, or return the words with which to ask again, or raise."""
 
+    def follow_up(self, prompt: Prompt) -> Prompt:
+        """The prompt that asks again, which may want the answer in another form."""
+        return prompt
+
     @abstractmethod
     def result(self) -> Any:
         """The result, once the goal is reached."""

@@ -36,11 +36,18 @@ from thinkwell._errors import (
     ThinkwellError,
     fatal,
 )
-from thinkwell._runtime.threads import Deadline, Promise, new_lock, new_queue, sleep_on
+from thinkwell._runtime.threads import (
+    IDLE_SECONDS,
+    Deadline,
+    Promise,
+    new_lock,
+    new_queue,
+    sleep_on,
+)
 from thinkwell._sandbox.policy import Policy
 from thinkwell._tools.tool import RETURN_RESULT, run_tool, unpacked_call, unpacked_event
 from thinkwell._util.text import well_formed
-from thinkwell._values.events import Message, ToolStart
+from thinkwell._values.events import Message, Thought, ToolStart, ToolUpdate
 from thinkwell._values.items import user_says
 from thinkwell._values.permissions import READING, Denial, Objection
 from thinkwell._values.response import CallStart
@@ -51,9 +58,14 @@ from .task import Task, ToolRun
 #: A post that a reading thread has to act on.
 Demand: TypeAlias = ToolCall | PermissionCall | Ended | BaseException
 DEMANDS = (ToolCall, PermissionCall, Ended, BaseException)
+_SPOKEN = (Message, Thought)
 _AFTER_A_MESSAGE = (ToolStart, CallStart, NewMessage, Ended, BaseException)
 #: When a budget runs out, the seconds left for an answer that is already paid for to arrive.
 _BUDGET_GRACE = 0.5
+#: The characters that an agent may send in a turn. Records and unread streams keep them all.
+_OUTPUT_LIMIT = 128 * 2**20
+#: What an event counts for besides its text, since many short ones take more room than that.
+_EVENT_SIZE = 64
 _TOO_LATE = Objection("it came after the answer", "Ask for the work to be done first.")
 _numbers = itertools.count(1)
 
@@ -95,6 +107,9 @@ class Turn:
         #: The reply to the latest answer, which is pending until a reader has judged that.
         self._verdict: Promise[ToolReply] | None = None
         self._overdue = False
+        self._last_progress = time.monotonic()
+        self._last_report: Event | None = None
+        self._room = _OUTPUT_LIMIT
         #: Set once the agent has made a change that it should have asked for.
         self._breach: AgentError | None = None
         #: Whoever gets each event. An agent can send very many, so nobody else is asked.
@@ -142,6 +157,7 @@ class Turn:
             with self._spending.prompting():
                 self._observers.note(prompt)
                 self._conversation.prompt(prompt, self._receive, self._deadline)
+            self._last_progress = time.monotonic()
 
     def _end_soon(self) -> None:
         """On any thread: a budget is used up, by this turn or by another."""
@@ -152,9 +168,8 @@ class Turn:
 
     def _receive(self, post: Post) -> None:
         if isinstance(post, Message):
-            if self._splitter.is_done:  # Nearly every post is such a one, so it saves a call.
-                for listener in self._listeners:
-                    listener(post)
+            if self._splitter.is_done:
+                self._pass_on(post)
             else:
                 for event in self._splitter.feed(post):
                     self._pass_on(event)
@@ -212,8 +227,23 @@ class Turn:
             self._conversation.cancel()
 
     def _pass_on(self, event: Event) -> None:
+        if self._room < 0:
+            return
+        self._room -= _EVENT_SIZE
+        if isinstance(event, _SPOKEN):
+            self._room -= len(event.text)
+            is_news = bool(event.text.strip())
+        else:  # To keep a turn alive, an agent says the same again.
+            self._room -= len(event.content or "") if isinstance(event, ToolUpdate) else 0
+            is_blank = isinstance(event, ToolUpdate) and not event.content
+            is_news, self._last_report = not is_blank and event != self._last_report, event
+        if is_news:
+            self._last_progress = time.monotonic()
         for listener in self._listeners:
             listener(event)
+        if self._room < 0:
+            problem = f"The agent sent more than {_OUTPUT_LIMIT >> 20} MiB in one turn."
+            self._stop_at_once(AgentError(f"{problem} It may be stuck. If not, ask for less."))
 
     def _can_decide_at_once(self) -> bool:
         """A request waits for a reader if it needs the user's code, or has followed an answer."""
@@ -238,7 +268,19 @@ class Turn:
                     continue
                 if until_event and mailbox.events:  # Overdue, but another reader is in a tool.
                     return
-                mailbox.wait(seen, None if self._overdue else self._deadline.remaining())
+                mailbox.wait(seen, None if self._overdue else self._patience())
+
+    def _patience(self) -> float | None:
+        """The seconds to wait for a post. With no timeout, raise once the agent has stalled."""
+        left = self._deadline.remaining()
+        if left is not None or self._serving.locked():  # The user's own code may take any time.
+            return left
+        if (left := self._last_progress + IDLE_SECONDS - time.monotonic()) > 0:
+            return left
+        raise AgentTimeoutError(
+            f"The agent made no progress for {IDLE_SECONDS // 60} minutes, so the turn was "
+            f"cancelled. If it needs longer, pass timeout=.{self._observers.denials_text()}"
+        )
 
     def _serve_one(self) -> bool:
         """Act on the oldest demand, unless another reader is busy with one."""
@@ -251,6 +293,7 @@ class Turn:
                     serve = partial(self._serve, self._mailbox.demands.popleft())
                     Caller(self._task.budgets, self._deadline).run(serve)
         finally:
+            self._last_progress = time.monotonic()
             self._serving_thread = None
             self._serving.release()
             self._mailbox.wake()
@@ -333,7 +376,7 @@ class Turn:
         ):
             self._check_time()
             said = user_says(well_formed(request))
-            self._send(self._task.prompt._replace(input=[said], is_retry=True))
+            self._send(goal.follow_up(self._task.prompt._replace(input=[said], is_retry=True)))
         else:
             self._outcome.resolve(goal.result())
 

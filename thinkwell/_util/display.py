@@ -5,6 +5,8 @@ import re
 import sys
 from typing import TextIO
 
+from thinkwell._errors import visible
+
 _CONTROL_CHARACTERS = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _HALF_CHARACTERS = re.compile(r"[\ud800-\udfff]")
 DIFF_STYLE = """
@@ -21,7 +23,7 @@ _BINARY = re.compile(r"^GIT binary patch\n.*?(?=^diff --git |\Z)", re.DOTALL | r
 
 def printable(text: str) -> str:
     """Text that cannot drive a terminal, and that UTF-8 can encode."""
-    return _HALF_CHARACTERS.sub("\ufffd", _CONTROL_CHARACTERS.sub("", text))
+    return visible(_HALF_CHARACTERS.sub("\ufffd", _CONTROL_CHARACTERS.sub("", text)))
 
 
 def checkbox(status: str) -> str:
@@ -60,5 +62,6 @@ def diff_html(diff: str) -> str:
 
 
 def _diff_lines(diff: str) -> list[tuple[str, str]]:
-    lines = printable(_BINARY.sub("Binary file\n", diff)).removesuffix("\n").split("\n")
+    """Nothing is stripped from a diff, since a reviewer must see all that it changes."""
+    lines = visible(_BINARY.sub("Binary file\n", diff)).removesuffix("\n").split("\n")
     return [(_KINDS.get(line[:1], ""), line) for line in lines]

@@ -9,7 +9,7 @@ from thinkwell._errors import UnsupportedError
 
 Effort: TypeAlias = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
 CacheMode: TypeAlias = Literal["use", "refresh", "replay"]
-ToolErrors: TypeAlias = Literal["report", "raise"]
+ToolErrors: TypeAlias = Literal["auto", "report", "raise"]
 ToolChoice: TypeAlias = Literal["auto", "required"] | Mapping[str, Any]
 Capability: TypeAlias = Literal[
     "web_search", "web_fetch", "code_execution", "file_search", "remote_mcp"

@@ -122,6 +122,10 @@ def model_says(text: str, original: Original | None = None) -> MessageItem:
     return MessageItem("assistant", (Text(text, "output_text"),), original)
 
 
+def has_image(item: Item) -> bool:
+    return isinstance(item, MessageItem) and any(isinstance(it, Image) for it in item.content)
+
+
 def function_call(
     call_id: str, name: str, arguments: Any, original: Original | None = None
 ) -> FunctionCall:

@@ -46,17 +46,26 @@ def test_the_users_own_configuration_is_kept(open_scripted, journal):
     mine = {"model": "m", "features": {"code_mode": {"direct_only_tool_namespaces": ["mine"]}}}
     open_scripted(CODEX, env={"CODEX_CONFIG": json.dumps(mine)}, permissions="all")
     mine["features"]["code_mode"]["direct_only_tool_namespaces"].append("mcp__thinkwell")
-    assert json.loads(journal.values("started")[-1]["CODEX_CONFIG"]) == mine
+    assert json.loads(journal.values("started")[-1]["CODEX_CONFIG"]).items() >= mine.items()
     open_scripted(OPENCODE, env={"OPENCODE_PERMISSION": '{"bash": "deny"}'}, permissions="all")
     assert journal.values("started")[-1]["OPENCODE_PERMISSION"].endswith(', "bash": "deny"}')
     with pytest.raises(ValueError, match="CODEX_CONFIG a JSON object"):
         open_scripted(CODEX, env={"CODEX_CONFIG": "{oops"})
 
 
-def test_a_result_that_the_agent_will_cut_is_logged(open_scripted, caplog):
-    plan = open_scripted(CODEX).think(int).text(script("answer(len(call('big')))"))
-    assert plan.tool("big", "", lambda: "x" * 50_000).run() == 50_000
-    assert "codex reads only about 40000" in caplog.text
+@pytest.mark.parametrize(
+    ("name", "fitting", "message"),
+    [
+        (CODEX, "é" * 250_000, "500,002 bytes, and codex takes only 500,000"),
+        ({"name": "Kimi Code CLI"}, "😀" * 24_950, "49,902 characters"),
+    ],
+    ids=["codex", "kimi"],
+)
+def test_a_result_that_the_agent_would_cut_fails_the_turn(open_scripted, name, fitting, message):
+    plan = open_scripted(name, sandbox=False).think(int).text(script("answer(len(call('big')))"))
+    assert plan.tool("big", "", lambda: fitting).run() == len(fitting)
+    with pytest.raises(thinkwell.UnsupportedError, match=message):
+        plan.tool("big", "", lambda: fitting + fitting[0]).run()
 
 
 def test_geminis_extra_argument_and_bare_values(open_scripted):
@@ -102,9 +111,9 @@ def test_every_file_of_an_agent_is_listed():
     assert len(files) >= 11 and files <= set(re.findall(r"\w+", str(raised.value)))
 
 
-def test_a_wrapper_that_takes_no_arguments_still_works(open_scripted, caplog):
-    agent = open_scripted({**GEMINI, "on_start": "assert len(sys.argv) == 2"})
-    assert run(agent, "answer(1)") == 1 and "pass its arguments on" in caplog.text
+def test_a_wrapper_that_takes_no_arguments_is_refused(open_scripted):
+    with pytest.raises(thinkwell.UnsupportedError, match="pass its arguments on"):
+        open_scripted({**GEMINI, "on_start": "assert len(sys.argv) == 2"})
 
 
 @pytest.mark.parametrize(

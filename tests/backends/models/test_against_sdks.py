@@ -458,7 +458,8 @@ def meaning(seen):
 @pytest.mark.parametrize(("api", "case"), [(api, case) for api in THEIRS for case in THEIRS[api]])
 def test_our_request_means_the_same(create, server, sdk, api, case):
     server.otherwise = '{"city": "Oslo"}'
-    model = {"model": "gpt-4.1"} if (api, case) == ("openai", "sampling") else {}
+    older = {"openai": "gpt-4.1", "google": "gemini-3.5-flash-lite"}  # They take a temperature.
+    model = {"model": older[api]} if case == "sampling" and api in older else {}
     create(api, **model).run_direct(**{"input": "Hi", **OURS[case]})
     sdk(api, case, **model)
     ours, theirs = server.requests

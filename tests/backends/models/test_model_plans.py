@@ -224,10 +224,9 @@ def test_a_session_remembers_a_turn_whose_trailing_request_failed(server):
 
 def test_max_iterations_holds_for_the_whole_turn(create, server):
     rounds = []
-    server.otherwise = lambda seen: [seen.call("again")] if seen.tools else "No idea."
+    server.play([Call("again", {})], '"Not a number"')
+    server.otherwise = lambda seen: [seen.call("again")]
     plan = create(max_iterations=2).think(int).tool("again", "", lambda: rounds.append(1))
     with pytest.raises(thinkwell.ResultError, match="Raise max_iterations="):
         plan.run(retries=2)
     assert len(rounds) == 2
-    assert [bool(seen.tools) for seen in server.requests] == [True, True, False, False, False]
-    assert "Reply with only a valid answer" in server.requests[-1].text

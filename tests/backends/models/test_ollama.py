@@ -253,3 +253,10 @@ def test_a_strict_format_is_held_only_once_the_tools_have_had_their_turn(server)
     with thinkwell.open("ollama:m", base_url=server.url, tools=[one]) as agent:
         assert agent.run("Go", response_format=form).output_parsed == {"n": 1}
     assert ["format" in seen.body for seen in server.requests] == [False, False, True]
+
+
+def test_a_model_that_cannot_see_is_sent_no_image(ollama, server):
+    server.show = lambda: shown() | {"capabilities": ["completion"]}
+    with pytest.raises(thinkwell.UnsupportedError, match="vision"):
+        ollama.think(int).image(PNG).run()
+    assert not server.requests

@@ -1,8 +1,9 @@
 """The ways in which servers that speak one API differ."""
 
+import itertools
 import json
 import logging
-from typing import Any, TypedDict
+from typing import Annotated, Any, TypedDict
 
 import pytest
 from support.dialects import Call
@@ -272,3 +273,62 @@ def test_a_local_ollama_is_not_reached_through_a_proxy(server):
         ) as agent:
             agent.run("Hi")
     assert (len(server.requests), len(proxy.requests)) == (1, 0)
+
+
+@pytest.mark.parametrize("index", [{"index": 0}, {}])
+def test_a_calls_id_may_come_after_its_name(create, server, index):
+    pieces = [{"function": {"name": "ping"}}, {"id": "late", "function": {"arguments": "{}"}}]
+    server.play(chat_stream(*({"tool_calls": [piece | index]} for piece in pieces)))
+    stream = create("chat").stream_direct("Hi", tools=[ping])
+    assert {event.call_id for event in stream if hasattr(event, "call_id")} == {"late"}
+    assert [(call.call_id, call.name) for call in stream.result().output] == [("late", "ping")]
+
+
+@pytest.mark.parametrize("streams", [False, True])
+def test_json_that_comes_as_reasoning_is_asked_for_without_the_format(create, server, streams):
+    misplaced = (chat_stream if streams else lambda it: chat_reply(**it))(
+        {"content": "", "reasoning_content": '{"n": 9}'}
+    )
+    server.play(misplaced, '{"n": 1}', '{"n": 2}')
+    plan = create("chat").think(Count)
+    assert (plan.stream(retries=0).result() if streams else plan.run(retries=0)) == {"n": 1}
+    assert plan.run(retries=0) == {"n": 2}
+    assert ["response_format" in seen.body for seen in server.requests] == [True, False, False]
+
+
+def test_a_pattern_that_is_refused_moves_into_the_description(create, server):
+    def find(pattern: Annotated[str, thinkwell.Field(pattern="[a-z]+")]):
+        pass
+
+    message = "JSON schema conversion failed: Pattern must start with '^' and end with '$'"
+    server.otherwise = refusing('"pattern": "[', message, otherwise='{"result": "a"}')
+    plan = create("chat").think(Annotated[str, thinkwell.Field(pattern="[a-z]+")])
+    assert plan.run() == plan.tool(find).run() == "a"
+    assert "response_format" in server.requests[1].body
+    shown = server.requests[3].body["tools"][0]["function"]["parameters"]["properties"]
+    assert "[a-z]+" in shown["pattern"]["description"]
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("anthropic:claude-sonnet-5-6", {"thinking": "none"}),
+        ("google:gemini-3.6-flash", {"temperature": 0}),
+        ("google:gemini-3.10-flash", {"temperature": 0}),
+        ("google:gemini-4-neon", {"temperature": 0}),
+        ("ollama:m", {"thinking": "minimal"}),
+        ("ollama:m", {"thinking": "xhigh"}),
+    ],
+)
+def test_an_option_that_a_model_would_refuse_or_ignore_is_not_sent(server, name, options):
+    with thinkwell.open(name, base_url=server.url, api_key="dummy") as agent:
+        with pytest.raises(thinkwell.UnsupportedError, match="cannot honour"):
+            agent.run("Hi", **options)
+    assert not server.requests
+
+
+def test_a_stream_that_never_ends_is_refused(create, server):
+    piece = server_sent(None, {"choices": [{"delta": {"content": "x" * 2**20}}]})
+    server.play(lambda seen: itertools.repeat(piece))
+    with pytest.raises(thinkwell.AgentError, match="128 MiB"):
+        create("chat").stream_direct("Hi").result()

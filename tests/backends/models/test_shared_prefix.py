@@ -99,8 +99,8 @@ def test_a_reminder_requires_a_call_unless_the_server_refuses_that(create, serve
     assert choices == [None, "required", None, None, None]
 
 
-def test_a_model_that_is_out_of_rounds_is_shown_the_schema(create, server):
-    server.play([Call("look", {})], '{"n": 1}')
-    plan = create("chat", max_iterations=1).think(Count).text("ITEM").tool("look", "", lambda: 1)
+def test_a_model_that_has_answered_in_words_is_shown_the_schema(create, server):
+    server.play([Call("look", {})], "It is 1.", '{"n": 1}')
+    plan = create("chat").think(Count).text("ITEM").tool("look", "", lambda: 1)
     assert plan.run() == {"n": 1}
-    assert "FIELD_NOTE" in json.dumps(server.requests[1].body["messages"])
+    assert "FIELD_NOTE" in json.dumps(server.requests[2].body["messages"])

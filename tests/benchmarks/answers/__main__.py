@@ -13,13 +13,14 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[2]))
 
-from benchmarks.answers import leaderboard
-from benchmarks.answers.own_questions import SETS
+from benchmarks.answers import leaderboard, own_questions, text_questions
 from benchmarks.answers.question import NO_VALUE
 from benchmarks.answers.sides import SHARED, SIDES, Settings
 from pydantic_core import to_jsonable_python
 
 import thinkwell
+
+SETS = own_questions.SETS | text_questions.SETS
 
 
 def parse_arguments():

@@ -20,8 +20,8 @@ pytestmark = pytest.mark.real
 
 
 def models_that_see(name):
-    """These two pass images on only to a model that they know to see."""
-    return {"goose": {"GOOSE_MODEL": "gpt-4o"}, "qwen": {"OPENAI_MODEL": "qwen3-vl-plus"}}.get(name)
+    """Goose passes images on only to a model that it knows to see."""
+    return {"GOOSE_MODEL": "gpt-4o"} if name == "goose" else None
 
 
 def test_run_and_run_direct(name, model):
@@ -153,12 +153,11 @@ def test_parallel_plans_and_a_plan_between_turns_get_their_own_answers(name, mod
 
 def test_a_plain_answer_costs_one_request(name, model):
     model.script = lambda seen: [Think("Hm."), Say("Here."), seen.call("return_result", count=1)]
-    with thinkwell.open(name, env=models_that_see(name)) as agent:
-        stream = agent.think(Count).text("Count.").image(PNG).stream()
+    with thinkwell.open(name) as agent:
+        stream = agent.think(Count).text("Count.").stream()
         events = list(stream)
         time.sleep(2)  # Long enough for a stray request to show.
     assert len(model.requests) == 1
-    assert "iVBOR" in model.requests[0].text
     assert "".join(event.text for event in events if event.type == "message") == "Here."
     assert "failed" not in [event.status for event in events if event.type == "tool_done"]
 

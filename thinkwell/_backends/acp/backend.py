@@ -1,6 +1,5 @@
 """Opens conversations with an agent, each in a process that can reach its tools."""
 
-import logging
 from dataclasses import replace
 
 from thinkwell._backends.seam import Backend, Capabilities, Conversation, Setup
@@ -25,8 +24,6 @@ from .profile import Profile
 from .session.conversation import AcpConversation
 from .tool_server.mcp import ToolServer, Transport
 from .unknown_agents import OTHER_TRANSPORT, ObservedBehaviour, RetryOnOtherTransport
-
-log = logging.getLogger("thinkwell")
 
 #: How long an untested agent gets to list a new session's tools.
 _LISTING_SECONDS = 2.0
@@ -109,16 +106,13 @@ class AcpBackend(Backend):
         client = pool.start_client()
         try:
             client.wait_until_ready(Deadline(None))
-        except AgentError:
+        except AgentError as error:
             if client.spec.command == pool.launch.command:
                 raise
-            pool.launch = replace(pool.launch, takes_arguments=False)
-            pool.start_client().wait_until_ready(Deadline(None))
-            log.warning(
-                "This command fails on further arguments, so %s keeps tools that permissions= "
-                "would take away. Have the command pass its arguments on.",
-                profile.name,
-            )
+            raise UnsupportedError(
+                f"This command starts {profile.name}, but fails on the further arguments that "
+                "hold it to permissions=. Have the command pass its arguments on."
+            ) from error
 
     def _open(
         self, setup: Setup, deadline: Deadline, failed: Transport | None = None

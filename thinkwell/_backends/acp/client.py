@@ -22,7 +22,7 @@ from thinkwell._version import __version__
 
 from .file_service import read_file, write_file
 from .launch import LaunchConfig
-from .process.process import ProcessSpec
+from .process_spec import ProcessSpec
 from .rpc import Failure, Gone, Peer, RpcReply
 
 log = logging.getLogger("thinkwell")
@@ -237,7 +237,10 @@ class Client:
 
     def _on_permission(self, params: Json, id: Any) -> None:
         def answer(allowed: bool | None) -> None:
-            self.peer.respond(id, {"outcome": _permission_outcome(params, allowed)})
+            chosen = option_id(params, allowed)
+            selected = {"outcome": "selected", "optionId": chosen}
+            outcome = {"outcome": "cancelled"} if chosen is None else selected
+            self.peer.respond(id, {"outcome": outcome})
 
         if listener := self.listeners.get(str(dig(params, "sessionId"))):
             listener.on_permission(params, answer)
@@ -246,16 +249,12 @@ class Client:
             answer(False)
 
 
-def _permission_outcome(params: Json, allowed: bool | None) -> Json:
+def option_id(params: Json, allowed: bool | None) -> object:
     """Never choose an "always" option: agents write those into the user's settings."""
     wanted = {True: "allow_once", False: "reject_once", None: "nothing"}[allowed]
     options = dig(params, "options")
-    for option in options if isinstance(options, list) else ():
-        if dig(option, "kind") == wanted:
-            return {"outcome": "selected", "optionId": option.get("optionId")}
-    if allowed:
-        log.warning("Denied an allowed request: the agent offered no way to allow it just once.")
-    return {"outcome": "cancelled"}
+    listed = options if isinstance(options, list) else ()
+    return next((each.get("optionId") for each in listed if dig(each, "kind") == wanted), None)
 
 
 def model_failure(message: str, detail: str, error: object = None) -> AgentError:

@@ -12,7 +12,7 @@ from thinkwell._sandbox.policy import Policy
 from thinkwell._sandbox.toolchains import SYSTEM, toolchain_paths
 from thinkwell._values.permissions import EDITING
 
-from .process.process import ProcessSpec
+from .process_spec import ProcessSpec
 from .profile import Profile
 
 _CHANGING = EDITING | {"execute", "other"}

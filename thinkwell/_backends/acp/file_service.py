@@ -10,7 +10,7 @@ from pathlib import Path
 from thinkwell._runtime.programs import run_program
 from thinkwell._util.json import Json
 
-from .process.process import ProcessSpec
+from .process_spec import ProcessSpec
 
 _LIMIT = 16 * 2**20
 _SECONDS = 30

@@ -10,7 +10,7 @@ from thinkwell._sandbox.access import is_within
 from thinkwell._sandbox.path_rules import PathRules, list_files, walk_files
 
 from . import project_settings
-from .process.process import ProcessSpec
+from .process_spec import ProcessSpec
 
 #: These are also loaded from a subfolder, once a file there is read.
 _NAMES = """

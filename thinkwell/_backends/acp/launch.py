@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
+from thinkwell._backends.process import Process
 from thinkwell._backends.seam import Setup, Workplace
 from thinkwell._errors import UnsupportedError
 from thinkwell._runtime.host import current_folder, without_git_hook_variables
@@ -15,7 +16,7 @@ from thinkwell._sandbox.policy import Policy
 from thinkwell._util.json import dig
 
 from .confinement import Confinement
-from .process.process import Process, ProcessSpec
+from .process_spec import ProcessSpec
 from .profile import Profile
 from .searches import configure_ripgrep, limits_unasked_reads
 
@@ -57,8 +58,6 @@ class LaunchConfig:
     share_process: bool | None
     #: If the policy allows edits: gives the folder in which their private copies will be.
     copies: Callable[[], Path] | None
-    #: False for a wrapper that fails on the arguments which the profile adds.
-    takes_arguments: bool = True
     empty_folder: EmptyFolder = field(default_factory=EmptyFolder)
 
     def __post_init__(self) -> None:
@@ -111,10 +110,8 @@ class LaunchConfig:
             if self.profile.is_tested and limits_unasked_reads(spec):
                 configure_ripgrep(spec)
             self.profile.prepare(spec)
-            if not self.takes_arguments:
-                spec.command = list(self.command)
             spec.launcher = self._confinement.launcher(spec)
-            return Process(spec), spec
+            return Process(spec.command, spec.env, spec.cwd, spec.launcher, spec.scratch), spec
         except BaseException:
             spec.scratch.remove()
             raise

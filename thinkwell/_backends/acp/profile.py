@@ -15,7 +15,7 @@ from thinkwell._errors import UnsupportedError, fatal
 from thinkwell._util.json import Json
 from thinkwell._values.items import Pdf
 
-from .process.process import ProcessSpec
+from .process_spec import ProcessSpec
 from .searches import with_reach
 from .tool_matching import Listed, guess_our_tool
 
@@ -74,8 +74,10 @@ class Profile:
 
     # Our tools.
     why_tools_unseen = "It must take the MCP servers in session/new, and reach 127.0.0.1."
-    #: The size in bytes above which it cuts a tool's result.
-    tool_result_limit: int | None = None
+    #: The longest result of a tool that it passes on whole, if that is known.
+    result_limit: tuple[int, Literal["bytes", "characters"]] | None = None
+    #: Where it drops an image in silence, for some models or for all.
+    drops_images_in: tuple[Literal["prompts", "results"], ...] = ()
     #: Whether its model request can be saved by cancelling before the tool's result is sent.
     cancels_during_tool = False
     #: Whether it announces a tool call first, and gives the input in a later update.

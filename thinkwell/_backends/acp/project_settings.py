@@ -9,7 +9,7 @@ from pathlib import Path
 from thinkwell._errors import UnsupportedError, per_item
 from thinkwell._util.json import Json, dig, parse
 
-from .process.process import ProcessSpec
+from .process_spec import ProcessSpec
 
 log = logging.getLogger("thinkwell")
 

@@ -6,11 +6,10 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias
 
+from thinkwell._backends.process import Process
 from thinkwell._errors import shorten
 from thinkwell._runtime.threads import Promise
 from thinkwell._util.json import Json, dig, parse, to_bytes
-
-from .process.process import Process
 
 log = logging.getLogger("thinkwell")
 

@@ -7,7 +7,7 @@ import shlex
 from thinkwell._sandbox.path_rules import DOTENV_NAMES
 from thinkwell._util.json import Json, dig, to_text
 
-from .process.process import ProcessSpec
+from .process_spec import ProcessSpec
 
 _WILDCARD = re.compile(r"[*?[{(!\\]")
 #: Ripgrep runs this on each .env file, and searches what it prints.

@@ -72,18 +72,21 @@ class ModelConversation(Conversation):
         self._backend = backend
         self._setup = setup
         self._history = History.from_json(setup.state) if setup.state else History()
-        self._loop: Loop | None = None
+        #: Those of the turn: one for its prompt, and one for each second chance.
+        self._loops: list[Loop] = []
 
     def prompt(self, prompt: Prompt, post: Inbox, deadline: Deadline) -> None:
-        backend, last, self._loop = self._backend, self._loop, None
+        backend = self._backend
+        self._loops = self._loops if prompt.is_retry else []
         # The loop works on a copy, so a failure leaves the history as it was.
-        if prompt.is_retry and last and last.to_keep:
+        if self._loops and (last := self._loops[-1]).to_keep:
             history, rounds = last.to_keep.copy(), last.rounds
         else:
             history, rounds = self._history.copy(), 0
-        loop = self._loop = Loop(
+        loop = Loop(
             backend.provider, backend.limits, self._setup, history, rounds, prompt, post, deadline
         )
+        self._loops.append(loop)
 
         def work() -> None:
             try:
@@ -100,17 +103,20 @@ class ModelConversation(Conversation):
         backend.submit(work)
 
     def cancel(self) -> None:
-        self._loop = None  # It stops by itself, since it watches its deadline.
+        """A loop stops by itself, since it watches its deadline."""
 
     def close(self) -> None:
-        self.cancel()
+        self._loops = []
 
     def default_model(self) -> str | None:
         return self._backend.provider.model
 
-    def keep(self) -> None:
-        if (loop := self._loop) and loop.to_keep:
-            self._history = loop.to_keep
+    def keep(self, *, had_result: bool) -> None:
+        loops, self._loops = self._loops, []
+        if had_result and loops and (whole := loops[-1].to_keep):
+            self._history = whole
+        elif rounds := [loop.last_round for loop in loops if loop.last_round]:
+            self._history = rounds[-1].as_far_as_it_got()  # Or the model might do it all again.
 
     def state(self) -> Json | None:
         return self._history.to_json() if self._history.turns else None

@@ -189,9 +189,7 @@ class Ollama(Connector):
 class Local(Connector):
     name = "local"
     install = 'In a clone of Thinkwell, run: pip install ".[local]"'
-    capabilities = Connector.capabilities._replace(
-        is_shown_whole_tools=False, is_misled_by_schemas=True
-    )
+    capabilities = Connector.capabilities._replace(is_shown_whole_tools=False, has_tiny_model=True)
 
     def start(self, access: Access) -> Provider:
         from .local import LocalProvider

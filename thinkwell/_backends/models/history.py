@@ -1,13 +1,12 @@
 """What a model is told of a conversation, kept within its context window."""
 
 import dataclasses
-import logging
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
 from thinkwell._backends.seam import ToolReply, ToolSpec
-from thinkwell._errors import UnsupportedError, per_item, shorten
+from thinkwell._errors import START_AFRESH, UnsupportedError, per_item, shorten
 from thinkwell._schema.references import object_schema
 from thinkwell._util.json import Json, digest, to_text
 from thinkwell._values.backend_options import Options
@@ -24,12 +23,12 @@ from thinkwell._values.items import (
 
 from .provider import ModelRequest
 
-log = logging.getLogger("thinkwell")
-
 MOST_CHARACTERS = 10_000_000
-MOST_ENTRIES = 100
+MOST_NOTES = 100
+_MOST_INDEXED = 100
 _KEY_LIMIT = 100
-_SHELF = "tool_result_"
+#: How the keys begin of what has been moved out of the conversation.
+_RESULTS, _TURNS = "tool_result_", "earlier_turns_"
 CHARACTERS_PER_TOKEN = 3.5
 _IMAGE_CHARACTERS = 3500
 # Compacting well below the trigger lets the next few requests share a cached prefix.
@@ -67,28 +66,36 @@ class Memory:
 
     def refresh_index(self) -> None:
         heading = "Your working memory has these entries, which `memory_get` reads:\n"
-        self.index = heading + self._listing() if self.entries else ""
+        if any(key.startswith(_TURNS) for key in self.entries):
+            heading = (
+                "The earlier turns of this conversation have moved to your working memory. Read "
+                f"them before you answer anything that may depend on them. {heading}"
+            )
+        lines = self._lines()
+        more = ["- more, which `memory_list` shows"] if len(lines) > _MOST_INDEXED else []
+        self.index = heading + "\n".join([*more, *lines[-_MOST_INDEXED:]]) if lines else ""
 
-    def shelve(self, result: str) -> str | None:
-        """Keep a tool's result if there is room, and return the note that takes its place."""
-        key = next((key for key, value in self.entries.items() if value == result), None)
+    def shelve(self, kind: str, text: str) -> str:
+        """Keep a part of the conversation, and return its key."""
+        key = next((key for key, value in self.entries.items() if value == text), None)
         if key is None:
-            key = f"{_SHELF}{self.shelved + 1}"
-            oldest_last = [key for key in reversed(self.entries) if key.startswith(_SHELF)]
-            while oldest_last and not self._has_room(key, result):
-                log.warning("The working memory was full, so %s was dropped.", oldest_last[-1])
-                del self.entries[oldest_last.pop()]
-            if not self._has_room(key, result):
-                return None
-            self.entries[key] = result
+            key = f"{kind}{self.shelved + 1}"
+            if not self._has_room(key, text):
+                raise per_item(
+                    UnsupportedError(
+                        "This conversation has filled the model's context window, and the "
+                        f"{MOST_CHARACTERS:,} characters of its working memory. {START_AFRESH}"
+                    )
+                )
+            self.entries[key] = text
             self.shelved += 1
-        return f"This result was moved to working memory, as {key}. It begins: {result[:100]}"
+        return key
 
     def serve(self, tool: str, arguments: Any) -> ToolReply | None:
         """Answer a call of one of the four tools."""
         match tool, arguments:
             case "memory_list", _:
-                return ToolReply(self._listing() or "The memory is empty.")
+                return ToolReply("\n".join(self._lines()) or "The memory is empty.")
             case "memory_set", {"key": str(key), "value": str(value)} if len(key) <= _KEY_LIMIT:
                 if not self._has_room(key, value):
                     return ToolReply("The memory is full. Delete an entry first.", is_error=True)
@@ -106,11 +113,12 @@ class Memory:
         return None
 
     def _has_room(self, key: str, value: str) -> bool:
-        sizes = [len(text) for text in {**self.entries, key: value}.values()]
-        return len(sizes) <= MOST_ENTRIES and sum(sizes) <= MOST_CHARACTERS
+        entries = {**self.entries, key: value}
+        notes = sum(not key.startswith((_RESULTS, _TURNS)) for key in entries)
+        return notes <= MOST_NOTES and sum(map(len, entries.values())) <= MOST_CHARACTERS
 
-    def _listing(self) -> str:
-        return "\n".join(f"- {key!r}: {len(text)} characters" for key, text in self.entries.items())
+    def _lines(self) -> list[str]:
+        return [f"- {key!r}: {len(text)} characters" for key, text in self.entries.items()]
 
 
 @dataclass
@@ -183,24 +191,26 @@ class History:
         self._uncounted = max(0.0, (counted or 0) * CHARACTERS_PER_TOKEN - _request_size(request))
 
     def compact(self, request: ModelRequest, window: int) -> None:
-        """Move large old tool results into the memory, and then drop the oldest turns."""
+        """Move large old tool results into the memory, and then the oldest turns."""
         size = _request_size(request._replace(items=self.items())) + len(self.memory.index)
         usable = min(window, (window - request.options.get("max_output_tokens", 0)) / _TRIGGER)
         room = max(usable, window / 2) * CHARACTERS_PER_TOKEN * size / (size + self._uncounted)
         if size <= _TRIGGER * room:
             return
-        size_before, dropped = size, 0
+        size_before = size
         for turn, index, result in self._old_results():
-            if size > _TARGET * room and (note := self.memory.shelve(result.output)):
+            if size > _TARGET * room:
+                key, start = self.memory.shelve(_RESULTS, result.output), result.output[:100]
+                note = f"This result was moved to working memory, as {key}. It begins: {start}"
                 turn[index] = dataclasses.replace(result, output=note)
                 size -= len(result.output) - len(note)
         # Where what has to stay is most of the window, a few old turns do no harm.
-        fixed = size - sum(map(_size, self.turns[:-1]))
+        fixed, oldest = size - sum(map(_size, self.turns[:-1])), list[Item]()
         while size > max(_TARGET * room, fixed + (room - fixed) / 5) and len(self.turns) > 1:
-            size -= _size(self.turns.pop(0))
-            dropped += 1
-        if dropped:
-            log.warning("The context window was filling up, so %d old turns were dropped.", dropped)
+            size -= _size(self.turns[0])
+            oldest += self.turns.pop(0)
+        if oldest:
+            self.memory.shelve(_TURNS, "\n\n".join(filter(None, map(_as_text, oldest))))
         if size < size_before:
             self.is_edited = True
             self.memory.refresh_index()
@@ -214,13 +224,29 @@ class History:
 
     def _old_results(self) -> list[tuple[list[Item], int, FunctionCallOutput]]:
         places = [(turn, index, item) for turn in self.turns for index, item in enumerate(turn)]
-        while places and isinstance(places[-1][2], FunctionCallOutput):  # It has not read these.
+        while places and _is_unread(*places[-1][1:]):
             places.pop()
         return [
             (turn, index, item)
             for turn, index, item in places
             if isinstance(item, FunctionCallOutput) and len(item.output) > _LARGE_RESULT
         ]
+
+
+def _is_unread(index: int, item: Item) -> bool:
+    """Of the last item so far: whether it is a tool's result, or the images that follow one."""
+    is_follow_up = index > 0 and isinstance(item, MessageItem) and item.role == "user"
+    return is_follow_up or isinstance(item, FunctionCallOutput)
+
+
+def _as_text(item: Item) -> str:
+    if isinstance(item, MessageItem):
+        lost = "[An image or a PDF, which must be sent again if it is needed.]"
+        parts = (part.text if isinstance(part, Text) else lost for part in item.content)
+        return f"{item.role}: {''.join(parts)}"
+    if isinstance(item, FunctionCall):
+        return f"assistant called {item.name}: {to_text(item.arguments)}"
+    return f"tool: {item.output}" if isinstance(item, FunctionCallOutput) else ""
 
 
 def estimated_tokens(request: ModelRequest) -> int:
@@ -234,6 +260,21 @@ def check_fits(request: ModelRequest, window: int) -> None:
                 f"The request has about {tokens:,} tokens, and the context window of "
                 f"{request.model} is taken to be {window:,}. Send less, or return less from tools. "
                 "If the model takes more, pass context_window= to Agent.create()."
+            )
+        )
+
+
+def check_arrived_whole(request: ModelRequest, counted: int | None) -> None:
+    """Ollama's `/v1` keeps what fills its window, which is a power of two, or drops whole turns."""
+    if not counted:
+        return
+    fills_window = any(0 <= 2**power - counted <= 1 for power in range(12, 21))
+    if fills_window or estimated_tokens(request) > max(4096, 2 * counted):
+        raise per_item(
+            UnsupportedError(
+                f"Ollama has cut this prompt to {counted:,} tokens. Open it as "
+                f'"ollama:{request.model}" on its own API, so that its window grows as needed, or '
+                "raise OLLAMA_CONTEXT_LENGTH on the server."
             )
         )
 

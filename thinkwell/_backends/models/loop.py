@@ -1,6 +1,5 @@
 """One prompt to a model: its requests, and the tool calls between them."""
 
-import logging
 from collections.abc import Iterator, Sequence
 from itertools import dropwhile, takewhile
 from typing import NamedTuple
@@ -30,6 +29,7 @@ from thinkwell._values.items import (
     Item,
     MessageItem,
     Reasoning,
+    Text,
     model_says,
     with_text,
 )
@@ -43,7 +43,7 @@ from thinkwell._values.response import (
     status_of,
 )
 
-from .history import MEMORY_TOOLS, History, check_fits
+from .history import MEMORY_TOOLS, History, check_arrived_whole, check_fits
 from .provider import (
     Abandoned,
     Control,
@@ -55,12 +55,34 @@ from .provider import (
     new_call_id,
 )
 
-log = logging.getLogger("thinkwell")
+_UNKNOWN = ToolReply(
+    "The turn ended during this call. Whether it had its effect is not known.", is_error=True
+)
+_LAST_WORD = "You have no more tool calls. Say what you have found, and what is still undone."
 
 
 class Limits(NamedTuple):
     context_window: int | None
     max_iterations: int
+
+
+class Round(NamedTuple):
+    """The tool calls of one reply, each with the request to run it."""
+
+    #: It ends with the calls.
+    history: History
+    calls: Sequence[tuple[FunctionCall, ToolCall]]
+
+    def as_far_as_it_got(self) -> History:
+        """For a turn that has failed. Images are left out, since they may have been the cause."""
+        history, unanswered = self.history.copy(), _UNKNOWN
+        for call, request in self.calls:
+            if not request.reply.done or (reply := request.reply.value) is TURN_OVER:
+                reply, unanswered = unanswered, TURN_OVER
+            elif reply.images:
+                reply = reply._replace(text=f"{reply.text}\nThe image could not be shown.")
+            history.add([_output(call, reply)])
+        return history
 
 
 class Loop:
@@ -84,6 +106,8 @@ class Loop:
         self.rounds = rounds
         #: The history that the conversation goes on from, if the turn has a result.
         self.to_keep: History | None = None
+        #: The latest round, once one of the caller's tools has been called.
+        self.last_round: Round | None = None
         self._provider = provider
         self._limits = limits
         self._setup = setup
@@ -112,29 +136,38 @@ class Loop:
         self._provider.look_up(self._model, self._control)
         if self._prepared_for not in (None, self._window()):
             self._job = self._prepare()
-        last_round = None
+        before = None
         while True:
             reply = self._request()
             calls = [item for item in reply.output if isinstance(item, FunctionCall)]
-            is_paused = reply.stop_reason == "paused"
-            goes_on = is_paused or (calls and reply.stop_reason == "end_turn")
-            if self._prompt.is_direct or not goes_on or self._is_out_of_rounds():
-                return self._end(reply, is_broken_off=bool(goes_on) and not self._prompt.is_direct)
+            goes_on = reply.stop_reason == "paused" or (calls and reply.stop_reason == "end_turn")
+            if self._prompt.is_direct:
+                return self._end(reply, is_broken_off=False)
+            if self._is_last_word():
+                return self._end(reply, is_broken_off=reply.stop_reason != "refusal")
+            if not goes_on or (self._is_out_of_rounds() and not self._only_answers(calls)):
+                return self._end(reply, is_broken_off=bool(goes_on))
             self._history.add(reply.output)
-            replies = [self._call(call, calls[index + 1 :]) for index, call in enumerate(calls)]
+            replies = self._run_round(calls)
             if any(reply.ends_turn for reply in replies):
                 return Ended("end_turn")
             this_round = [(call.name, call.arguments) for call in calls], replies
-            self._is_stuck, last_round = this_round == last_round, this_round
+            self._is_stuck, before = this_round == before, this_round
             self.rounds += 1
-            if self._is_out_of_rounds():
-                log.warning(
-                    "The model used its %d max_iterations, and must now answer.", self.rounds
-                )
             self._job = self._prepare()
 
     def _is_out_of_rounds(self) -> bool:
-        return self.rounds == self._limits.max_iterations
+        return self.rounds >= self._limits.max_iterations
+
+    def _is_last_word(self) -> bool:
+        """A chat gets to say how far it came. A value from half of the work would be wrong."""
+        wants_value = self._prompt.answer or "response_format" in self._options
+        return self._is_out_of_rounds() and not wants_value
+
+    def _only_answers(self, calls: Sequence[FunctionCall]) -> bool:
+        form = self._prompt.answer
+        ours = (form.tool, form.give_up_tool) if form else ()
+        return bool(calls) and all(call.name in ours for call in calls)
 
     def _window(self) -> int:
         return self._limits.context_window or self._provider.context_window(self._model)
@@ -154,16 +187,17 @@ class Loop:
         return self._prepare()
 
     def _prepare(self) -> PreparedRequest:
-        prompt, history, with_tools = self._prompt, self._history, not self._is_out_of_rounds()
+        prompt, history, is_last_word = self._prompt, self._history, self._is_last_word()
         window = self._prepared_for = self._window()
-        answer_tool = prompt.answer.tool if prompt.answer and with_tools else None
+        answer_tool = prompt.answer.tool if prompt.answer else None
         if prompt.answer and not answer_tool:
             form = prompt.answer.schema
             self._options["response_format"] = {"type": "json_schema", "schema": form}
         request = ModelRequest(
             self._model,
             self._options,
-            paragraphs(self._setup.instructions or "", prompt.preamble) or None,
+            paragraphs(self._setup.instructions or "", prompt.preamble, _LAST_WORD * is_last_word)
+            or None,
             tools=self._tools(),
             streams=prompt.streams,
             answer_tool=answer_tool,
@@ -171,15 +205,10 @@ class Loop:
             tools_come_first=not (prompt.is_direct or prompt.is_retry),
             has_preamble=bool(prompt.preamble),
         )
-        if prompt.answer and prompt.answer.tool and not with_tools:  # That tool showed the schema.
-            hint = self._provider.json_hint(request)
-            request = request._replace(
-                instructions=paragraphs(request.instructions or "", hint) or None
-            )
         if not prompt.is_direct:
             history.compact(request, min(window, history.too_long or window))
         # Compaction may have brought in the memory's tools.
-        tools = self._tools() if with_tools else ()
+        tools = () if is_last_word else self._tools()
         request = self._asked = history.request(request._replace(tools=tools))
         if not self._options.get("skip_context_limit_check"):
             check_fits(request, window)
@@ -199,6 +228,8 @@ class Loop:
         reply = _parse_inline_items(self._reply_that_fits(), self._asked)
         self._options.pop("continuation_token", None)
         self._post(reply.usage)
+        if reply.may_cut_prompts:
+            check_arrived_whole(self._asked, reply.usage.input_tokens)
         if not self._prompt.is_direct:
             self._history.calibrate(self._asked, reply.usage.input_tokens)
         self._output += reply.output
@@ -219,9 +250,26 @@ class Loop:
         if not isinstance(event, CallEvent):
             self._post(event)
 
-    def _call(self, call: FunctionCall, later: Sequence[FunctionCall]) -> ToolReply:
+    def _run_round(self, calls: Sequence[FunctionCall]) -> list[ToolReply]:
+        pairs = [(call, ToolCall(call.name, call.arguments)) for call in calls]
+        if self.last_round or (calls and not self._only_answers(calls)):
+            self.last_round = Round(self._history.copy(), pairs)
+        replies = [self._call(*pair, calls[index + 1 :]) for index, pair in enumerate(pairs)]
+        # Not every API takes an image as a tool's result, but each takes one in a message.
+        shown = [
+            MessageItem("user", (Text(f"The tool `{call.name}` returned:"), *reply.images))
+            for call, reply in zip(calls, replies, strict=True)
+            if reply.images
+        ]
+        self._history.add(shown)
+        self._output += shown
+        return replies
+
+    def _call(
+        self, call: FunctionCall, request: ToolCall, later: Sequence[FunctionCall]
+    ) -> ToolReply:
         """Have a tool run, and add its result to the history."""
-        request, answer = ToolCall(call.name, call.arguments), self._prompt.answer
+        answer = self._prompt.answer
         may_answer = answer is not None and call.name == answer.tool and not self._is_answered
         if may_answer:
             # Once an answer is accepted the turn can end at any moment, so be ready beforehand.
@@ -233,7 +281,7 @@ class Loop:
         post_tool_start(self._post, call.call_id, request)
         is_callers = any(tool.name == call.name for tool in self._prompt.tools)
         reply = None if is_callers else self._history.memory.serve(call.name, call.arguments)
-        reply = reply or self._ask(request)
+        request.reply.resolve(reply := reply or self._ask(request))
         if may_answer:
             self._is_answered = not reply.is_error
             self.to_keep = self.to_keep if self._is_answered else None

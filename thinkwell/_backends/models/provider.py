@@ -59,6 +59,8 @@ class ModelReply(NamedTuple):
     was_streamed: bool = False
     #: For an API that tells messages apart: the text of the last, unless that is only commentary.
     last_message: str | None = None
+    #: Whether the server is one that cuts a prompt which is too long, rather than refuse it.
+    may_cut_prompts: bool = False
 
 
 Emit: TypeAlias = Callable[[Event], None]

@@ -14,7 +14,7 @@ from thinkwell._util.json import Json, dig
 from thinkwell._values.items import Pdf
 
 from .. import project_settings
-from ..process.process import ProcessSpec
+from ..process_spec import ProcessSpec
 from ..profile import CAPABILITIES, UNASKING, Modes, Profile
 from ..searches import limits_unasked_reads
 from ..session.conversation import AcpConversation
@@ -69,11 +69,12 @@ class Claude(Profile):
         "switch_mode": "EnterPlanMode ExitPlanMode",
         UNASKING: "CronCreate CronDelete EnterWorktree Agent(isolation:*)",
     }
-    tool_result_limit = _RESULT_LIMIT
+    result_limit = (_RESULT_LIMIT, "characters")
     sends_input_late = True
 
     def prepare(self, spec: ProcessSpec) -> None:
         spec.env.pop("CLAUDECODE", None)  # It will not start inside another Claude Code.
+        spec.env["MAX_MCP_OUTPUT_TOKENS"] = str(_RESULT_LIMIT)  # For a result that has an image.
         if not spec.policy.allows_all:  # It writes its memory files without asking.
             spec.env.setdefault("CLAUDE_CODE_DISABLE_AUTO_MEMORY", "1")
         if not spec.trusts_checkout:

@@ -14,7 +14,7 @@ from thinkwell._util.json import Json, dig, section, to_text
 from thinkwell._values.permissions import EDITING
 
 from .. import project_settings
-from ..process.process import ProcessSpec
+from ..process_spec import ProcessSpec
 from ..profile import CAPABILITIES, Modes, Profile, Request
 from ..programs import path_of
 from ..searches import limits_unasked_reads
@@ -102,7 +102,7 @@ class Codex(Profile):
     capabilities = CAPABILITIES._replace(reports_tokens=True, reports_cost=False)
     usage_covers = "turn"
     sizes_per_request = 1
-    tool_result_limit = 40_000
+    result_limit = (500_000, "bytes")
     cancels_during_tool = True
 
     def prepare(self, spec: ProcessSpec) -> None:
@@ -111,6 +111,7 @@ class Codex(Profile):
         code_mode = section(section(config, "features"), "code_mode")
         key = "direct_only_tool_namespaces"
         code_mode[key] = [*code_mode.get(key, ()), f"mcp__{SERVER}"]
+        config["tool_output_token_limit"] = 160_000  # It takes four bytes for a token.
         if not spec.policy.allows_all:
             _withhold_tools(config, spec)
         if limits_unasked_reads(spec):

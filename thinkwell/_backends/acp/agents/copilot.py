@@ -14,7 +14,7 @@ from thinkwell._runtime.programs import python_command
 from thinkwell._util.json import Json, to_text
 
 from .. import project_settings
-from ..process.process import ProcessSpec
+from ..process_spec import ProcessSpec
 from ..profile import CAPABILITIES, UNASKING, Modes, Profile
 from ..programs import path_of
 from ..searches import dotenv_filter, limits_unasked_reads
@@ -26,6 +26,7 @@ from ..tool_matching import SERVER, Listed, with_our_prefix
 log = logging.getLogger("thinkwell")
 
 _NOTICE = re.compile("Info: (Disabled tools: |Unknown tool name in |Request failed.*Retrying)")
+_RESULT_LIMIT = 500_000
 _SETTINGS = (".github/copilot/settings*.json", ".claude/settings*.json")
 
 
@@ -40,7 +41,7 @@ class CopilotExchange(Exchange):
             super().on_update(update)
 
     def failure(self, stop_reason: object) -> str | None:
-        is_error = stop_reason == "end_turn" and re.match(r"Error: \S+ \S", self.last_text or "")
+        is_error = stop_reason == "end_turn" and re.match(r"Error: \S+ \S", self.last_text)
         return self.last_text if is_error else None
 
 
@@ -74,10 +75,13 @@ class Copilot(Profile):
         "other": "skill mcp:*",
         UNASKING: "sql task lsp read_agent list_agents write_agent store_memory manage_schedule",
     }
+    result_limit = (_RESULT_LIMIT, "bytes")
+    drops_images_in = ("results",)
     cancels_during_tool = True
 
     def prepare(self, spec: ProcessSpec) -> None:
         spec.command.append(f"--allow-tool={SERVER}")
+        spec.env["COPILOT_LARGE_OUTPUT_THRESHOLD_BYTES"] = str(_RESULT_LIMIT + 1)
         if spec.policy.allows_all:
             return
         spec.env["COPILOT_ALLOW_ALL"] = "false"

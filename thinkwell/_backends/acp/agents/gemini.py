@@ -7,16 +7,18 @@ from contextlib import suppress
 from pathlib import Path
 from typing import ClassVar
 
-from thinkwell._backends.seam import Setup, ToolReply
-from thinkwell._runtime.threads import Promise
+from thinkwell._backends.seam import TURN_OVER, Inbox, Prompt, Setup, ToolReply
+from thinkwell._runtime.threads import Deadline, Promise
 from thinkwell._util.json import Json, dig, parse, to_text
-from thinkwell._values.items import PDF, Pdf
+from thinkwell._util.text import bullets
+from thinkwell._values.items import PDF, Pdf, with_text
 from thinkwell._values.usage import Usage, tokens, total
 
 from .. import project_settings
-from ..process.process import ProcessSpec
+from ..process_spec import ProcessSpec
 from ..profile import CAPABILITIES, UNASKING, Modes, Profile
 from ..programs import path_of
+from ..rpc import RpcReply
 from ..searches import limits_unasked_reads
 from ..session.conversation import AcpConversation
 from ..session.exchange import Exchange
@@ -57,6 +59,19 @@ class GeminiExchange(Exchange):
 
 class GeminiConversation(AcpConversation):
     exchange_class = GeminiExchange
+    #: The calls of the user's tools in turns that did not end well, which it forgets.
+    _forgotten: tuple[list[str], ...] = ()
+
+    def prompt(self, prompt: Prompt, post: Inbox, deadline: Deadline) -> None:
+        if calls := [" ".join(call) for call in self._forgotten]:
+            reminder = bullets("An earlier turn was cut short after these calls:", calls)
+            prompt = prompt._replace(input=with_text(prompt.input, reminder))
+        super().prompt(prompt, post, deadline)
+
+    def on_response(self, exchange: Exchange, reply: RpcReply) -> None:
+        if dig(reply, "stopReason") not in (None, "cancelled"):
+            self._forgotten = ()
+        super().on_response(exchange, reply)
 
     def listed_name(self, name: str) -> str:
         # Denying one of its own tools also hides any other that has the same name.
@@ -66,7 +81,11 @@ class GeminiConversation(AcpConversation):
         added = "wait_for_previous"  # It offers the model this argument for every tool.
         if name not in self.tools or added not in self.tools[name].schema.get("properties", ()):
             arguments = {key: value for key, value in arguments.items() if key != added}
-        return super().call_tool(name, arguments)
+        result = super().call_tool(name, arguments)
+        if name == "call_tool":  # Only a session has that.
+            self._forgotten += (call := [to_text(arguments)],)
+            result.then(lambda given: call.append(_outcome_of(given["content"][0]["text"])))
+        return result
 
     def tool_result(self, name: str, reply: ToolReply) -> Json:
         with suppress(ValueError):  # It makes an error of any JSON but an object.
@@ -169,6 +188,10 @@ class Gemini(Profile):
         id = str(call.get("toolCallId"))
         names = [name for name in listed if id.startswith(f"mcp_{SERVER}_{name}__")]
         return max(names, key=len, default=None)
+
+
+def _outcome_of(result: str) -> str:
+    return "may have had its effect" if result == TURN_OVER.text else f"returned {result}"
 
 
 def _trust_too(folders: list[str], spec: ProcessSpec, home: Path) -> None:

@@ -9,7 +9,7 @@ from thinkwell._backends.seam import Setup
 from thinkwell._util.json import Json, dig
 
 from .. import project_settings
-from ..process.process import ProcessSpec
+from ..process_spec import ProcessSpec
 from ..profile import CAPABILITIES, Modes, Profile, Request
 from ..session.conversation import AcpConversation
 from ..session.exchange import CHUNKS, Exchange
@@ -19,6 +19,7 @@ _EXTENSIONS = "_goose/unstable/session/extensions"
 _PLUGINS = ".agents/plugins/**/*"
 _IMAGE_SUFFIX = re.compile(r"\.(png|jpe?g|gif|webp)", re.IGNORECASE)
 _LONGEST_PATH = 1024
+_RESULT_LIMIT = 500_000
 
 
 class GooseExchange(Exchange):
@@ -35,7 +36,7 @@ class GooseExchange(Exchange):
         super().on_usage(update if is_new else {**update, "used": None})
 
     def failure(self, stop_reason: object) -> str | None:
-        is_error = (self.last_text or "").startswith("Ran into this error: ")
+        is_error = self.last_text.startswith("Ran into this error: ")
         return self.last_text if is_error and stop_reason == "end_turn" else None
 
 
@@ -68,10 +69,14 @@ class Goose(Profile):
         "execute": "shell",
         "fetch": "read_image",  # It takes a URL too.
     }
+    result_limit = (_RESULT_LIMIT, "characters")
+    # It keeps one only for the models in its catalogue, and does not say which those are.
+    drops_images_in = ("prompts", "results")
     cancels_during_tool = True
 
     def prepare(self, spec: ProcessSpec) -> None:
-        """It runs the hooks of the folder that it starts in."""
+        spec.env["GOOSE_MAX_TOOL_RESPONSE_SIZE"] = str(_RESULT_LIMIT)
+        # It runs the hooks of the folder that it starts in.
         if spec.trusts_checkout or self.start_in_empty_folder(spec):
             return
         if path := next(project_settings.files(spec, spec.cwd, _PLUGINS), None):

@@ -11,7 +11,7 @@ from thinkwell._runtime.threads import Deadline
 from thinkwell._util.json import Json, dig, parse
 
 from .. import project_settings
-from ..process.process import ProcessSpec
+from ..process_spec import ProcessSpec
 from ..profile import CAPABILITIES, Modes, Profile, Request
 from ..rpc import RpcReply
 from ..session.conversation import AcpConversation
@@ -25,8 +25,8 @@ _SECONDS_TO_SAVE = 0.5
 
 class KimiExchange(Exchange):
     def failure(self, stop_reason: object) -> str | None:
-        is_silent = stop_reason == "end_turn" and self.last_text is None
-        return "kimi ended the turn with no output, as it does then." if is_silent else None
+        is_silent = stop_reason == "end_turn" and not (self.last_text or self.denial_was_last)
+        return "kimi ended the turn with no message, as it does then." if is_silent else None
 
 
 class KimiConversation(AcpConversation):
@@ -65,6 +65,7 @@ class Kimi(Profile):
     sizes_per_request = 0
     tools: ClassVar = {"read": "Read ReadMediaFile", "edit": "Write Edit", "execute": "Bash"}
     reads_anywhere = True
+    result_limit = (49_900, "characters")  # It adds a line of its own.
     sends_input_late = True
     cancels_during_tool = True
 

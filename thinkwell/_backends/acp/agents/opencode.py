@@ -5,13 +5,13 @@ from typing import ClassVar
 
 from thinkwell._backends.seam import Ended, Setup
 from thinkwell._backends.unsupported import takes_no_pdf
-from thinkwell._errors import ThinkwellError, UnsupportedError
+from thinkwell._errors import ThinkwellError, UnsupportedError, per_item
 from thinkwell._runtime.threads import Promise
 from thinkwell._util.json import Json, dig, section, to_text
 from thinkwell._values.items import Pdf
 
 from .. import project_settings
-from ..process.process import ProcessSpec
+from ..process_spec import ProcessSpec
 from ..profile import CAPABILITIES, UNASKING, Modes, Profile
 from ..programs import path_of
 from ..rpc import Failure, Gone
@@ -27,6 +27,7 @@ XDG_FOLDERS = (
 )
 #: These are not tools, but further questions about a call of any.
 _QUESTIONS = ("external_directory", "doom_loop")
+_RESULT_LIMIT = 500_000
 _PROMPT_WITHOUT_TOOLS = "You answer one request from a program, using only the tools that it lends."
 
 
@@ -38,6 +39,9 @@ class OpenCodeExchange(ItemisedExchange):
             self.client.retire()  # Only a new process has them again.
         if "The model takes no PDF." in said:
             return takes_no_pdf("This agent's model")
+        if "The model takes no image." in said:
+            cure = 'If it can see, add "image" to its modalities.input in the agent\'s settings.'
+            return per_item(UnsupportedError(f"This agent's model takes no images. {cure}"))
         return super().error(reply)
 
 
@@ -75,7 +79,7 @@ class OpenCode(Profile):
         "other": "skill",
         UNASKING: "task",  # A subagent's questions never reach the client, so its turn would hang.
     }
-    tool_result_limit = 51_200
+    result_limit = (_RESULT_LIMIT, "bytes")
     sends_input_late = True
     cancels_during_tool = True
 
@@ -97,12 +101,13 @@ class OpenCode(Profile):
             config["tools"] = {"**": True, "todowrite": True} | section(config, "tools")
         else:
             self._add_plugin(config, spec)
-        plugins = [Path(path_of(f"opencode_{job}.js")).as_uri() for job in ("usage", "pdf")]
+        plugins = [Path(path_of(f"opencode_{job}.js")).as_uri() for job in ("usage", "media")]
         config["plugin"] = [*config.get("plugin", ()), *plugins]
         # With any plugin it asks npm for a package, and offline would retry for two minutes.
         spec.env.setdefault("npm_config_fetch_retries", "0")
         # Snapshots serve only its undo. When one is slow, kilo waits for a reply that cannot come.
         config.setdefault("snapshot", False)
+        config["tool_output"] = {"max_lines": _RESULT_LIMIT + 1, "max_bytes": _RESULT_LIMIT}
         section(section(config, "agent"), "title").setdefault("disable", True)
         spec.env[f"{prefix}_CONFIG_CONTENT"] = to_text(config)
 

@@ -9,7 +9,7 @@ from thinkwell._backends.seam import Setup
 from thinkwell._util.json import Json, dig, section, to_text
 
 from .. import project_settings
-from ..process.process import ProcessSpec
+from ..process_spec import ProcessSpec
 from ..profile import CAPABILITIES, UNASKING, Modes, Profile
 from ..session.conversation import AcpConversation
 from ..session.exchange import ItemisedExchange
@@ -58,6 +58,7 @@ class Qwen(Profile):
             propose_goal display_image
         """,
     }
+    result_limit = (499_000, "characters")
     sends_input_late = True
     cancels_during_tool = True
 
@@ -103,6 +104,10 @@ class Qwen(Profile):
         # Unlike a rule that denies them, this does not also stop commands that read or write.
         disabled = project_settings.strings_at(settings, "tools", "disabled")
         settings["tools"]["disabled"] = [*disabled, *self.withheld(spec)]
+        settings["tools"]["toolOutputBatchBudget"] = 0  # Or it cuts results at 200,000 characters.
+        # It drops an image for a model that it does not know. So let the model's server decide.
+        generation = section(section(settings, "model"), "generationConfig")
+        section(generation, "modalities")["image"] = True
         # Each of these costs model requests, and the first three write without asking.
         for feature in ("enableManagedAutoMemory", "enableManagedAutoDream", "enableAutoSkill"):
             section(settings, "memory")[feature] = False

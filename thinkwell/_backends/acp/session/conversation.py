@@ -31,7 +31,8 @@ from ..client import Client
 from ..instruction_files import refuse_leaks
 from ..rpc import Failure, RpcReply
 from ..tool_server.mcp import ToolServer, Transport
-from .exchange import Exchange, content_blocks, text_block
+from .exchange import Exchange, content_blocks, image_block, text_block
+from .result_limits import ResultLimits
 from .settings import Settings
 from .tool_calls import permission_request
 from .usage import UsageTally
@@ -76,6 +77,7 @@ class AcpConversation(Conversation):
         self.tools = {self.listed_name(tool.name): tool for tool in setup.tools}
         self._instructions = setup.instructions
         self._exchange: Exchange | None = None
+        self._limits = ResultLimits(profile)
         self._tally = UsageTally(profile, dig(setup.state, "cost") or 0.0)
         # Reentrant, since the garbage collector may cancel a dropped stream at any point.
         self._lock = new_lock()
@@ -132,6 +134,7 @@ class AcpConversation(Conversation):
 
     def prompt(self, prompt: Prompt, post: Inbox, deadline: Deadline) -> None:
         takes_images = self.client.can("promptCapabilities", "image")
+        takes_images &= "prompts" not in self.profile.drops_images_in
         commands = partial(self._wait_for_commands, deadline)
         plain_pieces = partial(self.profile.plain_pieces, commands=commands)
         blocks = content_blocks(
@@ -237,6 +240,7 @@ class AcpConversation(Conversation):
             self._commands = {str(command["name"]) for command in update["availableCommands"]}
             self._has_commands.resolve(None)
         elif kind == "usage_update" and exchange:
+            self._limits.note_request(update.get("size"))
             exchange.on_usage(update)
         elif exchange and exchange.is_open:
             exchange.on_update(update)
@@ -301,6 +305,11 @@ class AcpConversation(Conversation):
             return result
 
         def deliver(reply: ToolReply) -> None:
+            try:
+                self._limits.check(call.name, reply)
+            except UnsupportedError as error:
+                exchange.post(error)  # It comes ahead of any answer that the agent gives now.
+                reply = TURN_OVER
             content = self.tool_result(call.name, reply)
             if reply.ends_turn:
                 self.end_turn(exchange, call.name, content, result)
@@ -323,15 +332,10 @@ class AcpConversation(Conversation):
             result.resolve(content)
 
     def tool_result(self, name: str, reply: ToolReply) -> Json:
-        text, limit = reply.text, self.profile.tool_result_limit
-        if limit and len(text) > limit:
-            log.warning(
-                "The tool %s returned %d characters, and %s reads only about %d. Return less.",
-                *(name, len(text), self.profile.name, limit),
-            )
         if log.isEnabledFor(logging.DEBUG):
-            log.debug("tools -> %s", self.client.process.redact(text))
-        return {"content": [text_block(text)], "isError": reply.is_error}
+            log.debug("tools -> %s", self.client.process.redact(reply.text))
+        content = [text_block(reply.text), *map(image_block, reply.images)]
+        return {"content": content, "isError": reply.is_error}
 
     # Ending an exchange, and the session.
 

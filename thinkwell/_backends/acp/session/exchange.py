@@ -15,15 +15,16 @@ from thinkwell._backends.seam import (
     ToolCall,
     Workplace,
 )
-from thinkwell._backends.unsupported import refuse_detail
-from thinkwell._errors import ThinkwellError, UnsupportedError, per_item, shorten
+from thinkwell._backends.unsupported import refuse_detail, takes_no_image
+from thinkwell._errors import ThinkwellError, UnsupportedError, shorten
 from thinkwell._runtime.threads import Promise
 from thinkwell._util.json import Json, dig, to_text
 from thinkwell._values.events import Message, PlanEntry, PlanUpdate, Thought
 from thinkwell._values.items import PDF, ContentPart, Image, Item, MessageItem, Pdf, Text
+from thinkwell._values.permissions import Denial, Objection
 from thinkwell._values.usage import Usage, tokens, total
 
-from ..client import Client, model_failure
+from ..client import Client, model_failure, option_id
 from ..rpc import Failure, Gone, RpcReply
 from ..tool_matching import Listed
 from .tool_calls import ToolActivity, permission_request
@@ -36,6 +37,9 @@ CHUNKS: dict[str, type[Message] | type[Thought]] = {
 }
 #: Agents would run a text that starts so as a command, of their own or of the shell.
 _COMMAND = re.compile(r"[\s\ufeff]*[/$!]")
+_ONLY_ALWAYS = Objection(
+    "the agent offered no way to allow it just once", "Allow it in the agent's own settings."
+)
 
 
 class Exchange:
@@ -66,9 +70,9 @@ class Exchange:
         self._profile = client.launch.profile
         self._unanswered: set[ToolCall | PermissionCall] = set()
         self._message_id: object = None
-        self._denial_was_last = False
-        #: The last chunk of a message, "" after any other output, and None before all.
-        self.last_text: str | None = None
+        self.denial_was_last = False
+        #: The last chunk of a message, unless other output has followed it.
+        self.last_text = ""
         self._workplace = workplace
         #: The paths of allowed edits, which the agent may yet ask the client to write.
         self._allowed_writes: set[str] = set()
@@ -94,7 +98,7 @@ class Exchange:
         if chunk := CHUNKS.get(kind):
             text = text_of(update["content"])
             self.last_text = text if chunk is Message else ""
-            self._denial_was_last = False
+            self.denial_was_last = False
             if (id := update.get("messageId")) != self._message_id and id and chunk is Message:
                 self._message_id = id
                 self.post(NewMessage())
@@ -123,7 +127,9 @@ class Exchange:
             return answer(True)
 
         def decide(allowed: bool) -> None:
-            self._denial_was_last = not allowed
+            if allowed and option_id(params, allowed) is None:
+                self.post(Denial(request, _ONLY_ALWAYS))
+            self.denial_was_last = not allowed
             if allowed and request.kind == "edit":
                 self._allowed_writes.update(request.paths)
             answer(allowed if self.is_open else None)
@@ -160,7 +166,7 @@ class Exchange:
             detail = shorten(self.client.process.redact(failure.strip()), 2000)
             return self.post(model_failure(f"The agent's model failed: {detail}", detail))
         stop_reason = str(dig(reply, "stopReason"))
-        if self._denial_was_last and stop_reason != "max_tokens":
+        if self.denial_was_last and stop_reason != "max_tokens":
             stop_reason = "denied"
         unseen = None if tools_seen else self._profile.why_tools_unseen
         return self.post(Ended(stop_reason, unseen, cause=self._cause(reply)))
@@ -247,8 +253,10 @@ def content_blocks(
             blocks += map(text_block, plain_pieces(text))
         elif isinstance(part, Pdf):
             blocks.append(pdf_block(part))
+        elif not takes_images:
+            raise takes_no_image("This agent")
         else:
-            blocks.append(_image_block(part, takes_images))
+            blocks.append(image_block(part))
     return blocks
 
 
@@ -261,11 +269,7 @@ def embedded_pdf(pdf: Pdf) -> Json:
     return {"type": "resource", "resource": resource}
 
 
-def _image_block(part: Image, takes_images: bool) -> Json:
-    if not takes_images:
-        raise per_item(
-            UnsupportedError("This agent takes no images. Use another, or leave it out.")
-        )
+def image_block(part: Image) -> Json:
     if not (inline := part.inline()):
         raise UnsupportedError("A coding agent cannot fetch an image. Send it as a data: URL.")
     refuse_detail("A coding agent", part)

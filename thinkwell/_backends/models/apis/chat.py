@@ -2,6 +2,8 @@
 
 import itertools
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
 
 from thinkwell._backends.unsupported import cache_hint, refuse_others
 from thinkwell._util.json import Json, as_text, dig, to_text
@@ -98,12 +100,13 @@ class ChatCompletions(OpenAIStyle):
         cached = dig(used, "prompt_tokens_details", "cached_tokens")
         usage = tokens(used.get("prompt_tokens"), cached, used.get("completion_tokens"))
         stop_reason = "refusal" if message.get("refusal") else reason
-        return ModelReply(str(body.get("id", "")), body.get("model"), output, stop_reason, usage)
+        reply = ModelReply(str(body.get("id", "")), body.get("model"), output, stop_reason, usage)
+        return reply._replace(may_cut_prompts=body.get("system_fingerprint") == "fp_ollama")
 
     def assemble(self, events: Iterator[Json], emit: Emit) -> Json:
         whole: Json = {}
         pieces: dict[str, list[str]] = {key: [] for key in (*_THOUGHTS, "content", "refusal")}
-        calls: dict[object, Json] = {}
+        calls: list[tuple[object, _StreamedCall]] = []
         annotations: list[Json] = []
         details: list[Json] = []
         reason = None
@@ -124,12 +127,9 @@ class ChatCompletions(OpenAIStyle):
                     _add_to_call(calls, piece, emit)
         if reason is None:
             raise Unfinished
-        for call in calls.values():
-            call["function"]["arguments"] = "".join(call["function"]["arguments"])
+        made = [call.whole(emit) for _, call in calls]
         message: Json = {key: "".join(parts) for key, parts in pieces.items()}
-        message |= present(
-            tool_calls=list(calls.values()), annotations=annotations, reasoning_details=details
-        )
+        message |= present(tool_calls=made, annotations=annotations, reasoning_details=details)
         return {**whole, "choices": [{"message": message, "finish_reason": reason}]}
 
     def _messages(self, items: Sequence[Item]) -> Iterator[Json]:
@@ -192,24 +192,49 @@ def _with_plain_content(message: Json) -> Json:
     return {**message, "content": said} | present(reasoning="".join(thoughts) or None)
 
 
-def _add_to_call(calls: dict[object, Json], piece: Json, emit: Emit) -> None:
-    """A piece may lack its index, its id or its name."""
-    function, id = piece.get("function") or {}, piece.get("id")
-    if (index := piece.pop("index", None)) is None:
-        owners = [key for key, call in calls.items() if call["id"] == id or not id]
-        is_new = not owners or (
-            not id and function.get("name") and calls[owners[-1]]["function"]["name"]
-        )
-        index = object() if is_new else owners[-1]
-    if id and index in calls and calls[index]["id"] not in (None, id):
-        calls[object()] = calls.pop(index)  # Some servers give every call the same index.
-    call = calls.setdefault(index, {**piece, "id": None, "function": {"name": "", "arguments": []}})
-    call["id"], whole = call["id"] or id, call["function"]
-    unshown = [as_text(function["arguments"])] if function.get("arguments") else []
-    whole["arguments"] += unshown
-    if function.get("name") and not whole["name"]:
-        call["id"], whole["name"] = call["id"] or new_call_id(), function["name"]
-        emit(CallStart(call["id"], whole["name"]))
-        unshown = whole["arguments"]
-    for arguments in unshown if whole["name"] else ():
-        emit(ArgumentsDelta(call["id"], arguments))
+@dataclass
+class _StreamedCall:
+    #: Its first piece, which may have fields of the server's own.
+    first: Json
+    id: str | None = None
+    name: str = ""
+    arguments: list[str] = field(default_factory=list)
+    #: The id that its events have. The server's may come too late for that, or never.
+    shown_id: str | None = None
+
+    def is_continued_by(self, id: str | None, name: str | None, has_index: bool) -> bool:
+        """Some servers give every call the same index, and others give none."""
+        if id and self.id:
+            return id == self.id
+        return not (name and self.name) or (has_index and not (id and self.arguments))
+
+    def add(self, id: str | None, name: str | None, arguments: Any, emit: Emit) -> None:
+        self.id, self.name = self.id or id, self.name or name or ""
+        if arguments:
+            self.arguments.append(as_text(arguments))
+            if self.shown_id:
+                emit(ArgumentsDelta(self.shown_id, self.arguments[-1]))
+        if self.name and (self.id or self.arguments):
+            self._show(emit)
+
+    def whole(self, emit: Emit) -> Json:
+        self._show(emit)
+        function = {"name": self.name, "arguments": "".join(self.arguments)}
+        return {**self.first, "id": self.shown_id, "function": function}
+
+    def _show(self, emit: Emit) -> None:
+        if not self.shown_id:
+            self.shown_id = self.id or new_call_id()
+            emit(CallStart(self.shown_id, self.name))
+            for piece in self.arguments:
+                emit(ArgumentsDelta(self.shown_id, piece))
+
+
+def _add_to_call(calls: list[tuple[object, _StreamedCall]], piece: Json, emit: Emit) -> None:
+    """A piece may lack its index, its id or its name. Each call is listed with its index."""
+    function, id, index = piece.get("function") or {}, piece.get("id"), piece.pop("index", None)
+    name, peers = function.get("name"), [call for at, call in calls if index in (None, at)]
+    call = next((call for call in peers if id and call.id == id), peers[-1] if peers else None)
+    if not (call and call.is_continued_by(id, name, index is not None)):
+        calls.append((index, call := _StreamedCall(piece)))
+    call.add(id, name, function.get("arguments"), emit)

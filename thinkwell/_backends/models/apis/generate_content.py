@@ -3,10 +3,11 @@
 import base64
 import itertools
 import mimetypes
+import re
 from collections.abc import Iterator, Sequence
 from urllib.parse import quote, urlsplit
 
-from thinkwell._backends.unsupported import cache_hint, refuse_detail, refuse_others
+from thinkwell._backends.unsupported import cache_hint, cannot_honour, refuse_detail, refuse_others
 from thinkwell._util.json import Json, dig, to_text
 from thinkwell._values.backend_options import NativeTool, Options, chosen_tool
 from thinkwell._values.events import Message, Thought
@@ -58,6 +59,8 @@ _STOP_REASONS = {
     **dict.fromkeys(REFUSALS, "refusal"),
     "MALFORMED_FUNCTION_CALL": "malformed",
 }
+#: Version 3.6 and later. A name that has no version is taken for the newest.
+_IGNORES_TEMPERATURE = re.compile(r"gemini-(?![12]|3(\.[0-5])?(-|$))")
 
 
 class GoogleStyle(Api):
@@ -74,8 +77,10 @@ class GoogleStyle(Api):
         version = self.env.get("GOOGLE_GENAI_API_VERSION") or usual
         return "v1beta" if version == "beta" else version
 
-    def check(self, options: Options) -> None:
-        cache_hint(self.name, options, ("mode",))  # It caches by itself, in its own way.
+    def check(self, request: ModelRequest) -> None:
+        cache_hint(self.name, request.options, ("mode",))  # It caches by itself, in its own way.
+        if "temperature" in request.options and _IGNORES_TEMPERATURE.search(request.model):
+            raise cannot_honour(request.model, "temperature")
 
     def media_type(self, image: Image) -> str | None:
         refuse_detail(self.name, image)
@@ -88,7 +93,7 @@ class GenerateContent(GoogleStyle):
 
     def build(self, request: ModelRequest) -> ApiRequest:
         options, form = request.options, request.options.get("response_format")
-        self.check(options)
+        self.check(request)
         refuse_others(self.name, options, options.keys() - {"previous_response_id"})
         functions = [
             {"name": name, "description": description, "parametersJsonSchema": schema}

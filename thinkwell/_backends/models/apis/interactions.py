@@ -62,7 +62,7 @@ class Interactions(GoogleStyle):
 
     def build(self, request: ModelRequest) -> ApiRequest:
         options, extras = request.options, request.options.get("vendor_options", {})
-        self.check(options)
+        self.check(request)
         if (effort := dig(options, "thinking", "effort")) == "max":
             raise self.unsupported('the effort "max"', 'Use "high" or "xhigh".')
         tools: list[Json] = [

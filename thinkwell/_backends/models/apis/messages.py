@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from thinkwell._backends.seam import ToolSpec
 from thinkwell._backends.unsupported import cache_hint, cannot_honour, refuse_detail, refuse_others
+from thinkwell._schema.references import has_plain_keys
 from thinkwell._util.json import Json, dig
 from thinkwell._values.backend_options import NativeTool, Options, chosen_tool
 from thinkwell._values.events import Message, Thought
@@ -74,7 +75,7 @@ class Claude:
         self._name = name
         found = re.search(r"claude-(?:[a-z]+-)?(\d)(?:-(\d)(?!\d))?", name)
         self._version = (int(found[1]), int(found[2] or 0)) if found else (9, 9)
-        self._always_thinks = bool(re.search("fable|mythos|opus-5-[5-9]", name))
+        self._always_thinks = bool(re.search("fable|mythos|opus-5-[5-9]|sonnet-5-[6-9]", name))
         #: Whether replayed thinking is checked against everything before it.
         self.binds_thinking = bool(found) and self._version > (5, 0)
         # Another vendor's model behind this API has the last word itself.
@@ -161,6 +162,10 @@ class Messages(Api):
         native = options.get("native_tools", ())
         servers = [_server(tool) for tool in native if tool["capability"] == "remote_mcp"]
         betas += ["mcp-client-2025-11-20"] if servers else []
+        for tool in request.tools:
+            if not has_plain_keys(tool.schema):
+                cure = "Name them with ASCII letters, digits, _ and -, or use run() or a plan."
+                raise self.unsupported(f"the parameters of the tool {tool.name}", cure)
         tools = [_function(tool, tool.name == request.answer_tool) for tool in request.tools]
         tools += [self._native_tool(tool, model) for tool in native]
         pairs = [pair for item in items for pair in self._blocks(item)]

@@ -36,6 +36,8 @@ class OllamaV1(ChatCompletions):
 
     def build(self, request: ModelRequest) -> ApiRequest:
         refuse_others(self.name, request.options, request.options.keys() - {"tool_choice"})
+        if (effort := self.effort(request.options)) in ("minimal", "xhigh"):
+            raise self.unsupported(f'the effort "{effort}"', 'Use "low", "medium" or "high".')
         parts = [p for item in request.items if isinstance(item, MessageItem) for p in item.content]
         if any(isinstance(part, Pdf) for part in parts):
             raise takes_no_pdf(self.name)

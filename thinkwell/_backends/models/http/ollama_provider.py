@@ -11,8 +11,9 @@ from contextlib import suppress
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from thinkwell._errors import AgentError, AuthenticationError, fatal
+from thinkwell._errors import AgentError, AuthenticationError, UnsupportedError, fatal, per_item
 from thinkwell._util.json import dig, parse
+from thinkwell._values.items import has_image
 
 from ..apis.api import ApiRequest
 from ..apis.ollama import SMALLEST_WINDOW, OllamaNative
@@ -59,9 +60,16 @@ class OllamaProvider(HttpProvider):
         """For each model that has been looked up. None means that there is only `/v1`."""
         return {}
 
+    @cached_property
+    def _blind(self) -> set[str]:
+        """The models that cannot see. Ollama would answer for them without the image."""
+        return set()
+
     def look_up(self, model: str, control: Control) -> None:
         if model not in self._windows:
-            window = _window_in(self._show(model, control))
+            window = _window_in(shown := self._show(model, control))
+            if "vision" not in (dig(shown, "capabilities") or ["vision"]):
+                self._blind.add(model)
             self._windows.setdefault(model, window)
             if not window:
                 log.info("%s has no /api/show, so Thinkwell uses /v1.", self._failures.who)
@@ -75,6 +83,9 @@ class OllamaProvider(HttpProvider):
         over_v1 = super().prepare(request)
 
         def job(control: Control) -> ModelReply:
+            if request.model in self._blind and any(map(has_image, request.items)):
+                cure = 'Use a model for which `ollama show` lists "vision".'
+                raise per_item(UnsupportedError(f"{request.model} takes no images. {cure}"))
             if window := self._windows.get(request.model):
                 return self._ask(request, window, control)
             try:

@@ -8,11 +8,15 @@ import re
 from collections.abc import Callable, Collection
 from typing import NamedTuple
 
+from thinkwell._backends.model_text import parse_message
+from thinkwell._schema.references import transform
 from thinkwell._util.json import Json, dig, digest
 from thinkwell._util.text import paragraphs
+from thinkwell._values.items import Item, MessageItem, Reasoning
 
 from ..apis.api import Api, ApiRequest, ask_for_format
-from ..provider import ModelRequest
+from ..apis.strict import in_words
+from ..provider import ModelReply, ModelRequest
 
 
 class Feature(NamedTuple):
@@ -36,6 +40,13 @@ def _remove_strictness(body: Json) -> None:
             del holder["strict"]
         elif holder.get("strict"):
             holder["strict"] = False  # OpenAI's default is true.
+
+
+def _move_patterns(field: str) -> Callable[[Json], None]:
+    def moved(node: Json) -> Json:
+        return in_words(node, ["pattern"]) if isinstance(node.get("pattern"), str) else node
+
+    return lambda body: body.update({field: transform(body[field], moved)})
 
 
 _ABOUT_SCHEMAS = r"schema|grammar|strict|\benum|response.?format|output.?config|structured.?output"
@@ -69,6 +80,17 @@ FEATURES = (
         "max_tokens",
         lambda body: body.setdefault("max_completion_tokens", body.pop("max_tokens")),
     ),
+    # llama.cpp takes only those that are anchored at both ends.
+    Feature(
+        "a tool's pattern", "pattern|regex", "tools", _move_patterns("tools"), lambda r: r.tools
+    ),
+    Feature(
+        "a pattern in the reply's schema",
+        "pattern|regex",
+        "response_format",
+        _move_patterns("response_format"),
+        _FORMAT.subject,
+    ),
     _MUST_CALL,
     _FORMAT,
     Feature("strict tools", _ABOUT_SCHEMAS, "tools", _remove_strictness, lambda r: r.tools),
@@ -93,7 +115,27 @@ def rejected_feature(
     refusal: str, refused: list[Feature], api: Api, request: ModelRequest
 ) -> Feature | None:
     """The feature that a refusal may be about, if the request still has one."""
-    sent = build_without(refused, api, request)
     suspects = (each for each in FEATURES if re.search(each.sign, refusal, re.IGNORECASE))
-    untried = (each for each in suspects if each not in refused)
-    return next((e for e in untried if build_without([*refused, e], api, request) != sent), None)
+    return next((each for each in suspects if _is_in_use(each, refused, api, request)), None)
+
+
+def misapplied_feature(
+    reply: ModelReply, refused: list[Feature], api: Api, request: ModelRequest
+) -> Feature | None:
+    """Some servers hold the model's reasoning to the format, so that no reply follows it."""
+    thoughts = [item.text for item in reply.output if isinstance(item, Reasoning)]
+    is_json_in_thoughts = (
+        reply.stop_reason == "end_turn"
+        and all(isinstance(item, Reasoning) or _is_blank(item) for item in reply.output)
+        and parse_message("".join(thoughts)).is_only_a_value
+    )
+    return _FORMAT if is_json_in_thoughts and _is_in_use(_FORMAT, refused, api, request) else None
+
+
+def _is_blank(item: Item) -> bool:
+    return isinstance(item, MessageItem) and not item.text.strip()
+
+
+def _is_in_use(feature: Feature, refused: list[Feature], api: Api, request: ModelRequest) -> bool:
+    sent = build_without(refused, api, request)
+    return feature not in refused and build_without([*refused, feature], api, request) != sent

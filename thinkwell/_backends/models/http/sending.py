@@ -21,7 +21,13 @@ from ..apis.api import Api, ApiRequest, Failed, Unfinished
 from ..provider import Abandoned, Control, ModelReply, ModelRequest, PreparedRequest, Provider
 from .connections import ConnectionPool
 from .failures import Failures, as_reply
-from .optional_features import FEATURES, Feature, build_without, rejected_feature
+from .optional_features import (
+    FEATURES,
+    Feature,
+    build_without,
+    misapplied_feature,
+    rejected_feature,
+)
 from .retries import RetryableError, RetryPolicy
 
 log = logging.getLogger("thinkwell")
@@ -77,7 +83,7 @@ class HttpProvider(Provider):
             nonlocal send
             while True:
                 try:
-                    return self._learn(refused, request, send(control))
+                    reply = send(control)
                 except (AgentError, RetryableError) as failure:
                     error = failure.error if isinstance(failure, RetryableError) else failure
                     is_refusal = error.status in (400, 422, 500, 501)
@@ -86,8 +92,12 @@ class HttpProvider(Provider):
                         and (feature := rejected_feature(str(error), refused, api, request))
                     ):
                         raise
-                    refused.append(feature)
-                    send = self._sender(build_without(refused, api, request), receive)
+                else:
+                    if not (feature := misapplied_feature(reply, refused, api, request)):
+                        return self._learn(refused, request, reply)
+                    control.charge(reply.usage)
+                refused.append(feature)
+                send = self._sender(build_without(refused, api, request), receive)
 
         return lambda control: self._retries.attempt(lambda: attempt(control), control)
 
@@ -158,7 +168,7 @@ class HttpProvider(Provider):
             raise self._failures.of_connection(error) from error
         except LineTooLong:
             raise self._failures.error(
-                f"sent more than {LINE_LIMIT >> 20} MiB at once", _CHECK_URL
+                f"sent more than {LINE_LIMIT >> 20} MiB in one reply", _CHECK_URL
             ) from None
         raise fatal(self._failures.error("redirects without end", _CHECK_URL))
 
@@ -205,7 +215,7 @@ class HttpProvider(Provider):
         is_logged = log.isEnabledFor(logging.DEBUG)
         # However the stream ends, the API knows whether its last event has come.
         with suppress(OSError, http.client.HTTPException):
-            for data in api.split(iter(lambda: response.read1(65_536), b"")):
+            for data in api.split(_chunks(response)):
                 if is_logged:
                     log.debug("<- %s", self.redact(data))
                 if data == "[DONE]":
@@ -239,3 +249,11 @@ class HttpProvider(Provider):
             return address.removeprefix(origin)
         advice = "The key was not sent there. If you trust that address, use it as base_url."
         raise fatal(failures.error(f"redirects to {failures.detail(address)}", advice, status))
+
+
+def _chunks(response: http.client.HTTPResponse) -> Iterator[bytes]:
+    size = 0
+    while chunk := response.read1(65_536):
+        if (size := size + len(chunk)) > LINE_LIMIT:
+            raise LineTooLong
+        yield chunk

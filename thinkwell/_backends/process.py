@@ -1,31 +1,24 @@
-"""An agent's subprocess: how it starts, and its lines in and out."""
+"""The process of an agent or of an MCP server: its lines in and out, and its end."""
 
-import json
 import logging
 import os
-import re
 import select
 import shlex
 import shutil
 import signal
 import subprocess
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
 from pathlib import Path
 from queue import SimpleQueue
 from threading import Thread
 from typing import IO, cast
 
-from thinkwell._backends.seam import Workplace
 from thinkwell._errors import AgentError, fatal, shorten
 from thinkwell._runtime.host import without_sigpipe
 from thinkwell._runtime.process_tree import ProcessTree
 from thinkwell._runtime.threads import Promise, join_threads, new_lock, new_queue, start_thread
-from thinkwell._sandbox.access import Sandbox
-from thinkwell._sandbox.policy import Policy
-from thinkwell._util.json import Json, parse
 from thinkwell._util.lines import LINE_LIMIT, LineTooLong, split_lines
 from thinkwell._util.secrets import Redactor
 
@@ -58,53 +51,6 @@ class Scratch:
     def remove(self) -> None:
         if self.root:
             shutil.rmtree(self.root, ignore_errors=True)
-
-
-@dataclass(repr=False)  # The environment holds keys.
-class ProcessSpec:
-    """How one of an agent's processes starts. Its profile fills this in."""
-
-    command: list[str]
-    env: dict[str, str]
-    cwd: str
-    #: Only to set the agent up. Its requests are decided above the seam.
-    policy: Policy
-    #: The one place where it will work, if it is pinned to one.
-    workplace: Workplace
-    #: Gives the folders of our own making that it may work in, which no user can have trusted.
-    our_folders: Callable[[], list[str]]
-    sandbox: Sandbox | None = None
-    #: The words that go before a command to put it in that sandbox.
-    launcher: list[str] = field(default_factory=list)
-    scratch: Scratch = field(default_factory=Scratch)
-
-    @property
-    def trusts_checkout(self) -> bool:
-        """Whether a checkout's own hooks, servers and plugins may run. No agent asks about them."""
-        return self.policy.always_allows("execute")
-
-    def may_use(self, kind: str) -> bool:
-        """Whether to offer tools of this kind. An agent reads a file before it edits it."""
-        kinds = self.policy.kinds
-        return self.policy.allows_all or kind in kinds or (kind == "read" and "edit" in kinds)
-
-    def path(self, pattern: str) -> Path:
-        """Expand `${NAME:-usual}` and `~` by the agent's environment, which may not be ours."""
-        path = re.sub(r"\$\{(\w+):-(.*?)\}", lambda it: self.env.get(it[1]) or it[2], pattern)
-        home = self.env.get("HOME") or os.path.expanduser("~")
-        return Path(os.path.abspath(home + path[1:] if path.startswith("~") else path))
-
-    def preload(self, program: str) -> None:
-        """Have Node load a program before the agent's own."""
-        option = f"--require {json.dumps(program, ensure_ascii=False)}"
-        self.env["NODE_OPTIONS"] = f"{self.env.get('NODE_OPTIONS', '')} {option}".strip()
-
-    def json_variable(self, name: str) -> Json:
-        """The user's own value of a variable that holds settings."""
-        with suppress(ValueError):
-            if isinstance(settings := parse(self.env.get(name) or "{}"), dict):
-                return settings
-        raise ValueError(f"Make {name} a JSON object with no comments, so Thinkwell can add to it.")
 
 
 class Pipes:
@@ -170,8 +116,15 @@ class Pipes:
 class Process:
     """Nothing here blocks its caller but `wait`, so a frozen agent cannot hold anyone up."""
 
-    def __init__(self, spec: ProcessSpec) -> None:
-        command, env, cwd, self._scratch = spec.command, spec.env, spec.cwd, spec.scratch
+    def __init__(
+        self,
+        command: Sequence[str],
+        env: Mapping[str, str],
+        cwd: str | None = None,
+        launcher: Sequence[str] = (),
+        scratch: Scratch | None = None,
+    ) -> None:
+        self._scratch = scratch or Scratch()
         self.redact = Redactor.for_process(command, env)
         self.command = self.redact(shorten(shlex.join(command)))
         #: Why it is ending, as soon as that is known. None means that it exited by itself.
@@ -188,7 +141,7 @@ class Process:
         try:
             # In a session of its own, it does not get the terminal's Ctrl-C.
             self._popen = subprocess.Popen(
-                [*spec.launcher, *command],
+                [*launcher, *command],
                 0,
                 None,
                 pipe,
@@ -204,7 +157,7 @@ class Process:
             ) from None
         try:
             self._pipes = Pipes(self._popen)
-            self._tree = ProcessTree(self._popen.pid, spec.scratch.root)
+            self._tree = ProcessTree(self._popen.pid, self._scratch.root)
         except OSError as error:
             with self._popen:
                 self._popen.kill()
@@ -234,6 +187,12 @@ class Process:
                 self._unsent += 1
                 self._outgoing.put(line)
 
+    def close_stdin(self) -> None:
+        """After what has been sent. That asks an MCP server to end in good order."""
+        with self._sending:
+            self._unsent += 1
+            self._outgoing.put(None)
+
     def stop(self, reason: str) -> None:
         self.ending.resolve(reason)
 
@@ -257,8 +216,9 @@ class Process:
                 self._pipes.write(line)
                 with self._sending:
                     self._unsent -= 1
-            return
-        self._lost("closed its stdin")
+            with self._sending:
+                return self._pipes.stdin.close()
+        return self._lost("closed its stdin")
 
     def _read(self, on_line: Callable[[str], None]) -> None:
         try:

@@ -1,0 +1,75 @@
+"""An MCP server with the habits of real ones. With a port, it speaks HTTP, and has sessions.
+
+Its tool `give` returns its argument as the whole result.
+"""
+
+import json
+import os
+import sys
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+TEXT = {"type": "object", "properties": {"text": {"type": "string"}}}
+
+
+def matching(pattern):
+    return {"type": "object", "properties": {"text": {"type": "string", "pattern": pattern}}}
+
+
+TOOLS = [
+    {"name": "give", "inputSchema": {"type": "object", "properties": {"result": {}}}},
+    {"name": "untyped", "inputSchema": {"properties": TEXT["properties"]}},
+    {"name": "letters", "inputSchema": matching(r"^(?<all>\p{L}+)$")},
+    {"name": "words", "inputSchema": TEXT, "outputSchema": matching(r"^(\w+\s?)+$")},
+    {"name": "research", "inputSchema": TEXT, "execution": {"taskSupport": "required"}},
+    {"name": "broken", "inputSchema": {"type": "object", "properties": {"a": {"type": 1}}}},
+    {"name": "misbehave", "inputSchema": TEXT},
+]
+GREETING = {
+    "protocolVersion": "2025-11-25",
+    "capabilities": {"tools": {}},
+    "serverInfo": {"name": "odd", "version": "1"},
+    "instructions": "Amounts are in cents.",
+}
+
+
+def answer(message, write):
+    if message["method"] != "tools/call":
+        result = {"initialize": GREETING, "tools/list": {"tools": TOOLS}}.get(message["method"])
+        return {"result": result} if result else {"error": {"code": -32601, "message": "Unknown"}}
+    name, arguments = message["params"]["name"], message["params"]["arguments"]
+    if name == "letters" and not arguments["text"].isalpha():
+        return {"error": {"code": -32602, "message": "Give only letters"}}
+    if name == "misbehave":
+        exec(arguments["text"], {"write": write, "os": os})
+    return {"result": arguments.get("result") or {"content": [], "structuredContent": arguments}}
+
+
+def encode(message, reply):
+    return json.dumps({"jsonrpc": "2.0", "id": message["id"], **reply}).encode()
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_POST(self):
+        message = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        session = str(os.getpid())
+        if self.headers.get("Mcp-Session-Id", session) != session:
+            self.send_error(int(sys.argv[2]))
+            return
+        self.send_response(200 if "id" in message else 202)
+        self.send_header("Content-Type", "text/event-stream")
+        self.send_header("Mcp-Session-Id", session)
+        self.end_headers()
+        if "id" in message:
+            self.wfile.write(b"data: %b\n\n" % encode(message, answer(message, self.wfile.write)))
+
+    def log_message(self, *arguments):
+        pass
+
+
+if sys.argv[1:]:
+    server = ThreadingHTTPServer(("127.0.0.1", int(sys.argv[1])), Handler)
+    print(server.server_port, flush=True)
+    server.serve_forever()
+for message in map(json.loads, sys.stdin):
+    if "id" in message:
+        print(encode(message, answer(message, sys.stdout.buffer.write)).decode(), flush=True)
