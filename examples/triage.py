@@ -4,6 +4,7 @@ Answers are cached beside the output, so a run that was stopped goes on where it
 """
 
 import argparse
+import codecs
 import csv
 import re
 import sys
@@ -31,7 +32,7 @@ def read_tickets(path: Path, column: str) -> tuple[str, list[str], list[list[str
                 header, *rows = read_rows(file, separator, strict=True)
                 break
     else:
-        raise ValueError(f"its first row has no column {column!r}; name one with --column")
+        raise ValueError(f"its first row has no {column!r}; put the header first, or use --column")
     while not header[-1]:  # Excel adds empty columns.
         header.pop()
     if len({*map(str.casefold, header), *ADDED}) < len(header) + len(ADDED):
@@ -49,7 +50,7 @@ def read_rows(file: TextIO, separator: str, *, strict: bool) -> Iterator[list[st
 
 def as_text(cell: object) -> object:
     """A spreadsheet would run such a cell as a formula, unless an apostrophe comes first."""
-    is_formula = isinstance(cell, str) and re.match(r"[=@]|[+-](?![\d.,]*$)", cell)
+    is_formula = isinstance(cell, str) and re.match(r"[=@]|[+-](?![\d.,%$€ Ee+-]*$)", cell)
     return f"'{cell}" if is_formula else cell
 
 
@@ -60,8 +61,10 @@ parser.add_argument("--column", default="text", type=str.casefold, help="that of
 arguments = parser.parse_args()
 try:
     separator, header, tickets = read_tickets(arguments.tickets, arguments.column)
+except UnicodeDecodeError:
+    parser.error(f'{arguments.tickets} is not UTF-8; in Excel, save it as "CSV UTF-8"')
 except (OSError, ValueError, csv.Error) as error:
-    parser.error(f"cannot read {arguments.tickets} as a UTF-8 CSV file: {error}")
+    parser.error(f"cannot read {arguments.tickets}: {error}")
 if arguments.output.exists() and arguments.output.samefile(arguments.tickets):
     parser.error("the output would overwrite the tickets; give it another name")
 
@@ -70,7 +73,9 @@ with thinkwell.open("claude", permissions="none", cache=f"{arguments.output}.db"
     column = [name.casefold() for name in header].index(arguments.column)
     results = agent.map(lambda row: classify.quote(row[column], "ticket"), tickets, errors="keep")
 
-with arguments.output.open("w", encoding="utf-8", newline="") as file:
+# Excel takes a file for UTF-8 only if it has a byte order mark, so one that had it keeps it.
+has_mark = arguments.tickets.read_bytes().startswith(codecs.BOM_UTF8)
+with arguments.output.open("w", encoding="utf-8-sig" if has_mark else "utf-8", newline="") as file:
     writer = csv.writer(file, delimiter=separator)
     writer.writerow(map(as_text, header + ADDED))
     for index, (row, triage) in enumerate(zip(tickets, results, strict=True)):

@@ -74,7 +74,7 @@ def test_the_triage_example_retries_only_what_failed(any_agent, journal, tmp_pat
     first = run_python(*command, env={"AGENT_SCRIPT": "assert 'Good' in self.text; improvise()"})
     assert first.returncode == 1 and "2,Bad,,," in (tmp_path / "out.csv").read_text("utf-8")
     assert run_python(*command).returncode == 0 and len(journal.prompts()) == 3
-    written = (tmp_path / "out.csv").read_text("utf-8")
+    written = (tmp_path / "out.csv").read_text("utf-8-sig")
     assert written == "id,text,kind,urgent,error\n1,Good é,bug,True,\n2,Bad,bug,True,\n"
 
 
@@ -84,7 +84,7 @@ def test_the_triage_example_reads_what_excel_saves(any_agent, separator):
     Path("in.csv").write_bytes(saved.encode("utf-8-sig"))
     assert run_python(EXAMPLES / "triage.py", "in.csv", "out.csv").returncode == 0
     written = "id;Text;kind;urgent;error\n-1;'=1+1;bug;True;\n2;Late, again;bug;True;\n"
-    assert Path("out.csv").read_text("utf-8") == written.replace(";", separator)
+    assert Path("out.csv").read_text("utf-8") == "\ufeff" + written.replace(";", separator)
 
 
 def test_the_migrate_example_applies_what_passes_the_tests(any_agent):

@@ -63,6 +63,16 @@ def test_old_turns_move_to_memory_and_the_model_is_told(create, api, server):
     assert "user: I am Bob." in server.requests[-1].results[0]
 
 
+def test_a_long_entry_is_read_in_pages(create, server):
+    agent, note = create(context_window=3000), "".join(f"{number} " for number in range(1200))
+    server.play([Call("memory_set", {"key": "k", "value": note})])
+    agent.run("Keep this.")
+    server.play([Call("memory_get", {"key": "k"})], [Call("memory_get", {"key": "k@3150"})])
+    agent.run("Read it.")
+    first, rest = server.requests[-2].results[-1], server.requests[-1].results[-1]
+    assert first.startswith(note[:3150]) and "'k@3150'" in first and rest == note[3150:]
+
+
 def test_when_the_memory_is_full_too_nothing_is_dropped(create, server):
     agent = create(context_window=1_500_000)
     with pytest.raises(thinkwell.UnsupportedError, match=r"context\.clear"):

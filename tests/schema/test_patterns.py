@@ -16,6 +16,8 @@ SLOW = [
     (r"^(a|aa)+$", "a" * 90 + "!"),
     (r"^(.*a){25}$", "a" * 60 + "!"),
     (r"^" + "a?" * 40 + "a" * 40 + "$", "a" * 39),
+    (r"\w+.*@", "a" * 20_000),
+    (r"^(?:[a-z]{4})*(?:[a-z]{2}==)?$", "a" * 1_000_001),
     (r"a*a*a*a*a*a*b", "a" * 2000),
     (r"^(?=(\w+\s?)+$).", SENTENCE),
     (r"^(\w+\s?)+$", "word " * 10_000 + "!"),
@@ -32,6 +34,8 @@ def test_a_pattern_that_would_freeze_the_process_rejects_at_once(pattern, text):
     assert not accepts(Annotated[str, Field(pattern=pattern)], text)
     keyed = {"type": "object", "patternProperties": {pattern: {}}, "additionalProperties": False}
     assert not accepts(schema_of(keyed), {text: 1})
+    inner = {"$schema": "http://json-schema.org/draft-07/schema#", "pattern": pattern}
+    assert not accepts(schema_of({"items": inner}), [text])
 
 
 def test_such_a_pattern_still_accepts():
@@ -85,3 +89,8 @@ def test_one_that_cannot_be_matched_is_refused_with_the_cure(pattern, cure):
         schema_of({"type": "string", "pattern": pattern})
     with pytest.raises(ValueError, match=cure):
         Field(pattern=pattern)
+
+
+def test_so_is_one_that_jsonschema_would_match_by_itself():
+    with pytest.raises(SchemaError, match="use additionalProperties"):
+        schema_of({"patternProperties": {SLOW[0][0]: {}}, "unevaluatedProperties": False})

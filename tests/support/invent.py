@@ -1,5 +1,6 @@
 """Makes up a value that fits a schema, for examples whose answer does not matter."""
 
+GIVES_UP = "needs_more_information"
 TEXTS = {"date": "2030-01-02", "date-time": "2030-01-02T10:00:00", "time": "10:00:00"}
 
 
@@ -10,7 +11,8 @@ def invent(schema):
         return invent(schema["anyOf"][0])
     kind = schema.get("type")
     if kind == "object":
-        return {name: invent(inner) for name, inner in schema.get("properties", {}).items()}
+        fields = schema.get("properties", {})
+        return {name: name != GIVES_UP and invent(inner) for name, inner in fields.items()}
     if kind == "array":
         items = schema.get("prefixItems") or [schema.get("items", {})] * schema.get("minItems", 1)
         return [invent(item) for item in items if "$ref" not in item]

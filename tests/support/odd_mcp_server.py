@@ -40,7 +40,7 @@ def answer(message, write):
     if name == "letters" and not arguments["text"].isalpha():
         return {"error": {"code": -32602, "message": "Give only letters"}}
     if name == "misbehave":
-        exec(arguments["text"], {"write": write, "os": os})
+        exec(arguments["text"], {"write": write, "os": os, "arguments": arguments})
     return {"result": arguments.get("result") or {"content": [], "structuredContent": arguments}}
 
 
@@ -49,18 +49,33 @@ def encode(message, reply):
 
 
 class Handler(BaseHTTPRequestHandler):
+    has_begun = False
+
     def do_POST(self):
         message = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         session = str(os.getpid())
         if self.headers.get("Mcp-Session-Id", session) != session:
             self.send_error(int(sys.argv[2]))
             return
-        self.send_response(200 if "id" in message else 202)
-        self.send_header("Content-Type", "text/event-stream")
-        self.send_header("Mcp-Session-Id", session)
+        try:
+            reply = answer(message, self.write_event) if "id" in message else None
+        except ValueError as error:
+            self.begin(400, "application/json")
+            self.wfile.write(encode(message, {"error": {"code": -32603, "message": str(error)}}))
+        else:
+            self.write_event(b"data: %b\n\n" % encode(message, reply)) if reply else self.begin(202)
+
+    def write_event(self, data):
+        if not self.has_begun:
+            self.begin(200)
+        self.wfile.write(data)
+
+    def begin(self, status, kind="text/event-stream"):
+        self.has_begun = True
+        self.send_response(status)
+        self.send_header("Content-Type", kind)
+        self.send_header("Mcp-Session-Id", str(os.getpid()))
         self.end_headers()
-        if "id" in message:
-            self.wfile.write(b"data: %b\n\n" % encode(message, answer(message, self.wfile.write)))
 
     def log_message(self, *arguments):
         pass

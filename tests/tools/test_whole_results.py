@@ -62,6 +62,7 @@ def test_a_result_has_all_that_it_holds_once(tools):
         ([text('{"id": 1}'), text('{"id": 2}')], ROWS, rows),
         ([text("plain")], {"result": "plain"}, "plain"),
         ([text("2")], {"count": 2, "more": None}, '{"count": 2, "more": null}'),
+        ([text("2")], {"cents": 2}, '{"cents": 2}'),
         ([text("a"), text("b")], None, "a\nb"),
         ([resource(text="a")], None, "file:///a:\na"),
         ([resource(blob="YQ==", mimeType="text/plain")], None, "file:///a:\na"),
@@ -149,6 +150,26 @@ def test_a_server_that_restarts_gets_a_new_session(status):
         for _ in range(2):
             with listening(port, status):
                 assert next(iter(server))(result={"content": [text("Hi")]}) == "Hi"
+
+
+def test_a_call_that_ran_and_failed_with_400_is_not_sent_again(tmp_path):
+    source = f"open({str(tmp_path / 'paid')!r}, 'a').write('x'); raise ValueError('No receipt')"
+    with listening() as port, connect(port) as server:
+        with pytest.raises(thinkwell.ThinkwellError, match="No receipt"):
+            list(server)[-1](text=source)
+    assert (tmp_path / "paid").read_text() == "x"
+
+
+def test_half_of_an_emoji_does_not_lose_the_reply(tools):
+    assert tools["misbehave"](text="arguments['text'] = chr(0xD83D)") == '{"text": "\ufffd"}'
+
+
+def test_a_dict_that_answers_any_attribute_is_no_image(agent):
+    class Record(dict):
+        __getattr__ = dict.get
+
+    plan = agent.think(str).text(script("answer(call('owed'))"))
+    assert plan.tool("owed", "", lambda: Record(n=120)).run() == '{"n": 120}'
 
 
 def test_a_long_result_arrives_over_http():

@@ -23,7 +23,7 @@ class N(TypedDict):
 
 
 def reply(result, lacks=False):
-    return json.dumps({"result": result, LACKS: "yes" if lacks else "no"})
+    return json.dumps({"result": result, LACKS: lacks})
 
 
 def look():
@@ -157,6 +157,12 @@ def test_a_plan_is_not_made_to_answer_half_way(create, api, server):
     assert raised.value.stop_reason == "max_turn_requests" and len(server.requests) == 3
 
 
+def test_nor_is_it_asked_for_a_value_if_it_stops_there_in_words(create, server):
+    server.play([Call("look", {})], "50 so far. Next I will read page 2.", reply(50))
+    with pytest.raises(ResultError, match="max_iterations"):
+        create(max_iterations=1).think(int).tool(look).run()
+
+
 def test_it_may_answer_after_its_last_round(create, server):
     answers = [[Call("return_result", {"result": each})] for each in ("x", 37)]
     server.play([Call("look", {})], *answers)
@@ -252,6 +258,27 @@ def test_an_image_that_was_refused_does_not_spoil_later_turns(create, api, serve
     assert plan.run() == 1 and "could not be shown" in server.requests[-1].results[0]
 
 
+@pytest.mark.parametrize(("word", "times"), [("rude ", 100), ("x", 10_100_000)])
+def test_nor_does_a_result_that_was_refused(create, server, word, times):
+    server.otherwise = lambda seen: Status(400) if "rude" in seen.text else "Fine."
+    agent = create(tools=[{"name": "read", "description": "", "handler": lambda: word * times}])
+    server.play([Call("read", {})])
+    with pytest.raises(thinkwell.ThinkwellError):
+        agent.run("Read.")
+    assert agent.run("Hello.").output_text == "Fine."
+    assert "The call ran" in server.requests[-1].results[0]
+
+
+def test_a_session_that_gave_up_can_be_given_what_it_lacked(create, api, server):
+    plan = create(api).create_session().think(int)
+    server.play(reply(0, True), [Call("give_up", {"reason": "No year."})], reply(36))
+    for asked in (plan.text("Born in 1990. Age?"), plan.text("Really?").tool(look)):
+        with pytest.raises(DeclinedError):
+            asked.run()
+    assert plan.text("It is 2026.").run() == 36
+    assert all(text in server.requests[-1].text for text in ("1990", "Really?", "no answer"))
+
+
 # What counts as the answer.
 
 
@@ -266,7 +293,7 @@ def test_a_wrapper_that_means_the_answer_is_taken_off(key):
         assert agent.think(ChatReply).run() == ChatReply("Hi")
 
 
-@pytest.mark.parametrize("key", ["error", "example", "warning", "refusal", "draft"])
+@pytest.mark.parametrize("key", ["error", "example", "warning", "refusal", "input"])
 def test_any_other_wrapper_is_asked_again(key):
     with testing.fake({key: {"message": "No"}}, {"message": "Hi"}), thinkwell.open("x") as agent:
         assert agent.think(ChatReply).run() == ChatReply("Hi")

@@ -101,6 +101,7 @@ class Judge(Goal):
         #: The form that the latest prompt asked for.
         self._asked = form
         self._words = ""
+        self._may_give_up = bool(held and held.has_way_out)
         self._attempts = retries + 1
         self._retries = retries
         self._has_used_tools = False
@@ -149,12 +150,6 @@ class Judge(Goal):
             advice = ended.cause or "Reword the prompt."
             summary = f"The model refused to answer. {advice}"
             raise self._no_result(summary, "refusal", self._said(ended))
-        if ended.is_out_of_rounds and ended.stop_reason == "max_turn_requests":
-            summary = (
-                "The model used up its rounds of tool calls before it was done. Raise "
-                "max_iterations=, or ask for less."
-            )
-            raise self._no_result(summary, ended.stop_reason, self._said(ended))
         problems: list[str] = []
         try:
             if answer := self._answer_in(self._final_text(ended)):
@@ -163,6 +158,12 @@ class Judge(Goal):
         except Invalid as invalid:
             problems = invalid.problems
             self._observers.note(Rejection(invalid.value, problems))
+        if ended.is_out_of_rounds and not problems:  # Asking now would get a value from half of it.
+            summary = (
+                "The model used up its rounds of tool calls before it was done. Raise "
+                "max_iterations= in open(), or ask for less."
+            )
+            raise self._no_result(summary, "max_turn_requests", self._said(ended))
         # It may have stopped only to say that it was denied.
         if not (news := self._observers.news_of_denials()):
             self._spend_retry(self._said(ended), ended)
@@ -212,7 +213,7 @@ class Judge(Goal):
             raise Invalid(last, ["$: this is a tool call written as text, so it did not run"])
         if self._observers.denied and not parsed.is_only_a_value:  # It may be saying what it lacks.
             raise Invalid(last, ["$: after a denial, JSON that follows other text is no answer"])
-        if self._is_wrapper(last) and last.get(LACKS_KEY) in ("yes", True):
+        if self._may_give_up and self._is_wrapper(last) and last.get(LACKS_KEY) is True:
             return self._no_answer(text, last.get(RESULT_KEY))
         answer = self._checked(last)
         if any(to_text(each) != to_text(last) and self._is_valid(each) for each in earlier):
@@ -226,12 +227,12 @@ class Judge(Goal):
         if keys <= fields and not isinstance(dig(value, RESULT_KEY), dict):
             return False
         if LACKS_KEY in keys:  # In a session, a model may keep to the form of an earlier turn.
-            return self._asked.has_way_out or RESULT_KEY in keys
+            return RESULT_KEY in keys or len(keys) == 1
         return keys == {self._asked.key} and not (self._asked.has_way_out and RESULT_KEY in fields)
 
     def _no_answer(self, text: str, guess: Any) -> Checked:
         """The model says that it made its result up. A type that takes None can say as much."""
-        if "null" in to_text(self._checker.schema) and self._is_valid(None):
+        if "null" in to_text(self._checker.schema) and self._is_valid(None):  # `Any` has no say.
             return self._checker.check(None)
         reason = self._words.strip() or "The request does not give what it asks for."
         raise self._declined(reason, text, {"value": guess})
@@ -239,8 +240,8 @@ class Judge(Goal):
     def _checked(self, value: Any) -> Checked:
         if not self._is_wrapper(value):
             return self._checker.check(value)
-        if value.get(LACKS_KEY, "no") not in ("no", False):
-            raise Invalid(value, [f'$.{LACKS_KEY}: give "yes" or "no"'])
+        if not isinstance(value.get(LACKS_KEY, False), bool):
+            raise Invalid(value, [f"$.{LACKS_KEY}: give true or false"])
         rest = {key: inner for key, inner in value.items() if key != LACKS_KEY}
         return self._checker.check_under(RESULT_KEY, rest)
 

@@ -18,7 +18,7 @@ RESULT_KEY = "result"
 #: How a reply gives up. Offered that choice before it answers, a small model gives up on most of
 #: what it knows, so this follows the result. It is also far more reliable than "is_made_up".
 LACKS_KEY = "needs_more_information"
-_ABOUT_LACKS = f'{LACKS_KEY} is "yes" if you lack a fact for any part of the result.'
+_ABOUT_LACKS = f"{LACKS_KEY} is true only if you lack a fact and had to make the result up."
 #: For a plan that is only a type and tools, since no API takes an empty message.
 WITHOUT_TEXT = "Give your answer."
 RETURN_DESCRIPTION = "Give your final answer. Call this once, when the work is done."
@@ -140,7 +140,7 @@ def servers_instructions(tools: Iterable[Tool]) -> str:
 
 def _with_way_out(checker: Checker) -> AnswerForm:
     schema = wrap(checker.schema, RESULT_KEY)
-    schema["properties"][LACKS_KEY] = {"type": "string", "enum": ["no", "yes"]}
+    schema["properties"][LACKS_KEY] = {"type": "boolean"}
     schema["required"].append(LACKS_KEY)
     return AnswerForm(schema, RESULT_KEY, has_way_out=True)
 

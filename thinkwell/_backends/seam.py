@@ -255,8 +255,8 @@ class Conversation(ABC):
         """The model that answers a prompt which names none, if that is known."""
         return None
 
-    def keep(self, *, had_result: bool) -> None:  # noqa: B027
-        """Add the last turn to a history on this side, if it had a result or ran a tool."""
+    def keep(self, error: BaseException | None) -> None:  # noqa: B027
+        """The turn is over. Add it to a history on this side, unless it failed with no effect."""
 
     def state(self) -> Json | None:
         """What another process needs to go on from here, or None if there is no history yet."""

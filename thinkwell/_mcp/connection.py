@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 
 import anyio
 from mcp import Client, MCPError
-from mcp.types import CONNECTION_CLOSED, INVALID_PARAMS
+from mcp.types import INVALID_PARAMS
 
 from thinkwell._backends.process import Process
 from thinkwell._errors import AgentError, AgentTimeoutError, ThinkwellError, shorten
@@ -145,9 +145,12 @@ class Link:
         is_left: Promise[None] = Promise()
         last_progress, doing = time.monotonic(), f"answer a call of {tool}"
 
+        last_report: object = None
+
         async def on_progress(progress: float, total: float | None, message: str | None) -> None:
-            nonlocal last_progress
-            last_progress = time.monotonic()
+            nonlocal last_progress, last_report
+            if (progress, message) != last_report:  # Otherwise it is only a keep-alive.
+                last_progress, last_report = time.monotonic(), (progress, message)
 
         async def work() -> None:
             with anyio.CancelScope() as scope:
@@ -191,10 +194,9 @@ class Link:
         code = outcome.code if isinstance(outcome, MCPError) else None
         if code == INVALID_PARAMS:  # That is the agent's mistake, which it can mend.
             return {"isError": True, "content": [{"type": "text", "text": str(outcome)}]}
-        if code == CONNECTION_CLOSED:
-            raise self._error(f"went away in a call of {tool}")
         kind = SessionLost if code == SESSION_LOST else ThinkwellError
-        raise self._error(f"failed in a call of {tool}: {_innermost(outcome)}", kind)
+        cause = self.ended.value if self.ended.done else _innermost(outcome)
+        raise self._error(f"failed in a call of {tool}: {cause}", kind)
 
     def _wait(self, promise: Promise[Any], deadline: Deadline, doing: str) -> bool:
         """Say whether the promise was done in time."""

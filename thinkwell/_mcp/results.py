@@ -37,8 +37,9 @@ def read_result(result: Json) -> tuple[str, list[Binary]]:
     binaries = [part for part in parts if isinstance(part, Binary)]
     if (data := result.get("structuredContent")) is None:
         return "\n".join(texts), binaries
-    # Servers often give the same twice, as text and as data, or as data under one key.
-    whole = [data, *data.values()] if isinstance(data, dict) and len(data) == 1 else [data]
+    # Servers often give the same twice, as text and as data, which may be wrapped.
+    is_wrapped = isinstance(data, dict) and data.keys() in ({"result"}, {"content"})
+    whole = [data, *data.values()] if is_wrapped else [data]
     if len(texts) == 1 and _readings(texts[0]) & set(map(canonical, whole)):
         return texts[0], binaries
     held, as_json = set(map(canonical, _pieces(data))), to_text(data)

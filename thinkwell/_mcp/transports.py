@@ -12,13 +12,14 @@ import httpx2
 from mcp.client.stdio import get_default_environment
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.message import SessionMessage
-from mcp.types import INVALID_PARAMS, jsonrpc_message_adapter
+from mcp.types import jsonrpc_message_adapter
 
 from thinkwell._backends.process import Process
 from thinkwell._errors import shorten
 from thinkwell._runtime.threads import Deadline, Promise
-from thinkwell._util.json import dig, parse
+from thinkwell._util.json import dig, parse, to_text
 from thinkwell._util.lines import LINE_LIMIT
+from thinkwell._util.text import well_formed
 
 log = logging.getLogger("thinkwell")
 
@@ -54,7 +55,8 @@ async def over_stdio(process: Process) -> AsyncIterator[Any]:
             while item := await lines.get():
                 item[1].resolve(None)
                 try:
-                    message = jsonrpc_message_adapter.validate_json(item[0], by_name=False)
+                    text = well_formed(to_text(parse(item[0])))  # JavaScript may split an emoji.
+                    message = jsonrpc_message_adapter.validate_json(text, by_name=False)
                 except ValueError:
                     log.info("An MCP server printed: %s", shorten(process.redact(item[0])))
                 else:
@@ -97,21 +99,28 @@ class _Limited(httpx2.AsyncByteStream):
         await self._body.aclose()
 
 
+def _is_answer(body: str) -> bool:
+    """Whether the server got as far as the request, which then must not be sent again."""
+    with suppress(ValueError):
+        is_reply = dig(reply := parse(body), "id") is not None
+        return is_reply and "session" not in str(dig(reply, "error", "message")).lower()
+    return False
+
+
 class _HttpClient(httpx2.AsyncClient):
     on_excess: Callable[[], None]
 
     async def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
         response = await super().send(request, **options)
-        if request.method != "POST":
+        if request.method != "POST":  # That stream lasts, so only each of its events has a limit.
             return response
         response.stream = _Limited(response.stream, self.on_excess)
         # The protocol says 404, and many servers answer 400.
         if response.status_code not in (400, 404) or "mcp-session-id" not in request.headers:
             return response
         said = (await response.aread()).decode(errors="replace")
-        with suppress(ValueError):
-            if dig(parse(said), "error", "code") == INVALID_PARAMS:
-                return response
+        if _is_answer(said):
+            return response
         error = {"code": SESSION_LOST, "message": f"{response.status_code} {shorten(said)}"}
         body = {"jsonrpc": "2.0", "id": None, "error": error}
         return httpx2.Response(404, json=body, request=request)
@@ -124,7 +133,7 @@ async def over_http(
     async with _HttpClient(headers=dict(headers), timeout=httpx2.Timeout(30, read=None)) as http:
         http.on_excess = on_excess
         async with streamable_http_client(
-            url, http_client=http, max_sse_event_size=None
+            url, http_client=http, max_sse_event_size=LINE_LIMIT
         ) as streams:
             yield streams
 

@@ -27,7 +27,7 @@ _ABSENT = object()
 #: A value under any other key, such as "error" or "example", is not offered as the answer.
 _ANSWER_KEYS = """
     answer finalanswer result finalresult response output value data json properties
-    arguments args parameters params input
+    arguments args parameters params
 """.split()  # noqa: SIM905
 #: What a constructor raises to reject its arguments.
 REJECTIONS = (ValueError, TypeError, ArithmeticError, AssertionError)

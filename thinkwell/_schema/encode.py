@@ -72,6 +72,11 @@ def to_data(value: Any, depth: int = 0, *, for_check: bool = False) -> Any:
         return [inner(item) for item in value]
     if isinstance(value, Set):
         return sorted(map(inner, value), key=_in_order)
+    if hasattr(type(value), "getbands") or isinstance(value, bytes):
+        raise TypeError(
+            "an image or bytes is not data. A tool can return a PNG, JPEG, GIF or WebP image alone "
+            "or in a list, and a plan takes one by image()"
+        )
     raise TypeError(
         f"a {type(value).__name__} is not data. Use a dict, list, string, number or dataclass"
     )

@@ -14,7 +14,7 @@ from .ambiguous_unions import check_distinct
 from .checker import load_validator
 from .field import Field, Inexpressible, blaming, describe, is_reading_pydantic
 from .marks import Choices, UncheckedPattern, choice_key, class_object
-from .patterns import searcher
+from .patterns import has_nested_choices, searcher
 from .references import follow, retarget, transform
 from .shapes import Shape, goes_by_name, legend, spellings, unchanged
 
@@ -53,12 +53,24 @@ def _vetted(text: str) -> Json:
         except ValueError as error:
             raise SchemaError(f"The pattern {shorten(pattern)!r} is invalid: {error}.") from None
     load_validator().check_schema(schema)
+    if '"unevaluatedProperties"' in text:
+        transform(schema, _refuse_slow_keys)
 
     def existing(reference: str) -> str:
         follow(schema, reference)
         return reference
 
     return retarget(schema, existing)
+
+
+def _refuse_slow_keys(node: Json) -> Json:
+    """For `unevaluatedProperties`, `jsonschema` matches these with `re` itself."""
+    for pattern in filter(has_nested_choices, node.get("patternProperties", ())):
+        raise SchemaError(
+            f"Beside unevaluatedProperties, the pattern {shorten(pattern)!r} could take hours to "
+            "match. Simplify it, or use additionalProperties."
+        )
+    return node
 
 
 def checked_by_its_author(schema: Json) -> Json:

@@ -39,7 +39,7 @@ class Text:
         return self._places[id(atom)]
 
     def once(self, look: "Step") -> int:
-        """Where a lookahead or a lookbehind holds."""
+        """Where a step leads from any place at all, as for a lookahead."""
         if id(look) not in self._places:
             self._places[id(look)] = look(self, self.everywhere)
         return self._places[id(look)]
@@ -62,18 +62,24 @@ def searcher(pattern: str) -> Callable[[str], object]:
             "(?P<name>...) for (?<name>...), or leave it out and use plan.check()"
         ) from None
     choices = list(_choices(tree, is_repeated=False))
-    if not any(choices) and len(choices) <= _FEW_CHOICES:
+    # A search that is not anchored also chooses where to begin.
+    is_plain = not any(choices) and len(choices) + (not exact.startswith("^")) <= _FEW_CHOICES
+    if is_plain:
         return compiled.search
     try:
         step = _sequence(tree, tree.state.flags, is_backward=False)
     except NotImplementedError:
-        if not any(choices):
+        if not any(choices) and len(choices) <= _FEW_CHOICES + 1:
             return compiled.search
         raise ValueError(
-            "it has a choice inside a repeat as well as a back-reference, so matching it could "
-            "take hours. Simplify it, or leave it out and use plan.check()"
+            "it has a back-reference as well as many ways to match, which could take hours. "
+            "Simplify it, or leave it out and use plan.check()"
         ) from None
     return lambda value: step(text := Text(value), text.everywhere)
+
+
+def has_nested_choices(pattern: str) -> bool:
+    return any(_choices(_parser.parse(pattern), is_repeated=False))
 
 
 def _choices(node: Any, *, is_repeated: bool) -> Iterator[bool]:
@@ -111,9 +117,13 @@ def _step(kind: Any, parts: Any, flags: int, is_backward: bool) -> Step:
             steps = list(map(inner, branches))
             return lambda text, at: functools.reduce(operator.or_, (it(text, at) for it in steps))
         case "MAX_REPEAT" | "MIN_REPEAT", (least, most, body):
-            is_run = len(body) == 1 and body[0][0].name in _CHARACTERS and not is_backward
-            if is_run and most == _parser.MAXREPEAT:
-                return _run_of(_atom(body[0], flags), _repeat(inner(body), least, least))
+            shortest, longest = body.getwidth()
+            if 0 < shortest == longest and most == _parser.MAXREPEAT:
+                required, backward = (
+                    _repeat(inner(body), least, least),
+                    inner(body, is_backward=True),
+                )
+                return _run_of(required, backward, shortest, is_backward)
             return _repeat(inner(body), least, most)
         case "ASSERT" | "ASSERT_NOT", (direction, body):
             look, flip = inner(body, is_backward=direction > 0), -(kind.name == "ASSERT_NOT")
@@ -150,11 +160,17 @@ def _repeat(step: Step, least: int, most: int) -> Step:
     return run
 
 
-def _run_of(atom: re.Pattern[str], required: Step) -> Step:
-    """Any number of one character, at once: the carry of an addition runs along them."""
+def _run_of(required: Step, backward: Step, width: int, is_backward: bool) -> Step:
+    """Any number of a part of fixed width, in strides that double."""
+    shift = operator.rshift if is_backward else operator.lshift
 
     def run(text: Text, places: int) -> int:
-        places, matching = required(text, places), text.places(atom)
-        return (((places & matching) + matching) ^ matching) | places
+        places, stride = required(text, places), width
+        can_go = text.once(backward) << (width if is_backward else 0)
+        while places & can_go:
+            places |= shift(places & can_go, stride)
+            can_go &= (can_go << stride) if is_backward else (can_go >> stride)
+            stride *= 2
+        return places
 
     return run

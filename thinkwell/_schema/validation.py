@@ -12,12 +12,13 @@ import referencing
 from jsonschema import ValidationError
 
 from thinkwell._errors import SchemaError, shorten
-from thinkwell._util.json import Json, JsonPath, at, dig
+from thinkwell._util.json import Json, JsonPath, at, dig, to_text
 
 from .ambiguous_unions import Candidate, candidates_in, resolved
 from .formats import PARSERS
 from .marks import ClassObject, UncheckedPattern, is_alias
 from .patterns import searcher
+from .references import transform
 
 _formats = jsonschema.FormatChecker(("email", "ipv4", "ipv6", "regex"))
 
@@ -201,10 +202,19 @@ def check_schema(schema: Json) -> None:
         ) from None
 
 
+def _without_dialects(schema: Json) -> Json:
+    def strip(node: Json) -> Json:
+        return {key: value for key, value in node.items() if key != "$schema"}
+
+    root = strip(schema)  # Only a foreign schema has more, and a type's must keep its identity.
+    stripped: Json = transform(root, strip) if '"$schema"' in to_text(root) else root
+    return stripped
+
+
 class Validator:
     def __init__(self, schema: Json) -> None:
         # At a `$ref` to a schema that names its dialect, `jsonschema` would drop our keywords.
-        self.root = {key: value for key, value in schema.items() if key != "$schema"}
+        self.root = _without_dialects(schema)
         # With an empty registry, a `$ref` can never be fetched.
         self.engine = _dialect(schema.get("$schema", ""))(
             self.root, format_checker=_formats, registry=referencing.Registry()

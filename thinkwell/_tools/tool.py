@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import inspect
+import itertools
 import logging
 import re
 from abc import ABC, abstractmethod
@@ -98,9 +99,12 @@ def _with_images(value: Any) -> ToolReply | None:
     images = list(map(image_in, parts))
     if not any(images):
         return None
-    others = [part for part, image in zip(parts, images, strict=True) if not image]
-    text = "\n".join(as_text(to_data(part)) for part in others)
-    return ToolReply(text, images=tuple(filter(None, images)))
+    numbers = itertools.count(1)
+    lines = [
+        f"[Image {next(numbers)}]" if image else as_text(to_data(part))
+        for part, image in zip(parts, images, strict=True)
+    ]
+    return ToolReply("\n".join(lines), images=tuple(filter(None, images)))
 
 
 class ReadyTool(ABC):
@@ -124,7 +128,7 @@ def run_tool(tools: Mapping[str, Tool], name: str, arguments: Any, errors: ToolE
         is_worded = isinstance(error, BadCall | ErrorResult)
         text = str(error) if is_worded else f"{type(error).__name__}: {error}"
         reply = ToolReply(text, True, images=error.images if isinstance(error, ErrorResult) else ())
-    text = reply.text or ("See the image." if reply.images else "")
+    text = reply.text or ("[Image 1]" if reply.images else "")
     return reply._replace(text=well_formed(text))
 
 

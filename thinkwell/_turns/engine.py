@@ -256,7 +256,7 @@ class Persistent(ConversationScope):
         with self._lock:
             if self._task is task:
                 if self.conversation:
-                    has_failed = isinstance(task.outcome.value, BaseException)
-                    self.conversation.keep(had_result=not has_failed)
+                    outcome = task.outcome.value
+                    self.conversation.keep(outcome if isinstance(outcome, BaseException) else None)
                     self.conversation.cancel()
                 self._task = None

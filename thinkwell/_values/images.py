@@ -21,11 +21,13 @@ _ORIENTATION = 0x0112
 
 
 def is_pil_image(value: object) -> bool:
-    return hasattr(value, "getbands")
+    return hasattr(type(value), "getbands")
 
 
 def image_in(value: Any) -> Image | None:
     """The image that a value is, if it is one. Raise `ValueError` if that cannot be sent."""
+    if is_pil_image(value) and value.mode in ("I", "F"):  # Converting would clip it to a blank.
+        raise ValueError(f'An image of mode {value.mode} has no fixed range. Scale it to mode "L".')
     data = _upright(value, "PNG") if is_pil_image(value) else value
     if not isinstance(data, bytes | bytearray):
         return None

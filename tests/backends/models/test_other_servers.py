@@ -284,6 +284,28 @@ def test_a_calls_id_may_come_after_its_name(create, server, index):
     assert [(call.call_id, call.name) for call in stream.result().output] == [("late", "ping")]
 
 
+@pytest.mark.parametrize(
+    ("pieces", "calls"),
+    [
+        ([(0, None, "f", '{"a"'), (0, "1", "f", ":1}")], [("f", {"a": 1})]),
+        ([(None, None, "f", ""), (None, "1", "f", "{}")], [("f", {})]),
+        ([(0, None, "f", "{}"), (0, None, "f", "{}")], [("f", {})] * 2),
+        (
+            [(0, None, "f", ""), (0, "1", "", "{}"), (0, None, "g", ""), (0, "2", "", "{}")],
+            [("f", {}), ("g", {})],
+        ),
+    ],
+)
+def test_pieces_that_repeat_a_name_or_an_index(create, server, pieces, calls):
+    deltas = [
+        {"tool_calls": [{"index": at, "id": id, "function": {"name": name, "arguments": text}}]}
+        for at, id, name, text in pieces
+    ]
+    server.play(chat_stream(*deltas))
+    output = create("chat").stream_direct("Hi", tools=[ping]).result().output
+    assert [(call.name, call.arguments) for call in output] == calls
+
+
 @pytest.mark.parametrize("streams", [False, True])
 def test_json_that_comes_as_reasoning_is_asked_for_without_the_format(create, server, streams):
     misplaced = (chat_stream if streams else lambda it: chat_reply(**it))(

@@ -29,6 +29,21 @@ TEAMS = {
 OWNERS = {"INV-17": "C-88", "INV-42": "C-13", "INV-63": "C-51", "INV-90": "C-27"}
 COUNTRIES = {"C-88": "Norway", "C-13": "Chile", "C-51": "Kenya", "C-27": "Japan"}
 PRICES = {"lamp": 24.5, "stool": 31.0, "kettle": 18.25, "rug": 79.9}
+LOANS = {"L-301": 12, "L-544": 3, "L-870": 0, "L-129": 45}
+FERRIES = {
+    "Skarra": "leaves at 14:20 from pier 3",
+    "Holm": "leaves at 09:05 from pier 1",
+    "Tindra": "leaves at 17:45 from pier 2",
+    "Vessa": "leaves at 11:30 from pier 4",
+}
+ALLERGENS = {
+    "Sunrise Bowl": ["sesame", "soy"],
+    "Harbour Pie": ["fish", "milk", "gluten"],
+    "Green Plate": ["celery"],
+    "Red Stew": ["mustard"],
+}
+HOSTS = {"web-7": "Farid", "db-2": "Ulla", "mail-1": "Kenji", "ci-4": "Bea"}
+TRAILS = {"Fox Ridge": 8.4, "Mill Loop": 3.5, "Owl Pass": 12.0, "Long Moor": 21.7}
 
 
 def _look_up(table, key, kind):
@@ -70,6 +85,37 @@ def get_customer(customer_id: str):
 def price_of(product: str):
     """Get the price of a product, in euros."""
     return _look_up(PRICES, product.lower(), "product")
+
+
+def days_overdue(loan: str):
+    """Get by how many days a library loan is overdue."""
+    return _look_up(LOANS, loan, "loan")
+
+
+def next_ferry(island: str):
+    """Get the next ferry to an island."""
+    return _look_up(FERRIES, island.title(), "island")
+
+
+def allergens_of(dish: str):
+    """List the allergens in a dish."""
+    return _look_up(ALLERGENS, dish.title(), "dish")
+
+
+def owner_of_host(host: str):
+    """Get the name of the person who is responsible for a host."""
+    return _look_up(HOSTS, host.lower(), "host")
+
+
+def trail_length(trail: str):
+    """Get the length of a trail, in kilometres."""
+    return _look_up(TRAILS, trail.title(), "trail")
+
+
+@dataclass
+class Sailing:
+    time: Annotated[str, "As HH:MM"]
+    pier: int
 
 
 @dataclass
@@ -174,6 +220,72 @@ _WITH_TOOLS = [
         ["What does a piano cost?"],
     ),
 ]
+#: These were written after the wording had been tuned.
+_UNSEEN = [
+    (
+        "loan",
+        int,
+        [days_overdue],
+        {
+            "How many days overdue is loan L-301?": 12,
+            "Check loan L-544. By how many days is it late?": 3,
+            "Tell me the days overdue for L-870.": 0,
+            "Loan L-129 has not come back. How many days late is it?": 45,
+        },
+        ["How many days overdue is loan L-999?"],
+    ),
+    (
+        "ferry",
+        Sailing,
+        [next_ferry],
+        {
+            "When and from which pier does the next ferry to Skarra leave?": {
+                "time": "14:20",
+                "pier": 3,
+            },
+            "I want to get to Holm. Find the next ferry.": {"time": "09:05", "pier": 1},
+            "Next sailing to Tindra, please.": {"time": "17:45", "pier": 2},
+            "Look up the ferry for Vessa.": {"time": "11:30", "pier": 4},
+        },
+        ["When is the next ferry to Atlantis?"],
+    ),
+    (
+        "dish",
+        bool,
+        [allergens_of],
+        {
+            "Does the dish Sunrise Bowl contain sesame?": True,
+            "Is there milk in the Harbour Pie?": True,
+            "Does the Green Plate have nuts in it?": False,
+            "Is there any egg in the dish Red Stew?": False,
+        },
+        ["Does the dish Moon Cake contain nuts?"],
+    ),
+    (
+        "host",
+        str,
+        [owner_of_host, days_overdue],
+        {
+            "Who owns the host web-7? Give only the name.": "Farid",
+            "Give just the name of the owner of db-2.": "Ulla",
+            "The host mail-1 is down. Whom do I call? Only the name.": "Kenji",
+            "Name the person responsible for host ci-4, in one word.": "Bea",
+        },
+        ["Who owns the host vpn-9? Give only the name."],
+    ),
+    (
+        "trail",
+        float,
+        [trail_length, next_ferry],
+        {
+            "How long is the trail Fox Ridge, in km?": 8.4,
+            "What is the length of the Mill Loop trail?": 3.5,
+            "How far do I walk if I do the trail Owl Pass twice?": 24.0,
+            "Get me the kilometres of the trail called Long Moor.": 21.7,
+        },
+        ["How steep is the trail Fox Ridge, in percent?"],
+    ),
+]
 _TICKETS = {
     "I was charged twice for order 5521. No rush.": ("billing", False, 5521),
     "The app crashes at start, and I need it fixed right now.": ("bug", True, None),
@@ -185,10 +297,12 @@ _TICKETS = {
     "The courier left order 3349 next door. Just so you know.": ("delivery", False, 3349),
 }
 
-SETS = {"tools": [], "no-answer": []}
-for name, kind, tools, answers, unanswerable in _WITH_TOOLS:
-    SETS["tools"] += _group(name, kind, tools, answers)
-    SETS["no-answer"] += _group(f"no-{name}", kind, tools, dict.fromkeys(unanswerable, NO_VALUE))
+SETS = {"tools": [], "no-answer": [], "tools-tuning": [], "no-answer-tuning": []}
+for half, groups in {"": _UNSEEN, "-tuning": _WITH_TOOLS}.items():
+    for name, kind, tools, answers, unanswerable in groups:
+        SETS[f"tools{half}"] += _group(name, kind, tools, answers)
+        none = dict.fromkeys(unanswerable, NO_VALUE)
+        SETS[f"no-answer{half}"] += _group(f"no-{name}", kind, tools, none)
 SETS["batch"] = _group(
     "ticket",
     Ticket,

@@ -4,7 +4,14 @@ import itertools
 from collections.abc import Callable, Sequence
 
 from thinkwell._backends.seam import Backend, Capabilities, Conversation, Inbox, Prompt, Setup
-from thinkwell._errors import AgentError, ThinkwellError, UnsupportedError, agent_closed
+from thinkwell._errors import (
+    AgentError,
+    DeclinedError,
+    ResultError,
+    ThinkwellError,
+    UnsupportedError,
+    agent_closed,
+)
 from thinkwell._runtime import forking
 from thinkwell._runtime.threads import Deadline, Workers
 from thinkwell._util.json import Json
@@ -111,12 +118,16 @@ class ModelConversation(Conversation):
     def default_model(self) -> str | None:
         return self._backend.provider.model
 
-    def keep(self, *, had_result: bool) -> None:
+    def keep(self, error: BaseException | None) -> None:
         loops, self._loops = self._loops, []
-        if had_result and loops and (whole := loops[-1].to_keep):
+        # After giving up, the model may be given what it lacked, and needs the question for that.
+        is_over = error is None or isinstance(error, DeclinedError)
+        rounds = [loop.last_round for loop in loops if loop.last_round]
+        if is_over and loops and (whole := loops[-1].to_keep):
             self._history = whole
-        elif rounds := [loop.last_round for loop in loops if loop.last_round]:
-            self._history = rounds[-1].as_far_as_it_got()  # Or the model might do it all again.
+        elif rounds and (is_over or any(loop.has_used_tools for loop in loops)):
+            # Or the model might do it all again.
+            self._history = rounds[-1].as_far_as_it_got(was_refused=_is_refusal(error))
 
     def state(self) -> Json | None:
         return self._history.to_json() if self._history.turns else None
@@ -126,3 +137,12 @@ class ModelConversation(Conversation):
 
     def describe(self) -> dict[str, str]:
         return self._backend.provider.describe()
+
+
+def _is_refusal(error: BaseException | None) -> bool:
+    """Whether a request may have failed over what it held. A call's refusal is no error."""
+    if isinstance(error, AgentError):
+        return error.status in (400, 413, 422)
+    if isinstance(error, ResultError):
+        return error.stop_reason == "refusal"
+    return error is None or isinstance(error, UnsupportedError)

@@ -1,6 +1,7 @@
 """What a model is told of a conversation, kept within its context window."""
 
 import dataclasses
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
@@ -17,6 +18,7 @@ from thinkwell._values.items import (
     MessageItem,
     Reasoning,
     Text,
+    has_image,
     item_from_json,
     item_to_json,
 )
@@ -25,7 +27,7 @@ from .provider import ModelRequest
 
 MOST_CHARACTERS = 10_000_000
 MOST_NOTES = 100
-_MOST_INDEXED = 100
+_MOST_INDEXED = 30
 _KEY_LIMIT = 100
 #: How the keys begin of what has been moved out of the conversation.
 _RESULTS, _TURNS = "tool_result_", "earlier_turns_"
@@ -34,6 +36,9 @@ _IMAGE_CHARACTERS = 3500
 # Compacting well below the trigger lets the next few requests share a cached prefix.
 _TRIGGER, _TARGET = 0.75, 0.6
 _LARGE_RESULT = 1000
+#: The share of the window that one read of the memory may take.
+_PAGE = 0.3
+_LIST = "(list)"
 
 
 def _spec(name: str, description: str, *texts: str) -> ToolSpec:
@@ -49,6 +54,10 @@ MEMORY_TOOLS = (
     _spec("memory_list", "List the keys in your working memory."),
     _spec("memory_delete", "Remove an entry from your working memory.", "key"),
 )
+
+
+def _no_entry(key: str) -> ToolReply:
+    return ToolReply(f"There is no entry {shorten(key)!r}.", is_error=True)
 
 
 @dataclass
@@ -91,26 +100,38 @@ class Memory:
             self.shelved += 1
         return key
 
-    def serve(self, tool: str, arguments: Any) -> ToolReply | None:
+    def serve(self, tool: str, arguments: Any, window: int) -> ToolReply | None:
         """Answer a call of one of the four tools."""
+        size = round(window * CHARACTERS_PER_TOKEN * _PAGE)
         match tool, arguments:
             case "memory_list", _:
-                return ToolReply("\n".join(self._lines()) or "The memory is empty.")
+                return self._page(_LIST, size)
+            case "memory_get", {"key": str(key)}:
+                return self._page(key, size)
             case "memory_set", {"key": str(key), "value": str(value)} if len(key) <= _KEY_LIMIT:
                 if not self._has_room(key, value):
                     return ToolReply("The memory is full. Delete an entry first.", is_error=True)
                 self.entries[key] = value
                 return ToolReply("Stored.")
-            case "memory_get" | "memory_delete", {"key": str(key)} if key not in self.entries:
-                return ToolReply(f"There is no entry {shorten(key)!r}.", is_error=True)
-            case "memory_get", {"key": str(key)}:
-                return ToolReply(self.entries[key])
+            case "memory_delete", {"key": str(key)} if key not in self.entries:
+                return _no_entry(key)
             case "memory_delete", {"key": str(key)}:
                 del self.entries[key]
                 return ToolReply("Deleted.")
             case "memory_set" | "memory_get" | "memory_delete", _:
                 return ToolReply(f"Give text, with a key of up to {_KEY_LIMIT} characters.", True)
         return None
+
+    def _page(self, key: str, size: int) -> ToolReply:
+        """An entry may be too long for the window, so `KEY@N` reads on from character N."""
+        entries = {_LIST: "\n".join(self._lines()) or "The memory is empty.", **self.entries}
+        paged = None if key in entries else re.fullmatch(r"(.+)@(\d{1,9})", key)
+        name, start = (paged[1], int(paged[2])) if paged else (key, 0)
+        if name not in entries:
+            return _no_entry(key)
+        text, end = entries[name], start + size
+        more = f"\n[For the rest, call memory_get with {f'{name}@{end}'!r}.]" * (end < len(text))
+        return ToolReply(text[start:end] + more)
 
     def _has_room(self, key: str, value: str) -> bool:
         entries = {**self.entries, key: value}
@@ -268,8 +289,10 @@ def check_arrived_whole(request: ModelRequest, counted: int | None) -> None:
     """Ollama's `/v1` keeps what fills its window, which is a power of two, or drops whole turns."""
     if not counted:
         return
-    fills_window = any(0 <= 2**power - counted <= 1 for power in range(12, 21))
-    if fills_window or estimated_tokens(request) > max(4096, 2 * counted):
+    text = [item for item in request.items if not has_image(item)]  # An image's size varies.
+    estimate = estimated_tokens(request._replace(items=text))
+    fills_window = any(0 <= 2**power - counted <= 1 for power in range(11, 21))
+    if fills_window or estimate > max(4096, 2 * counted):
         raise per_item(
             UnsupportedError(
                 f"Ollama has cut this prompt to {counted:,} tokens. Open it as "

@@ -1,6 +1,6 @@
 """One prompt to a model: its requests, and the tool calls between them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from itertools import dropwhile, takewhile
 from typing import NamedTuple
 
@@ -58,6 +58,9 @@ from .provider import (
 _UNKNOWN = ToolReply(
     "The turn ended during this call. Whether it had its effect is not known.", is_error=True
 )
+_ENDED = ToolReply("The turn ended here, with no answer.")
+#: A result this short, such as a receipt, is not what made a server refuse a request.
+_SHORT_RESULT = 200
 _LAST_WORD = "You have no more tool calls. Say what you have found, and what is still undone."
 
 
@@ -72,13 +75,17 @@ class Round(NamedTuple):
     #: It ends with the calls.
     history: History
     calls: Sequence[tuple[FunctionCall, ToolCall]]
+    #: The tools that answer or give up, and so have no effect.
+    ours: Collection[str | None]
 
-    def as_far_as_it_got(self) -> History:
-        """For a turn that has failed. Images are left out, since they may have been the cause."""
+    def as_far_as_it_got(self, *, was_refused: bool) -> History:
+        """For a turn that has failed. What may have been the cause must not fail the next too."""
         history, unanswered = self.history.copy(), _UNKNOWN
         for call, request in self.calls:
             if not request.reply.done or (reply := request.reply.value) is TURN_OVER:
-                reply, unanswered = unanswered, TURN_OVER
+                reply, unanswered = _ENDED if call.name in self.ours else unanswered, TURN_OVER
+            elif was_refused and len(reply.text) > _SHORT_RESULT:
+                reply = reply._replace(text="The call ran, but its result could not be shown.")
             elif reply.images:
                 reply = reply._replace(text=f"{reply.text}\nThe image could not be shown.")
             history.add([_output(call, reply)])
@@ -106,8 +113,8 @@ class Loop:
         self.rounds = rounds
         #: The history that the conversation goes on from, if the turn has a result.
         self.to_keep: History | None = None
-        #: The latest round, once one of the caller's tools has been called.
         self.last_round: Round | None = None
+        self.has_used_tools = False
         self._provider = provider
         self._limits = limits
         self._setup = setup
@@ -118,6 +125,7 @@ class Loop:
             post if prompt.answer is None else self._emit_unless_a_call, deadline, post
         )
         self._is_answered = False
+        self._ours = (prompt.answer.tool, prompt.answer.give_up_tool) if prompt.answer else ()
         self._options = prompt.options.copy()
         if prompt.is_retry:
             self._options.pop("continuation_token", None)
@@ -165,9 +173,7 @@ class Loop:
         return self._is_out_of_rounds() and not wants_value
 
     def _only_answers(self, calls: Sequence[FunctionCall]) -> bool:
-        form = self._prompt.answer
-        ours = (form.tool, form.give_up_tool) if form else ()
-        return bool(calls) and all(call.name in ours for call in calls)
+        return bool(calls) and all(call.name in self._ours for call in calls)
 
     def _window(self) -> int:
         return self._limits.context_window or self._provider.context_window(self._model)
@@ -252,8 +258,8 @@ class Loop:
 
     def _run_round(self, calls: Sequence[FunctionCall]) -> list[ToolReply]:
         pairs = [(call, ToolCall(call.name, call.arguments)) for call in calls]
-        if self.last_round or (calls and not self._only_answers(calls)):
-            self.last_round = Round(self._history.copy(), pairs)
+        self.last_round = Round(self._history.copy(), pairs, self._ours)
+        self.has_used_tools |= bool(calls) and not self._only_answers(calls)
         replies = [self._call(*pair, calls[index + 1 :]) for index, pair in enumerate(pairs)]
         # Not every API takes an image as a tool's result, but each takes one in a message.
         shown = [
@@ -280,7 +286,8 @@ class Loop:
             self.to_keep = as_accepted
         post_tool_start(self._post, call.call_id, request)
         is_callers = any(tool.name == call.name for tool in self._prompt.tools)
-        reply = None if is_callers else self._history.memory.serve(call.name, call.arguments)
+        memory = self._history.memory
+        reply = None if is_callers else memory.serve(call.name, call.arguments, self._window())
         request.reply.resolve(reply := reply or self._ask(request))
         if may_answer:
             self._is_answered = not reply.is_error

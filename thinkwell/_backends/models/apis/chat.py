@@ -19,6 +19,7 @@ from thinkwell._values.items import (
     Text,
     function_call,
     model_says,
+    parse_arguments,
 )
 from thinkwell._values.response import ArgumentsDelta, CallStart
 from thinkwell._values.usage import tokens
@@ -202,11 +203,14 @@ class _StreamedCall:
     #: The id that its events have. The server's may come too late for that, or never.
     shown_id: str | None = None
 
-    def is_continued_by(self, id: str | None, name: str | None, has_index: bool) -> bool:
-        """Some servers give every call the same index, and others give none."""
+    def is_continued_by(self, id: str | None, name: str | None) -> bool:
+        """Some servers give every call the same index or none, and some repeat its name."""
         if id and self.id:
             return id == self.id
-        return not (name and self.name) or (has_index and not (id and self.arguments))
+        if not (name and self.name):
+            return True
+        is_whole = self.arguments and isinstance(parse_arguments("".join(self.arguments)), dict)
+        return name == self.name and not is_whole
 
     def add(self, id: str | None, name: str | None, arguments: Any, emit: Emit) -> None:
         self.id, self.name = self.id or id, self.name or name or ""
@@ -235,6 +239,6 @@ def _add_to_call(calls: list[tuple[object, _StreamedCall]], piece: Json, emit: E
     function, id, index = piece.get("function") or {}, piece.get("id"), piece.pop("index", None)
     name, peers = function.get("name"), [call for at, call in calls if index in (None, at)]
     call = next((call for call in peers if id and call.id == id), peers[-1] if peers else None)
-    if not (call and call.is_continued_by(id, name, index is not None)):
+    if not (call and call.is_continued_by(id, name)):
         calls.append((index, call := _StreamedCall(piece)))
     call.add(id, name, function.get("arguments"), emit)
