@@ -99,8 +99,8 @@ def test_an_edit_can_be_pickled_and_applied_from_another_folder(editor, shop, mo
 def test_an_edit_shows_as_a_diff_in_which_text_stays_text(editor, shop):
     command = "printf '<img>\\033[2J\\n' | tee src/b.txt; printf '\\0' > binary"
     [edit] = edits(editor, shop, command)
-    assert "Binary file\n" in str(edit) and str(edit).endswith("\n-b\n+<img>")
-    assert '<span class="added">+&lt;img&gt;</span>' in edit._repr_html_()
+    assert "Binary file\n" in str(edit) and str(edit).endswith("\n-b\n+<img>\\x1b[2J")
+    assert '<span class="added">+&lt;img&gt;\\x1b[2J</span>' in edit._repr_html_()
     assert "<img>" not in edit._repr_html_() and "src/b.txt" in repr(edit)
 
 

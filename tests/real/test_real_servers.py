@@ -51,7 +51,8 @@ def agent(open_on, connector):
 
 
 def test_a_plan_is_held_to_its_schema(agent):
-    assert agent.think(Odd).text("Write a poem.").run(retries=0)["tag"] in ("zq", "xj")
+    plan = agent.think(Odd).text("Write a poem.")
+    assert plan.run(retries=0, give_up=False)["tag"] in ("zq", "xj")
 
 
 def test_a_stream_and_its_history(agent, check_stream_and_history):

@@ -6,7 +6,13 @@ from typing import Any, NamedTuple
 
 from thinkwell._backends.seam import AnswerForm, Capabilities, ToolReply, ToolSpec
 from thinkwell._schema import Checker
-from thinkwell._schema.references import descriptions, follow, object_schema, wrap
+from thinkwell._schema.references import (
+    descriptions,
+    follow,
+    has_optional_keys,
+    object_schema,
+    wrap,
+)
 from thinkwell._skills import LoadedSkill, SkillShelf
 from thinkwell._tools.tool import CALL_TOOL, GIVE_UP, RETURN_RESULT, Tool
 from thinkwell._util.json import Json, dig, to_text
@@ -18,7 +24,6 @@ RESULT_KEY = "result"
 #: How a reply gives up. Offered that choice before it answers, a small model gives up on most of
 #: what it knows, so this follows the result. It is also far more reliable than "is_made_up".
 LACKS_KEY = "needs_more_information"
-_ABOUT_LACKS = f"{LACKS_KEY} is true only if you lack a fact and had to make the result up."
 #: For a plan that is only a type and tools, since no API takes an empty message.
 WITHOUT_TEXT = "Give your answer."
 RETURN_DESCRIPTION = "Give your final answer. Call this once, when the work is done."
@@ -209,8 +214,17 @@ def _ask_for_answer(form: AnswerForm, *, in_brief: bool) -> str:
         notes = "".join(f"\n- {name}: {text}" for name, text in descriptions(form.schema).items())
         return (f"{by_tool}." if form.tool else ask_for_json(None)) + notes
     if not form.tool:
-        return paragraphs(_ABOUT_LACKS * form.has_way_out, ask_for_json(form.schema))
+        return paragraphs(_explain_way_out(form), ask_for_json(form.schema))
     return f"{by_tool}, with arguments that fit this JSON Schema:\n{to_text(form.schema)}"
+
+
+def _explain_way_out(form: AnswerForm) -> str:
+    if not form.has_way_out:
+        return ""
+    words = f"{LACKS_KEY} is true only if you lack a fact and had to make the result up."
+    if has_optional_keys(form.schema):  # A small model would take each for a fact that it lacks.
+        words += " Optional fields do not count: leave out those that you are not given."
+    return words
 
 
 def _may_give_up(form: AnswerForm) -> str:

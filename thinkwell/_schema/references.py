@@ -37,6 +37,17 @@ def has_plain_keys(schema: Json) -> bool:
     return all(re.fullmatch(r"[a-zA-Z0-9_.-]{1,64}", key) for key in schema.get("properties", ()))
 
 
+def has_optional_keys(schema: Json) -> bool:
+    found: list[str] = []
+
+    def note(node: Json) -> Json:
+        found.extend(node.get("properties", {}).keys() - set(node.get("required") or ()))
+        return node
+
+    transform(schema, note)
+    return bool(found)
+
+
 def descriptions(schema: Json) -> dict[str, str]:
     """The description of each property that has one, at any depth, by its name."""
     found: dict[str, str] = {}

@@ -6,7 +6,7 @@ import re
 
 import pytest
 from support.host import PNG
-from support.model_scripts import calling, playing
+from support.model_scripts import calling, playing, steps
 from support.model_server import Status
 
 import thinkwell
@@ -20,13 +20,14 @@ def rows(count, word="row"):
 
 def arrival(agent, model, result):
     """The request that follows a tool's result, or None if the plan refuses to send that."""
-    model.requests.clear()
-    model.script = playing(calling("fetch"))
+    # The turn before may still make a request, so each has a prompt of its own.
+    prompt = f"Do job {len(model.requests)}."
+    model.script = steps(calling("fetch"), calling("return_result", result=1))
     try:
-        assert agent.think(int).text("Go.").tool("fetch", "Get it.", lambda: result).run() == 1
+        assert agent.think(int).text(prompt).tool("fetch", "Get it.", lambda: result).run() == 1
     except thinkwell.UnsupportedError:
         return None
-    return next(seen.text for seen in model.requests if seen.results and seen.tools)
+    return next(it.text for it in model.requests if it.results and it.tools and prompt in it.text)
 
 
 def test_a_long_result_and_an_image_arrive_whole_or_raise(name, model):
@@ -92,9 +93,12 @@ def test_a_failure_of_a_tool_reaches_the_caller_and_the_session_remembers(name, 
     def balance():
         raise ConnectionError("MARK_OF_THE_PASSWORD")
 
-    model.script = playing(
-        calling("call_tool", name="refund"), calling("call_tool", name="balance")
-    )
+    def reply(seen):
+        if "Go on." in seen.text:
+            return "1"
+        return [seen.call("call_tool", name="balance" if seen.results else "refund")]
+
+    model.script = reply
     with thinkwell.open(name) as agent, agent.create_session() as session:
         plan = session.think(int).tool("refund", "", lambda: "Paid 20.").tool(balance)
         with pytest.raises(ConnectionError):

@@ -101,7 +101,7 @@ class PlainChat:
         choices = [
             {"call": {"const": name}, "arguments": embedded(f"tool-{name}", schema)}
             for name, _, schema in request.tools
-            if chosen_tool(request.options) in (None, name)
+            if chosen_tool(request.options) in (None, name) and name != self._repeated_tool()
         ]
         if choice == "auto" and not request.answer_tool:
             choices.append({"reply": embedded("reply", self._format or {"type": "string"})})
@@ -109,6 +109,13 @@ class PlainChat:
             "anyOf": [object_schema(each, list(each)) for each in choices],
             "$defs": definitions,
         }
+
+    def _repeated_tool(self) -> str | None:
+        """One that it has called twice for the same result, and would go on calling."""
+        match self._request.items:
+            case [*_, FunctionCall(name=name), FunctionCallOutput()] if self._request.must_call:
+                return None if name == self._request.answer_tool else name
+        return None
 
     def _explanation(self) -> str:
         lines = [
