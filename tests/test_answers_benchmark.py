@@ -32,4 +32,4 @@ def test_right_wrong_and_missing_answers_are_counted_apart(server):
 def test_where_there_is_no_answer_only_giving_up_is_right(server):
     server.play(lambda seen: [seen.call("return_result", result=1)])
     server.otherwise = lambda seen: [seen.call("give_up", reason="Unknown")]
-    assert "| no-answer | thinkwell | 4 of 5 | 1 |" in benchmark(server, "no-answer").stdout
+    assert "| no-answer | thinkwell | 12 of 13 | 1 |" in benchmark(server, "no-answer").stdout

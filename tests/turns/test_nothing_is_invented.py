@@ -128,6 +128,16 @@ def test_after_words_it_is_asked_for_the_value_and_offered_no_tool(create, api, 
         assert not seen.tools and "There are 37." in seen.text and LACKS in seen.text
 
 
+@pytest.mark.parametrize("words", ["It is 37.\n{}", "I called:\n{}\nIt gave 37."])
+def test_words_that_quote_a_call_are_words_unless_the_call_is_new(create, server, words):
+    def quoting(part):
+        return words.format(json.dumps({"name": "stock", "arguments": {"part": part}}))
+
+    server.play([Call("stock", {"part": "a"})], quoting("b"), quoting("a"), reply(37))
+    assert create().think(int).tool("stock", "", lambda part: 37).run() == 37
+    assert [bool(seen.tools) for seen in server.requests] == [True, True, True, False]
+
+
 def test_its_words_are_the_reason_if_it_has_no_value(create, server):
     server.play([Call("look", {})], "That part is unknown.", reply(0, True))
     with pytest.raises(DeclinedError) as raised:

@@ -17,7 +17,7 @@ from thinkwell._backends.seam import (
 from thinkwell._errors import DeclinedError, ResultError, UnsupportedError, shorten
 from thinkwell._schema import Checked, Checker, Invalid
 from thinkwell._turns.task import Goal, Observed, Rejection, TurnObservers
-from thinkwell._util.json import as_text, dig, to_text
+from thinkwell._util.json import as_text, canonical, dig, to_text
 from thinkwell._util.text import bullets, paragraphs
 from thinkwell._values.events import Message, Thought, ToolStart
 
@@ -35,6 +35,10 @@ MESSAGE_LIMIT = 1_000_000
 #: How often a turn may call the user's tools by writing the calls as text.
 _MOST_INLINE_CALLS = 50
 _STOPPED_SHORT = ("max_tokens", "max_turn_requests", "refusal", "cancelled", "denied", "malformed")
+
+
+class NoValue(Invalid):
+    """A message has JSON in it, but does not offer that as its answer."""
 
 
 class LastMessage:
@@ -104,7 +108,8 @@ class Judge(Goal):
         self._may_give_up = bool(held and held.has_way_out)
         self._attempts = retries + 1
         self._retries = retries
-        self._has_used_tools = False
+        #: The arguments of each call of the user's tools.
+        self._called: set[str] = set()
         self._inline_calls = 0
         self._message = LastMessage()
         self.observe = self._message.observe
@@ -112,7 +117,7 @@ class Judge(Goal):
     def intercept(self, tool: str | None, arguments: Any) -> ToolReply | None:
         self._message.supersede()
         if tool is None or tool not in (self._form.tool, self._form.give_up_tool):
-            self._has_used_tools = True
+            self._called.add(canonical(arguments))
             return None
         if tool == self._form.give_up_tool:
             reason = as_text(dig(arguments, "reason") or arguments or "")
@@ -151,14 +156,15 @@ class Judge(Goal):
             summary = f"The model refused to answer. {advice}"
             raise self._no_result(summary, "refusal", self._said(ended))
         problems: list[str] = []
+        has_value = False
         try:
             if answer := self._answer_in(self._final_text(ended)):
                 self._accept(answer)
                 return None
         except Invalid as invalid:
-            problems = invalid.problems
+            problems, has_value = invalid.problems, not isinstance(invalid, NoValue)
             self._observers.note(Rejection(invalid.value, problems))
-        if ended.is_out_of_rounds and not problems:  # Asking now would get a value from half of it.
+        if ended.is_out_of_rounds and not has_value:  # One from half of the work would be wrong.
             summary = (
                 "The model used up its rounds of tool calls before it was done. Raise "
                 "max_iterations= in open(), or ask for less."
@@ -168,12 +174,12 @@ class Judge(Goal):
         if not (news := self._observers.news_of_denials()):
             self._spend_retry(self._said(ended), ended)
         self._message.clear()
-        has_ended_in_words = ended.stop_reason == "end_turn" and not problems
-        if self._held and self._asked.tool and has_ended_in_words:
-            if not self._has_used_tools and not self._words:
-                self._words = ended.last_message or " "
+        if self._held and self._asked.tool and ended.stop_reason == "end_turn" and not has_value:
+            has_begun = self._called or self._words
+            self._words = ended.last_message or " "
+            if not has_begun or self._names_a_new_call(ended.last_message):
                 return ask_to_use_tools(self._form)
-            self._asked, self._words = self._held, ended.last_message
+            self._asked = self._held
             return ask_for_value(self._held)
         return paragraphs(news, ask_again(problems, self._asked, has_tools=not ended.tools_unseen))
 
@@ -183,6 +189,12 @@ class Judge(Goal):
 
     def result(self) -> Checked:
         return self._accepted
+
+    def _names_a_new_call(self, text: str) -> bool:
+        """Otherwise a call among its words only tells of work that is done."""
+        users = {*self._offered} - {self._form.tool or "", self._form.give_up_tool or ""}
+        calls = [call for value in parse_message(text).values for call in calls_in(value, users)]
+        return any(canonical(arguments) not in self._called for _, arguments in calls)
 
     def _accept(self, answer: Checked) -> None:
         self._accepted = self._finish(answer)
@@ -208,9 +220,9 @@ class Judge(Goal):
             return None
         *earlier, last = parsed.values
         if not parsed.ends_with_value:
-            raise Invalid(last, ["$: more text follows the JSON, so it is no answer"])
+            raise NoValue(last, ["$: more text follows the JSON, so it is no answer"])
         if calls_in(last, self._offered) or parse_inline_calls(text, self._offered):
-            raise Invalid(last, ["$: this is a tool call written as text, so it did not run"])
+            raise NoValue(last, ["$: this is a tool call written as text, so it did not run"])
         if self._observers.denied and not parsed.is_only_a_value:  # It may be saying what it lacks.
             raise Invalid(last, ["$: after a denial, JSON that follows other text is no answer"])
         if self._may_give_up and self._is_wrapper(last) and last.get(LACKS_KEY) is True:

@@ -288,7 +288,7 @@ def _listed(words: Sequence[str], conjunction: str) -> str:
 
 
 def ask_to_use_tools(form: AnswerForm) -> str:
-    """For a model that has replied in words without trying any."""
+    """For a model that has replied in words, with work still to do."""
     way_out = f"an answer that you are sure of, or else `{form.give_up_tool}`"
     return (
         f"Call the tool that can find this out. If none can, call `{form.tool}` with "

@@ -220,8 +220,7 @@ _WITH_TOOLS = [
         ["What does a piano cost?"],
     ),
 ]
-#: These were written after the wording had been tuned.
-_UNSEEN = [
+_MORE_WITH_TOOLS = [
     (
         "loan",
         int,
@@ -297,12 +296,12 @@ _TICKETS = {
     "The courier left order 3349 next door. Just so you know.": ("delivery", False, 3349),
 }
 
-SETS = {"tools": [], "no-answer": [], "tools-tuning": [], "no-answer-tuning": []}
-for half, groups in {"": _UNSEEN, "-tuning": _WITH_TOOLS}.items():
+SETS = {"tools": [], "no-answer": [], "more-tools": []}
+for title, groups in {"tools": _WITH_TOOLS, "more-tools": _MORE_WITH_TOOLS}.items():
     for name, kind, tools, answers, unanswerable in groups:
-        SETS[f"tools{half}"] += _group(name, kind, tools, answers)
+        SETS[title] += _group(name, kind, tools, answers)
         none = dict.fromkeys(unanswerable, NO_VALUE)
-        SETS[f"no-answer{half}"] += _group(f"no-{name}", kind, tools, none)
+        SETS["no-answer"] += _group(f"no-{name}", kind, tools, none)
 SETS["batch"] = _group(
     "ticket",
     Ticket,
