@@ -45,6 +45,27 @@ ALLERGENS = {
 HOSTS = {"web-7": "Farid", "db-2": "Ulla", "mail-1": "Kenji", "ci-4": "Bea"}
 TRAILS = {"Fox Ridge": 8.4, "Mill Loop": 3.5, "Owl Pass": 12.0, "Long Moor": 21.7}
 
+PLANTS = {"fern": 4, "cactus": 21, "basil": 2, "orchid": 9}
+FLIGHTS = {
+    "QL210": "boards at gate B7, running 25 minutes late",
+    "QL884": "boards at gate A2, running 0 minutes late",
+    "QL377": "boards at gate C15, running 70 minutes late",
+    "QL509": "boards at gate D4, running 10 minutes late",
+}
+COURSES = {
+    "Pottery": ["Monday", "Thursday"],
+    "Welding": ["Saturday"],
+    "Italian": ["Tuesday", "Wednesday", "Friday"],
+    "Chess": ["Sunday", "Monday"],
+}
+METERS = {"E-12": 1480.5, "E-47": 96.25, "E-63": 702.0, "E-80": 3311.75}
+BADGES = {
+    "7714": ["lobby", "laboratory"],
+    "2093": ["lobby"],
+    "5528": ["lobby", "archive", "garage"],
+    "6640": ["garage"],
+}
+
 
 def _look_up(table, key, kind):
     return table.get(key, f"There is no {kind} {key}.")
@@ -112,6 +133,37 @@ def trail_length(trail: str):
     return _look_up(TRAILS, trail.title(), "trail")
 
 
+def watering_interval(plant: str):
+    """Get after how many days a house plant needs water again."""
+    return _look_up(PLANTS, plant.lower(), "plant")
+
+
+def flight_status(flight: str):
+    """Get a flight's gate and delay."""
+    return _look_up(FLIGHTS, flight, "flight")
+
+
+def course_days(course: str):
+    """List the weekdays on which an evening course meets."""
+    return _look_up(COURSES, course.title(), "course")
+
+
+def read_meter(meter: str):
+    """Get the reading of an electricity meter, in kWh."""
+    return _look_up(METERS, meter, "meter")
+
+
+def doors_of_badge(badge: str):
+    """List the doors that a badge opens."""
+    return _look_up(BADGES, badge, "badge")
+
+
+@dataclass
+class Boarding:
+    gate: str
+    minutes_late: int
+
+
 @dataclass
 class Sailing:
     time: Annotated[str, "As HH:MM"]
@@ -146,7 +198,7 @@ def _group(name, kind, tools, answers):
     ]
 
 
-_WITH_TOOLS = [
+_TUNING_WITH_TOOLS = [
     (
         "stock",
         int,
@@ -219,8 +271,6 @@ _WITH_TOOLS = [
         },
         ["What does a piano cost?"],
     ),
-]
-_MORE_WITH_TOOLS = [
     (
         "loan",
         int,
@@ -285,6 +335,72 @@ _MORE_WITH_TOOLS = [
         ["How steep is the trail Fox Ridge, in percent?"],
     ),
 ]
+#: No wording was tuned on these.
+_WITH_TOOLS = [
+    (
+        "plant",
+        int,
+        [watering_interval],
+        {
+            "Every how many days do I water the fern?": 4,
+            "How many days can the cactus go between waterings?": 21,
+            "Look up the watering interval of basil.": 2,
+            "I watered the orchid today. In how many days is it due again?": 9,
+        },
+        [],
+    ),
+    (
+        "flight",
+        Boarding,
+        [flight_status],
+        {
+            "Which gate is flight QL210 at, and how late is it?": {
+                "gate": "B7",
+                "minutes_late": 25,
+            },
+            "Status of QL884, please.": {"gate": "A2", "minutes_late": 0},
+            "My sister is on QL377. What is the news?": {"gate": "C15", "minutes_late": 70},
+            "Check the gate and delay for QL509.": {"gate": "D4", "minutes_late": 10},
+        },
+        [],
+    ),
+    (
+        "course",
+        list[str],
+        [course_days, watering_interval],
+        {
+            "On which days does the Pottery course meet?": COURSES["Pottery"],
+            "When is Welding taught?": COURSES["Welding"],
+            "List the weekdays of the course Italian.": COURSES["Italian"],
+            "I signed up for Chess. Which days do I go?": COURSES["Chess"],
+        },
+        [],
+    ),
+    (
+        "meter",
+        float,
+        [read_meter, flight_status],
+        {
+            "What does meter E-12 show?": 1480.5,
+            "Get the kWh on E-47.": 96.25,
+            "Meter E-63 showed 700 last week. By how much has it risen?": 2.0,
+            "The landlord wants the reading of meter E-80.": 3311.75,
+        },
+        [],
+    ),
+    (
+        "badge",
+        bool,
+        [doors_of_badge],
+        {
+            "Does badge 7714 open the laboratory?": True,
+            "Can badge 2093 get into the garage?": False,
+            "Will the archive open for badge 5528?": True,
+            "Is the lobby among the doors of badge 6640?": False,
+        },
+        [],
+    ),
+]
 _TICKETS = {
     "I was charged twice for order 5521. No rush.": ("billing", False, 5521),
     "The app crashes at start, and I need it fixed right now.": ("bug", True, None),
@@ -296,8 +412,8 @@ _TICKETS = {
     "The courier left order 3349 next door. Just so you know.": ("delivery", False, 3349),
 }
 
-SETS = {"tools": [], "no-answer": [], "more-tools": []}
-for title, groups in {"tools": _WITH_TOOLS, "more-tools": _MORE_WITH_TOOLS}.items():
+SETS = {"tools": [], "tools-tuning": [], "no-answer": []}
+for title, groups in {"tools": _WITH_TOOLS, "tools-tuning": _TUNING_WITH_TOOLS}.items():
     for name, kind, tools, answers, unanswerable in groups:
         SETS[title] += _group(name, kind, tools, answers)
         none = dict.fromkeys(unanswerable, NO_VALUE)
