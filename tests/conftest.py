@@ -19,7 +19,7 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_addoption(parser):
-    parser.addoption("--full", action="store_true", help="run tests/stress at its full size")
+    parser.addoption("--full", action="store_true", help="run the long tests at their full size")
     parser.addoption("--floors", action="store_true", help="run the oldest agents that are allowed")
     parser.addoption("--seed", type=int, default=1, help="the seed of tests/stress")
 

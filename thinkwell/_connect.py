@@ -1,10 +1,10 @@
 """From an agent's name and options to a running backend, and the engine around it."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Set
 from contextlib import ExitStack
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ._backends.seam import Backend, Capabilities
 from ._budgets.prices import pricer_for
@@ -24,12 +24,23 @@ from ._schema import load_validator
 from ._tools.tool import tools_from
 from ._turns.engine import Engine, Watcher
 from ._util.arguments import check_headers, check_paths
+from ._util.json import Json
+from ._util.secrets import names_a_secret, without_login
 
 if TYPE_CHECKING:
+    from ._backends.models.provider import Access
     from ._cache import Cache
 
-#: While `testing.fake` is in force, its backend stands in for every other.
-stand_ins: list[Callable[[], Backend]] = []
+
+class StandIn(NamedTuple):
+    """While `testing.fake` is in force, these take the place of every backend and cache file."""
+
+    #: It is told whether the real agent would read files.
+    backend: Callable[[bool], Backend]
+    memory: Callable[[], dict[Any, Any]]
+
+
+stand_ins: list[StandIn] = []
 
 
 def connect(
@@ -42,17 +53,18 @@ def connect(
     watchers = [_logger(options["log"])] if "log" in options else []
     honoured = for_backend(options, {"model": model} if model else {})
     options["headers"] = check_headers(options.get("headers"))
-    own_files = [options.get("cache"), options.get("log")]
-    edits = EditTempDir(path for path in own_files if isinstance(path, str | os.PathLike))
+    edits = EditTempDir(own_files := _own_files(options))
 
-    cache = None
     with ExitStack() as on_failure:
         on_failure.callback(edits.close)
-        if stand_ins:  # A scripted answer must never be cached.
-            backend = stand_ins[-1]()
+        if stand_ins:
+            from ._backends.models.connectors import CONNECTORS
+
+            cache = _open_cache(name, options, policy, own_files)
+            backend = stand_ins[-1].backend(name not in CONNECTORS and bool(policy.kinds))
         else:
             capabilities, is_model = _look_up(name, options)
-            cache = _open_cache(name, options, policy)
+            cache = _open_cache(name, options, policy, own_files)
             if options["cache_mode"] == "replay":
                 from ._cache import NoAgent
 
@@ -60,7 +72,7 @@ def connect(
             elif is_model:
                 backend = _start_model(str(name), model, options)
             else:
-                backend = _start_agent(name, options, policy, edits)
+                backend = _start_agent(name, options, policy, edits, own_files)
         on_failure.callback(backend.close)
         backend.check(honoured)
         if backend.capabilities.starts_slowly:
@@ -122,7 +134,7 @@ def _look_up(name: str | None, options: AgentOptions) -> tuple[Capabilities, boo
 
 
 def _start_agent(
-    name: str | None, options: AgentOptions, policy: Policy, edits: EditTempDir
+    name: str | None, options: AgentOptions, policy: Policy, edits: EditTempDir, own_files: Set[str]
 ) -> Backend:
     from ._backends.acp.agents import find_agent
     from ._backends.acp.backend import AcpBackend
@@ -140,6 +152,8 @@ def _start_agent(
         policy=policy,
         share_process=options.get("share_process"),
         copies=partial(edits.folder, "copies") if "edit" in policy.kinds else None,
+        is_cached="cache" in options,
+        own_files=own_files,
     )
     return AcpBackend(launch)
 
@@ -148,18 +162,10 @@ def _start_model(name: str, model: str | None, options: AgentOptions) -> Backend
     from ._backends.models.backend import ModelBackend
     from ._backends.models.connectors import CONNECTORS
     from ._backends.models.loop import Limits
-    from ._backends.models.provider import Access
 
     if "cmd" in options:
         raise ValueError(f"{name} is a model connector, and runs no command. Leave out cmd=.")
-    access = Access(
-        model,
-        _environment(options),
-        options.get("api_key"),
-        options.get("base_url"),
-        options["timeout"],
-        options["headers"] or {},
-    )
+    access = _access(model, options)
     limits = Limits(options.get("context_window"), options["max_iterations"])
     return ModelBackend(CONNECTORS[name].start(access), CONNECTORS[name].capabilities, limits)
 
@@ -169,11 +175,38 @@ def _environment(options: AgentOptions) -> dict[str, str]:
     return {key: value for key, value in whole.items() if value is not None}
 
 
-def _open_cache(name: str | None, options: AgentOptions, policy: Policy) -> "Cache | None":
+def _access(model: str | None, options: AgentOptions) -> "Access":
+    from ._backends.models.provider import Access
+
+    return Access(
+        model,
+        _environment(options),
+        options.get("api_key"),
+        options.get("base_url"),
+        options["timeout"],
+        options["headers"] or {},
+    )
+
+
+def _own_files(options: AgentOptions) -> set[str]:
+    """The real paths of the cache and the log, which change with every run."""
+    given = [options.get("cache"), options.get("log")]
+    paths = [os.path.expanduser(each) for each in given if isinstance(each, str | os.PathLike)]
+    return {os.path.realpath(path) + ending for path in paths for ending in ("", "-journal")}
+
+
+def _open_cache(
+    name: str | None, options: AgentOptions, policy: Policy, own_files: Set[str]
+) -> "Cache | None":
     if (path := options.get("cache")) is None:
         return None
-    from ._cache import Cache, Identity  # sqlite3 is slow to import.
+    from ._backends.models.connectors import CONNECTORS
+    from ._cache import Backlog, Cache, Identity, MemoryStore, Store  # sqlite3 is slow to import.
 
+    if is_model := name in CONNECTORS:
+        route = CONNECTORS[str(name)].route(_access(None, options))
+    else:
+        route = _settings_in(options.get("env") or {})
     agent = Identity(
         name,
         options.get("cmd"),
@@ -182,8 +215,22 @@ def _open_cache(name: str | None, options: AgentOptions, policy: Policy) -> "Cac
         policy.readable,
         options.get("instructions"),
         options["headers"] or {},
+        route,
+        is_rerouted=is_model and bool(route),
     )
-    return Cache(path, options["cache_mode"], agent)
+    mode = options["cache_mode"]
+    if stand_ins:
+        return Cache(MemoryStore(path, stand_ins[-1].memory), mode, agent, own_files)
+    return Cache(Backlog(Store(path, writes=mode != "replay")), mode, agent, own_files)
+
+
+def _settings_in(env: Mapping[str, str | None]) -> Json:
+    """Those of the user's variables for an agent that are no key, and not about this machine."""
+    return {
+        f"${name}": without_login(value)
+        for name, value in env.items()
+        if value and not (names_a_secret(name) or os.path.isabs(value))
+    }
 
 
 def _logger(log: Any) -> Watcher:

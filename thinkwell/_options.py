@@ -97,9 +97,10 @@ class AgentOptions(_RequestOptions, total=False):
         env: Additions to the agent's environment. A value of None removes a variable.
         timeout: The seconds allowed for start-up, and for each session's creation.
         stop_at_result: End a one-off turn at its first valid result, to save a model request.
-        cache: A SQLite file in which the answers of one-off plans are kept. With permissions
-            beyond reading, only edits are.
-        cache_mode: "use" the cache, "refresh" it by asking again, or only "replay" it.
+        cache: A SQLite file in which the answers of one-off plans are kept.
+        cache_mode: When a stored answer is served. "use": while the files that the agent read are
+            unchanged. "recheck": the same, and your tools give the same results again. "resume":
+            always. "replay": always, and nothing is asked. "refresh" and "off": never.
         log: A file to which each finished run is added as a line of JSON, or a function of a `Run`.
         budget: A limit on all that the agent spends.
         prices: Dollars for a million tokens, or "auto". They give a cost where none is reported.
@@ -184,7 +185,7 @@ def read_agent_options(model: str | None, given: Mapping[str, Any]) -> AgentOpti
     if model is not None:
         _model("model", model)
     options = read_options("An agent", AgentOptions, given, AGENT_DEFAULTS)
-    if "cache" not in options and options["cache_mode"] != "use":
+    if "cache" not in options and options["cache_mode"] not in ("use", "off"):
         raise ValueError(f"cache_mode={options['cache_mode']!r} needs a file. Pass cache=.")
     return options
 

@@ -22,6 +22,7 @@ from ._backends.seam import (
     Inbox,
     PermissionCall,
     Prompt,
+    Read,
     Setup,
     ToolCall,
     ToolReply,
@@ -58,6 +59,7 @@ class Fake:
         self.tool_results: list[str] = []
         self._steps = deque(answers)
         self._otherwise = otherwise
+        self._cached: dict[Any, Any] = {}
 
     @property
     def unplayed(self) -> list[object]:
@@ -84,15 +86,16 @@ def fake(*answers: object, otherwise: Callable[[str], object] | None = None) -> 
 
     A step is an answer, a `call`, a `say`, a `write`, or an exception to raise. Answers are checked
     as a real agent's are, so a wrong one uses up a retry. When the steps run out, `otherwise` is
-    given the prompt and returns the next; without it, `AgentError` is raised.
+    given the prompt and returns the next; without it, `AgentError` is raised. An agent's `cache`
+    works as usual, but in memory, and is empty at the start of the block.
     """
     seen = Fake(answers, otherwise)
     _in_force.append(seen)
-    _connect.stand_ins.append(_Backend)
+    _connect.stand_ins.append(_STAND_IN)
     try:
         yield seen
     finally:
-        _connect.stand_ins.remove(_Backend)
+        _connect.stand_ins.remove(_STAND_IN)
         _in_force.remove(seen)
 
 
@@ -144,12 +147,15 @@ _in_force: list[Fake] = []
 
 
 class _Backend(Backend):
+    def __init__(self, reads_files: bool) -> None:
+        self._reads_files = reads_files
+
     @property
     def capabilities(self) -> Capabilities:
         return Capabilities(returns_calls=True, is_fake=True)
 
     def open(self, setup: Setup, deadline: Deadline) -> Conversation:
-        return _Conversation(setup)
+        return _Conversation(setup, self._reads_files)
 
     def reported_name(self) -> str:
         return "the fake"
@@ -161,13 +167,17 @@ class _Backend(Backend):
         pass
 
 
+_STAND_IN = _connect.StandIn(_Backend, lambda: _in_force[-1]._cached if _in_force else {})
+
+
 class _Conversation(Conversation):
     """It has no thread: each reply to a tool call makes it take the next step."""
 
-    def __init__(self, setup: Setup) -> None:
+    def __init__(self, setup: Setup, reads_files: bool) -> None:
         self.id = f"fake-{next(_ids)}"
         self.cwd = setup.workplace.cwd or current_folder() or "."
         self._setup = setup
+        self._reads_files = reads_files and not setup.workplace.is_copy
 
     def prompt(self, prompt: Prompt, post: Inbox, deadline: Deadline) -> None:
         if not _in_force:
@@ -187,6 +197,8 @@ class _Conversation(Conversation):
         self._seen.tool_results += [r.output for r in results if r.type == "function_call_output"][
             ::-1
         ]
+        if self._reads_files:  # Nobody knows which files the real agent would read.
+            post(Read(self.cwd))
         self._play()
 
     def cancel(self) -> None:

@@ -11,13 +11,14 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
-from benchmarks import copying, over_acp, over_http, real, scaling
+from benchmarks import caching, copying, over_acp, over_http, real, scaling
 from support.real_agents import install
 
 GROUPS = {
     "acp": over_acp.rows,
     "http": over_http.rows,
     "scaling": scaling.rows,
+    "caching": caching.rows,
     "copying": copying.rows,
     "real": lambda: real.rows(programs),
 }

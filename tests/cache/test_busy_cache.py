@@ -58,7 +58,7 @@ def test_sorted_duplicates_take_no_worker_and_count_as_cached(open_scripted, jou
         lambda number: plan.text(script(f"call('meet'); answer({number})")),
         items,
         progress=reports.append,
-        tool_errors="raise",
+        cache_mode="resume",
     )
     assert results == items
     assert (reports[-1].done, reports[-1].cached, len(journal.prompts())) == (80, 76, 4)

@@ -33,9 +33,8 @@ def rows():
 
 def test_a_hit_has_its_types_and_runs_nothing(open_scripted, journal):
     calls = []
-    plan = (
-        open_scripted(cache=CACHE).think(tuple[date, None]).tool("spy", "", lambda: calls.append(1))
-    )
+    agent = open_scripted(cache=CACHE, cache_mode="resume")
+    plan = agent.think(tuple[date, None]).tool("spy", "", lambda: calls.append(1))
     plan = plan.text(script("say('Hm'); call('spy'); answer(['2030-01-02', None])"))
     assert plan.run() == plan.run(timeout=5, retries=0) == (date(2030, 1, 2), None)
     stream = plan.stream()
@@ -103,7 +102,7 @@ def test_everything_that_shapes_an_answer_is_in_the_key(open_scripted, journal):
     def base(agent, result_type=int):
         return agent.think(result_type).text(script("answer(1)"))
 
-    agent = open_scripted(cache=CACHE)
+    agent = open_scripted(cache=CACHE, cache_mode="resume")
     plan = base(agent)
     variants = [
         plan.run,
@@ -180,6 +179,8 @@ def test_replay_in_another_checkout_starts_no_agent(journal, tmp_path, monkeypat
     ("first", "second", "is_the_same"),
     [
         ("--token-limit 1000", "--token-limit 9000", False),
+        ("--stop-token END", "--stop-token=DONE", False),
+        ("--auth-token 0123456789", "--auth-token abcdef0123", True),
         ("--no-auth --fast", "--no-auth --slow", False),
         ("--api-key one", "--api-key two", True),
         ("OPENAI_API_KEY=sk-one", "OPENAI_API_KEY=sk-two", True),
@@ -290,7 +291,7 @@ def test_a_bad_file_is_left_untouched(open_scripted, mode, fault):
     file = Path(CACHE)
     whole = file.read_bytes()
     if fault == "newer":
-        sql("PRAGMA user_version = 2")
+        sql("PRAGMA user_version = 3")
     elif fault == "foreign":
         file.unlink()
         sql("PRAGMA journal_mode = WAL; CREATE TABLE answers (key, answer, saved)")
@@ -310,7 +311,7 @@ def test_a_bad_file_is_left_untouched(open_scripted, mode, fault):
 
 def test_an_answer_that_cannot_be_written_is_still_returned(open_scripted, caplog):
     plan = open_scripted(cache=CACHE).think(int).text(script("call('remove'); answer(1)"))
-    assert plan.tool("remove", "", lambda: Path(CACHE).unlink()).run() == 1
+    assert plan.tool("remove", "", lambda: Path(CACHE).unlink()).run(cache_mode="resume") == 1
     assert "is not cached yet" in caplog.text
 
 

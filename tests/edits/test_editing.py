@@ -95,7 +95,7 @@ def test_an_edit_is_cached_by_the_folders_content(open_scripted, shop, journal, 
     assert "diff --git a/src/b.txt" in str(hit)
 
 
-def test_a_cached_edit_is_checked_in_a_copy_and_made_afresh_if_it_fails(open_scripted, shop):
+def test_a_cached_edit_is_checked_in_a_copy_and_kept_if_it_fails(open_scripted, shop):
     def check(edit):
         seen.append((edit.folder / "b.txt").read_text())
         return len(seen) > 1
@@ -103,8 +103,9 @@ def test_a_cached_edit_is_checked_in_a_copy_and_made_afresh_if_it_fails(open_scr
     agent, seen = open_scripted(permissions="all", cache="edits.db"), []
     plan = agent.think(str).text(doing("echo more >> b.txt")).edit(shop / "src")
     plan.run()
-    assert [plan.check(check).record().cached for _ in range(2)] == [False, True]
-    assert seen == ["b\nmore\n"] * 3
+    with pytest.raises(thinkwell.CacheError, match=r'It was kept.*cache_mode="refresh"'):
+        plan.check(check).run()
+    assert plan.check(check).record().cached and seen == ["b\nmore\n"] * 2
 
 
 def test_a_patch_in_the_cache_cannot_write_outside_the_folder(open_scripted, shop):
@@ -115,14 +116,17 @@ def test_a_patch_in_the_cache_cannot_write_outside_the_folder(open_scripted, sho
         with closing(sqlite3.connect("edits.db")) as database, database:
             stored = json.dumps({"value": "", "patch": patch})
             database.execute("UPDATE answers SET answer = ?", [stored])
-        assert plan.edit(shop).run().files == ["c"]
+        with pytest.raises(thinkwell.CacheError, match="does not apply"):
+            plan.edit(shop).run()
 
 
 def test_with_wider_permissions_any_other_plan_just_runs(open_scripted, journal):
     plan = open_scripted(permissions="all", cache="edits.db").think(int).text(script("answer(1)"))
     assert (plan.run(), plan.run(), len(journal.prompts())) == (1, 1, 2)
-    with pytest.raises(ValueError, match="only edits"):
-        plan.run(cache_mode="replay")
+    with pytest.raises(ValueError, match='needs "resume"'):
+        plan.run(cache_mode="recheck")
+    modes = ["resume", "resume", "replay", "use"]
+    assert [plan.record(cache_mode=mode).cached for mode in modes] == [False, True, True, False]
 
 
 def test_a_request_to_edit_the_original_is_denied(editor, shop, caplog):

@@ -110,9 +110,10 @@ def test_writing_to_a_cache_keeps_every_row(release, create, server):
     stored, agent = rows(), create(cache="answers.db", instructions="Be exact.")
     for plan, answer, value in cached_plans(agent).values():
         server.otherwise = json.dumps(answer)
-        assert plan.run() == value
+        assert plan.run(cache_mode="resume") == value
     assert len(server.requests) == len(CHANGED_SCHEMAS.get(release.name, ()))
-    assert stored <= rows()
+    server.otherwise = "1"
+    assert agent.think(int).text("A new question").run() == 1 and stored < rows()
 
 
 def test_a_coding_agents_cached_plans_and_edit_still_hit(later_release, temporary):

@@ -119,6 +119,8 @@ class StdioServer:
 
 
 class Session:
+    default_model = "large"
+
     def __init__(self, params):
         new_id = OPTIONS.get("session_id") or f"session-{os.getpid()}-{next(ids)}"
         self.id = params.get("sessionId", new_id)
@@ -132,7 +134,7 @@ class Session:
         self.params = params
         self.entry = params["mcpServers"][0]
         self.route = self.entry.get("type", "stdio")
-        self.settings = {"mode": MODES[0], "model": "large", "thought_level": "medium"}
+        self.settings = {"mode": MODES[0], "model": self.default_model, "thought_level": "medium"}
         self.prompts = queue.SimpleQueue()
         self.cancelled = threading.Event()
         self.request_id = None

@@ -200,7 +200,7 @@ def test_nor_is_a_call_that_wants_json(create, server):
     ],
 )
 def test_a_failure_reaches_the_caller_and_not_the_model(create, server, agent, journal, error):
-    model = create(tools=[raising(error)], cache="answers.db")
+    model = create(tools=[raising(error)], cache="answers.db", cache_mode="recheck")
     server.otherwise = lambda seen: [seen.call("balance")]
     session = model.create_session()
     scripted = agent.think(int).text(script("call('balance'); answer(0)")).tool(raising(error))

@@ -3,7 +3,7 @@
 A `Backend` says what it can do in its `Capabilities`, and opens conversations. A `Conversation`
 takes one `Prompt` at a time, returns at once, and posts what happens next to an `Inbox`:
 
-- events, `NewMessage`, `Unasked`, `Denial`, `Usage` and `Correction`, which need no reply;
+- events and each kind of `Notice`, which need no reply;
 - a `ToolCall` or a `PermissionCall`, each of which waits for its `reply` to be resolved;
 - last, an `Ended` or an exception. Only usage may come after that.
 
@@ -12,11 +12,13 @@ should stop is decided above the seam, and comes back in a reply. The backend on
 file service to the path rules. In return, code above the seam knows nothing of pipes or HTTP.
 """
 
+import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, TypeAlias
 
+from thinkwell._runtime.host import current_folder
 from thinkwell._runtime.threads import Deadline, Promise
 from thinkwell._sandbox.access import Access, Mode, Sandbox
 from thinkwell._util.json import Json
@@ -193,6 +195,23 @@ class Unasked(NamedTuple):
     request: PermissionRequest
 
 
+class Read(NamedTuple):
+    """The agent has read a file, or tried to, or has searched a folder.
+
+    The path is absolute, with its links as they were named. `.git` stands for git's commands.
+    """
+
+    path: str
+    #: Whether the agent has followed the links instead, so that any which leads there may count.
+    is_resolved: bool = False
+
+
+class Uncheckable(NamedTuple):
+    """The agent has used a tool of its own whose data is in no file, such as the web."""
+
+    title: str
+
+
 class Ended(NamedTuple):
     #: An ACP stop reason; "denied" if a denied permission ended the turn; or "malformed" if the
     #: vendor threw the model's reply away.
@@ -215,7 +234,7 @@ class NewMessage:
 
 #: A `CallEvent` is posted only for a prompt that has no `answer`.
 Event: TypeAlias = ThoughtEvent | CallEvent
-Notice: TypeAlias = NewMessage | Unasked | Denial | Usage | Correction
+Notice: TypeAlias = NewMessage | Unasked | Read | Uncheckable | Denial | Usage | Correction
 Post: TypeAlias = Event | Notice | ToolCall | PermissionCall | Ended | BaseException
 #: Where a conversation reports, from any thread. It never blocks.
 Inbox: TypeAlias = Callable[[Post], None]
@@ -289,6 +308,21 @@ class Backend(ABC):
     def redact(self) -> Redactor:
         """Blanks out the keys and tokens that this backend holds."""
         return Redactor()
+
+    def cwd_for(self, given: str | None) -> str:
+        """The working directory of a plan that names this one, or none."""
+        return given or current_folder() or os.sep
+
+    def origin(self, cwd: str, model: str | None, deadline: Deadline) -> Json:
+        """For the cache: all that decides who answers there, by names that a person would know."""
+        return {}
+
+    def instruction_files(self, cwd: str, read: Iterable[str]) -> Mapping[str, str]:
+        """For the cache: the files that it loads unreported, when it works there and reads those.
+
+        Each path is under a name that is the same on another machine.
+        """
+        return {}
 
     @abstractmethod
     def check(self, options: Options) -> None:

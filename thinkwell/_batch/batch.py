@@ -3,13 +3,14 @@
 import contextvars
 import logging
 import time
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from functools import partial
 from queue import Empty, SimpleQueue
 from threading import Thread
 from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar
 
-from thinkwell._edits import Snapshots
 from thinkwell._errors import (
     AgentError,
     BatchError,
@@ -22,7 +23,7 @@ from thinkwell._errors import (
     shorten,
 )
 from thinkwell._options import PlanOptions
-from thinkwell._plans.execution import PlanExecution
+from thinkwell._plans.execution import PlanExecution, SharedFolders
 from thinkwell._plans.plan import Plan
 from thinkwell._records.recorder import Recorder, unsent
 from thinkwell._records.run import Run
@@ -50,9 +51,29 @@ class Job(NamedTuple):
     execution: PlanExecution
     recorder: Recorder | None
     #: Jobs with the same one share an answer.
-    key: str | None
+    key: tuple[str, int] | None
     context: contextvars.Context
     made: float
+
+
+class Samples:
+    """Numbers the items that have equal plans, since each wants an answer of its own.
+
+    Equal items get one number, if they can be hashed.
+    """
+
+    def __init__(self) -> None:
+        self._counts: Counter[str] = Counter()
+        self._numbers: dict[tuple[str, object], int] = {}
+
+    def number(self, item: object, key: str) -> int:
+        number = unused = self._counts[key]
+        with suppress(TypeError, ValueError):  # An array may refuse to say whether it is equal.
+            # A long text is not kept, so that a batch's memory does not grow with its input.
+            mark = (type(item), hash(item)) if isinstance(item, str | bytes) else item
+            number = self._numbers.setdefault((key, mark), unused)
+        self._counts[key] += number == unused
+        return number
 
 
 class Duplicates:
@@ -63,7 +84,7 @@ class Duplicates:
 
     def __init__(self) -> None:
         self.count = 0
-        self._held: dict[str, list[Job]] = {}
+        self._held: dict[object, list[Job]] = {}
 
     @property
     def is_full(self) -> bool:
@@ -82,7 +103,7 @@ class Duplicates:
 
     def release(self, finished: Job) -> list[Job]:
         """All that waited for this job. If it has no answer, only the next is to try."""
-        key = finished.key or ""
+        key = finished.key
         jobs = self._held.pop(key, [])
         if jobs and isinstance(finished.execution.task.outcome.value, BaseException):
             jobs, self._held[key] = jobs[:1], jobs[1:]
@@ -117,7 +138,8 @@ class Batch:
         self._duplicates = Duplicates()
         #: Failures that are kept, and whose tracebacks may still hold their prompts.
         self._new_failures: list[BaseException] = []
-        self._snapshots = Snapshots()
+        self._samples = Samples()
+        self._folders = SharedFolders()
         self._has_planned = False
         #: The first item that met a used-up budget.
         self._over_budget: int | None = None
@@ -161,7 +183,7 @@ class Batch:
                 per_item(error)
             self._fail(index, error)
         else:
-            self._start(index, self._admit(plan))
+            self._start(index, item, self._admit(plan))
         return True
 
     def _admit(self, plan: object) -> Plan[Any]:
@@ -183,13 +205,14 @@ class Batch:
             self._has_planned = True
         return plan
 
-    def _start(self, index: int, plan: Plan[Any]) -> None:
+    def _start(self, index: int, item: object, plan: Plan[Any]) -> None:
         try:
-            execution = plan._execution(self._options, snapshots=self._snapshots)
+            execution = plan._execution(self._options, shared=self._folders)
         except Exception as error:
             return self._fail(index, error)
         recorder = Recorder.of(execution.task) if self._records else None
-        key, context = execution.prepare_ahead(), contextvars.copy_context()
+        key = execution.prepare_ahead(partial(self._samples.number, item))
+        context = contextvars.copy_context()
         job = self._in_flight[index] = Job(
             index, execution, recorder, key, context, time.monotonic()
         )
@@ -292,7 +315,7 @@ class Batch:
         for _ in range(len(self._threads) + 1):  # One more, if Ctrl-C came as one was starting.
             self._jobs.put(None)
         join_threads(self._threads, _PATIENCE)
-        self._snapshots.remove()
+        self._folders.close()
         self._results.errors = dict(sorted(self._results.errors.items()))
         if self._records:
             self._results._runs = [

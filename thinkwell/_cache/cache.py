@@ -1,62 +1,180 @@
-"""Gives the answer that is stored under a key, or keeps a new one."""
+"""Decides whether a stored answer is served, and keeps a new one."""
 
 import logging
-import os
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Set
 from typing import Any
 
+from thinkwell._answers.plan_parts import PlanParts
 from thinkwell._backends.seam import Backend, Capabilities, Conversation, Setup
 from thinkwell._errors import CacheError, fatal, shorten
 from thinkwell._runtime.threads import Deadline
 from thinkwell._schema import Checked, Invalid
-from thinkwell._util.json import parse, to_text
-from thinkwell._util.secrets import Redactor
+from thinkwell._turns.engine import Engine
+from thinkwell._turns.task import Task
+from thinkwell._util.json import digest, parse, to_bytes, to_text
 from thinkwell._values.backend_options import CacheMode, Options
+from thinkwell._values.permissions import READING
 
+from .dependencies import Dependencies, Inputs
+from .files import Files
+from .folders import FolderScans
 from .key import Identity, Keys
-from .store import RECORD_IT, Backlog, Store
+from .store import RECORD_IT, Backlog, Entry, MemoryStore, Slot, Write
 
 log = logging.getLogger("thinkwell")
 
+_FROM_FORMAT_1 = "an earlier release stored it, without what it rested on"
+
 
 class Cache:
-    def __init__(self, path: str | os.PathLike[str], mode: CacheMode, agent: Identity) -> None:
+    def __init__(
+        self, store: Backlog | MemoryStore, mode: CacheMode, agent: Identity, own_files: Set[str]
+    ) -> None:
         self.mode = mode
-        self._store = Store(path, writes=mode != "replay")
-        self.keys = Keys(agent, self._store.path.parent)
-        self._backlog = Backlog(self._store)
-        self.close = weakref.finalize(self, self._backlog.close)  # Also at exit.
+        self.store = store
+        self.agent = agent
+        self.keys = Keys(agent, store.path.parent)
+        self.files = Files(own_files)
+        self.close = weakref.finalize(self, store.close)  # Also at exit.
 
-    def look_up(
+    def new_scans(self) -> FolderScans:
+        return FolderScans(self.files)
+
+
+class CachedRun:
+    """One run's use of the cache: `look_up`, and after a miss `watch` and `keep`."""
+
+    def __init__(
         self,
-        key: str,
+        cache: Cache,
         mode: CacheMode,
-        check: Callable[[Any], Checked],
-        prompt: str,
+        engine: Engine,
+        task: Task,
+        plan: PlanParts,
+        key: str,
+        sample: int,
+        scans: FolderScans,
         deadline: Deadline,
-    ) -> Checked | None:
-        """The stored answer, if it still passes the check. `prompt` is only for an error."""
-        if mode == "refresh":
-            return None
+    ) -> None:
+        """`sample` tells apart the items of a batch that have one key, and want an answer each."""
+        self._cache, self._mode, self._engine, self._task = cache, mode, engine, task
+        self._plan, self._sample, self._scans, self._deadline = plan, sample, scans, deadline
+        places = [each.offset() for each in plan.attachments]
+        self._slot = Slot(key, digest([sample, places])[:32] if sample or places else "")
+        route, project = cache.keys.route, str(cache.store.path.parent)
+        self._inputs = Inputs(engine, task, plan, route, cache.files, scans, project, deadline)
+        self._is_checkable = bool(plan.edit) or engine.policy.kinds <= READING
+
+    def look_up(self, check: Callable[[Any], Checked]) -> Checked | None:
+        """The stored answer, if it is to be served and still passes the check."""
         problem = "has no answer to this plan, or to one with this agent and these options"
-        if stored := self._backlog.get(key) or self._store.get(key, deadline):
+        if self._mode != "refresh" and (entry := self._choose()):
             try:
-                return check(stored.data)
+                return check(entry.answer)
             except Invalid as invalid:
                 problem = f"has an answer that this plan now rejects ({invalid.problems[0]})"
-        if mode == "replay":
-            path = self._store.path
-            raise CacheError(f"{path} {problem}. {RECORD_IT}\nThe prompt: {shorten(prompt)}")
+                self._task.observers.stale = "it now fails a check"
+                if self._plan.edit:  # Someone may have reviewed its patch.
+                    cure = 'It was kept. To ask for another, pass cache_mode="refresh".'
+                    raise self._error(problem, cure) from None
+        if self._mode == "replay":
+            raise self._error(problem, RECORD_IT)
         return None
 
-    def keep(self, key: str, outcome: object, redact: Redactor, deadline: Deadline) -> None:
+    def watch(self) -> None:
+        if self._is_checkable:
+            self._inputs.watch()
+
+    def keep(self, outcome: object) -> None:
         if not isinstance(outcome, Checked):
             return
-        if secrets := redact.found_in(text := to_text(outcome.data)):
+        answer, redact = to_text(outcome.data), self._task.observers.redact
+        if secrets := redact.found_in(answer):
             log.warning("An answer was not cached, because it holds %s.", secrets)
-        else:  # A copy, since the caller may change its own.
-            self._backlog.add(key, parse(text), deadline)
+            return
+
+        def retract(doubt: str) -> None:
+            self._store(answer, rested_on | {"doubt": doubt}, rested_on.__eq__)
+
+        def has_same_origin(other: Dependencies) -> bool:
+            return other.get("origin") == rested_on.get("origin")
+
+        with self._scans.lock:
+            rested_on = Dependencies(doubt="its agent could do more than read")
+            if self._is_checkable:
+                rested_on = self._inputs.collect(answer, retract)
+            if secrets := redact.found_in(to_text(rested_on)):
+                doubt = f"a tool was called with {secrets}, which cannot be stored"
+                rested_on = Dependencies(origin=rested_on["origin"], doubt=doubt)
+            is_refresh = self._mode == "refresh"
+            self._store(answer, rested_on, has_same_origin if is_refresh else rested_on.__eq__)
+
+    def _choose(self) -> Entry | None:
+        entries = self._cache.store.get(self._slot, self._deadline)
+        known = [(entry, entry.dependencies) for entry in entries if entry.dependencies is not None]
+        if not known:
+            return entries[0] if entries and self._trusts_format_1() else None
+        if self._mode in ("resume", "replay"):
+            fitting = (entry for entry, rested_on in known if self._inputs.fits(rested_on))
+            return next(fitting, known[0][0]) if len(known) > 1 else known[0][0]
+        changes = []
+        for entry, rested_on in known:
+            if not (change := self._inputs.change_since(rested_on)):
+                return entry
+            changes.append(change)
+        self._task.observers.stale = changes[0]
+        return None
+
+    def _trusts_format_1(self) -> bool:
+        """Such an answer does not say what it rested on, so is fresh only if that was nothing."""
+        if self._mode == "replay" or self._sample:
+            return self._mode == "replay"
+        plan, engine = self._plan, self._engine
+        could_read = engine.capabilities.has_files and (engine.policy.kinds or plan.cwd)
+        has_image = not all(each.is_file for each in plan.attachments)
+        is_doubtful = _lends_tools(engine, plan) or has_image or (could_read and not plan.edit)
+        if self._mode != "resume" and (is_doubtful or self._cache.agent.is_rerouted):
+            self._task.observers.stale = _FROM_FORMAT_1
+            return False
+        return True
+
+    def _store(
+        self, answer: str, rested_on: Dependencies, replaces: Callable[[Dependencies], bool]
+    ) -> None:
+        # As ASCII, since SQLite refuses half of a surrogate pair.
+        write = Write(to_bytes(parse(answer)).decode(), to_bytes(rested_on).decode(), replaces)
+        self._cache.store.add(self._slot, write, self._deadline)
+
+    def _error(self, problem: str, cure: str) -> CacheError:
+        prompt = shorten(self._plan.text())
+        return CacheError(f"{self._cache.store.path} {problem}. {cure}\nThe prompt: {prompt}")
+
+
+def check_mode_suits(mode: CacheMode, engine: Engine, plan: PlanParts, options: Options) -> None:
+    """Raise if the mode promises a fresh answer, and nothing could show that one is."""
+    native = {tool["capability"] for tool in options.get("native_tools", ())} - {"code_execution"}
+    if mode in ("use", "recheck") and (native or options.get("vendor_options", {}).get("tools")):
+        raise fatal(
+            CacheError(
+                "The vendor runs this plan's tools, so the cache cannot tell whether their data "
+                'has changed. Pass cache_mode="resume" to serve a stored answer whatever has '
+                'changed, or "off" to ask each time.'
+            )
+        )
+    if mode == "use" and _lends_tools(engine, plan):
+        raise fatal(
+            CacheError(
+                "This plan lends tools, and the cache cannot know whether their data has changed. "
+                'If they only read, pass cache_mode="recheck", which calls them again before it '
+                'serves an answer. If they have effects, pass cache_mode="resume", which serves it '
+                "whatever has changed."
+            )
+        )
+
+
+def _lends_tools(engine: Engine, plan: PlanParts) -> bool:
+    return bool(engine.tools or plan.tools or any(skill.tools for skill in plan.skills))
 
 
 class NoAgent(Backend):
@@ -78,9 +196,8 @@ class NoAgent(Backend):
     def open(self, setup: Setup, deadline: Deadline) -> Conversation:
         raise fatal(
             CacheError(
-                'cache_mode="replay" starts no agent, and only one-off plans are cached: with '
-                "permissions beyond reading, only edits. For anything else, use another mode or "
-                "testing.fake()."
+                'cache_mode="replay" starts no agent, and only one-off plans are cached. For '
+                "anything else, use another mode or testing.fake()."
             )
         )
 

@@ -1,7 +1,7 @@
-"""The key of an answer: a hash of all that it depends on, and of nothing about this machine.
+"""The key of an answer: a hash of what was asked, and of nothing about this machine.
 
 It leaves out Thinkwell's own wording, so that a release which rewords a prompt keeps its hits. Any
-change to what is hashed loses every stored answer.
+change to what is hashed loses every stored answer, so a new fact goes in `dependencies`.
 """
 
 import os
@@ -36,6 +36,10 @@ class Identity(NamedTuple):
     readable: Sequence[str]
     instructions: str | None
     headers: Mapping[str, str]
+    #: What the key has only in part, such as the server's address, by its name for a person.
+    route: Json
+    #: Whether requests go elsewhere than the connector's own address, or have headers added.
+    is_rerouted: bool
 
 
 class Keys:
@@ -54,6 +58,13 @@ class Keys:
         # A gateway may choose the model by a header.
         if routing := {k.lower(): v for k, v in agent.headers.items() if not is_secret(k, v)}:
             self._agent["headers"] = routing
+        self.route = dict(agent.route)
+        # Not every flag that ends in "token" is a login.
+        flags = [part for word in split_command(agent.cmd or "-") for part in word.split("=", 1)]
+        if settings := [
+            pair for pair in pairwise(flags) if pair[0].endswith("token") and not is_secret(*pair)
+        ]:
+            self.route["the agent's command"] = settings
 
     def of(
         self, plan: PlanParts, agents_tools: Sequence[Tool], options: Options, workspace: Json

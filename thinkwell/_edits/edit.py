@@ -84,7 +84,7 @@ class Edit(Generic[T]):
 
         if not self._original.is_dir():
             raise EditError(f"The folder {self._original} is gone, so there is nothing to copy.")
-        with closing(EditTempDir(())) as temp_dir:
+        with closing(EditTempDir(set())) as temp_dir:
             home, rules = temp_dir.new_place("private"), self._policy.reading_rules
             copy = Copy(Snapshot(self._original, temp_dir, home, rules))
             copy.begin()

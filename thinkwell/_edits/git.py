@@ -33,7 +33,7 @@ _WITHOUT_SETTINGS = {
 
 
 def run_git(
-    folder: Path, *words: str | Path, input: bytes = b"", with_users_settings: bool = False
+    folder: str | Path, *words: str | Path, input: bytes = b"", with_users_settings: bool = False
 ) -> "subprocess.CompletedProcess[bytes]":
     # Inside a hook, variables such as GIT_INDEX_FILE would point it at the user's repository.
     env = environment_for_children()

@@ -6,7 +6,7 @@ end, so any such folder that is not locked can be removed.
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Set
 from contextlib import suppress
 from pathlib import Path
 from typing import Literal
@@ -22,10 +22,9 @@ _ROOT = re.compile(rf"/{_PREFIX}\w{{8}}/((copies|private)/|$)")
 class EditTempDir:
     """An agent writes in one of `copies`. What our own git reads is kept in `private`."""
 
-    def __init__(self, own_files: Iterable[str | os.PathLike[str]]) -> None:
+    def __init__(self, own_files: Set[str]) -> None:
         """`own_files` are the agent's cache and log, which change with every run."""
-        real = [os.path.realpath(os.path.expanduser(path)) for path in own_files]
-        self._own_files = {*real, *(f"{path}-journal" for path in real)}
+        self._own_files = own_files
         self._root: Path | None = None
         self._held: list[int] = []
         self._lock = new_lock()

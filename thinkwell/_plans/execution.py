@@ -23,7 +23,7 @@ from thinkwell._values.backend_options import CacheMode
 from thinkwell._values.permissions import READING
 
 if TYPE_CHECKING:
-    from thinkwell._cache import Cache
+    from thinkwell._cache import Cache, CachedRun, FolderScans
 
 
 class Storage(NamedTuple):
@@ -31,6 +31,22 @@ class Storage(NamedTuple):
 
     cache: "Cache | None"
     edits: EditTempDir
+
+
+class SharedFolders:
+    """What the runs of a batch share, so that each folder is stored or checked only once."""
+
+    def __init__(self) -> None:
+        self.snapshots = Snapshots()
+        self._scans: dict[Cache, FolderScans] = {}
+
+    def scans(self, cache: "Cache") -> "FolderScans":
+        return self._scans.setdefault(cache, cache.new_scans())
+
+    def close(self) -> None:
+        for scans in self._scans.copy().values():
+            scans.close()
+        self.snapshots.remove()
 
 
 class PlainWorkspace:
@@ -67,16 +83,23 @@ class PlanExecution:
         given: PlanOptions,
         *,
         streams: bool,
-        snapshots: Snapshots | None,
+        shared: SharedFolders | None,
     ) -> None:
         options = read_plan_options(given)
         self._scope = scope
         self._parts = parts
         self._may_give_up = options["give_up"]
+        self._shared = shared
+        snapshots = shared.snapshots if shared else None
         self._workspace = _workspace_for(parts, scope.engine.policy, storage, snapshots)
         self._cache, self._cache_mode = _cache_for(scope.engine, parts, storage, options)
         self._cache_key: str | None = None
+        self._sample = 0
         self.task = self._new_task(options, streams)
+        if self._cache:
+            from thinkwell._cache import check_mode_suits
+
+            check_mode_suits(self._cache_mode, scope.engine, parts, self.task.prompt.options)
         scope.engine.accept(self.task)
 
     def run(self) -> Checked:
@@ -93,28 +116,37 @@ class PlanExecution:
         with task.failing(), self._removing_workspace():
             self._scope.engine.track(task)
             self._prepare_folder()
-            if answer := self._look_in_cache(deadline):
+            cached = self._cached_run(deadline)
+            if cached and (answer := cached.look_up(self._check_stored)):
                 task.observers.is_cached = True
                 task.outcome.resolve(answer)
                 return None
+            if cached:
+                cached.watch()
             task.check_not_over()
             workplace, policy = self._workspace.open(self._scope.engine.capabilities)
             turn = self._scope.begin(task, deadline, workplace, policy)
-            task.outcome.then(partial(self._keep_in_cache, deadline))
+            if cached:
+                task.outcome.then(cached.keep)
             return turn
         return None
 
-    def prepare_ahead(self) -> str | None:
+    def prepare_ahead(self, sample_for: Callable[[str], int]) -> tuple[str, int] | None:
         """Do what a batch does in the order of its items, and need not give to a worker.
 
-        Runs that return the same key would get each other's answer from the cache.
+        `sample_for` numbers the items that have one key. Runs that return the same key and number
+        would get each other's answer from the cache.
         """
+        with self.task.failing():
+            self._prepare_folder()
+        if not self._cache_key:
+            return None
+        self._sample = sample_for(self._cache_key)
         if self._cache_mode == "replay" and not (self._parts.checks or self._parts.edit):
             self.begin()  # So a batch stops at its first miss, and not at any.
-        else:
-            with self.task.failing():
-                self._prepare_folder()
-        return self._cache_key if self._cache_mode == "use" else None
+        return (
+            None if self._cache_mode in ("refresh", "replay") else (self._cache_key, self._sample)
+        )
 
     @contextmanager
     def _removing_workspace(self) -> Iterator[None]:
@@ -136,20 +168,22 @@ class PlanExecution:
             tools, options = self._scope.engine.tools, self.task.prompt.options
             self._cache_key = self._cache.keys.of(self._parts, tools, options, facts)
 
-    def _look_in_cache(self, deadline: Deadline) -> Checked | None:
-        if not (self._cache and self._cache_key):
+    def _cached_run(self, deadline: Deadline) -> "CachedRun | None":
+        if not ((cache := self._cache) and (key := self._cache_key)):
             return None
+        from thinkwell._cache import CachedRun
+
+        scans = self._shared.scans(cache) if self._shared else cache.new_scans()
+        engine, mode = self._scope.engine, self._cache_mode
+        return CachedRun(
+            cache, mode, engine, self.task, self._parts, key, self._sample, scans, deadline
+        )
+
+    def _check_stored(self, stored: Any) -> Checked:
         parts = self._parts
-
-        def check_value(data: Any) -> Checked:
-            return run_checks(parts.checks, parts.checker.check(data))
-
-        check = partial(self._workspace.restore, check_value=check_value)
-        return self._cache.look_up(self._cache_key, self._cache_mode, check, parts.text(), deadline)
-
-    def _keep_in_cache(self, deadline: Deadline, outcome: object) -> None:
-        if self._cache and self._cache_key:
-            self._cache.keep(self._cache_key, outcome, self.task.observers.redact, deadline)
+        return self._workspace.restore(
+            stored, lambda data: run_checks(parts.checks, parts.checker.check(data))
+        )
 
     def _new_task(self, options: PlanOptions, streams: bool) -> Task:
         engine, parts, workspace = self._scope.engine, self._parts, self._workspace
@@ -194,12 +228,17 @@ def _cache_for(
     engine: Engine, parts: PlanParts, storage: Storage | None, options: PlanOptions
 ) -> "tuple[Cache | None, CacheMode]":
     """The cache, if it keeps this plan, and how it is to be used."""
+    cache, asked = storage.cache if storage else None, options.get("cache_mode")
+    mode = asked or (cache.mode if cache else "use")
+    if mode == "replay" and engine.capabilities.is_fake:  # Its script stands for the recording.
+        mode = "resume"
     # Under wider permissions, a hit would skip the work that they allow.
-    is_kept = parts.edit or engine.policy.kinds <= READING
-    cache, mode = storage.cache if storage and is_kept else None, options.get("cache_mode")
-    if mode not in (None, "use") and not (cache or engine.capabilities.is_fake):
+    has_effects = not parts.edit and not engine.policy.kinds <= READING
+    if mode == "off" or (has_effects and mode in ("use", "recheck")):
+        cache = None
+    if asked not in (None, "use", "off") and not (cache or engine.capabilities.is_fake):
         raise ValueError(
-            f"cache_mode={mode!r} needs a cache, and a plan that it keeps. Pass cache= to "
-            "open(). It keeps no session and, if the agent may do more than read, only edits."
+            f"cache_mode={asked!r} needs a cache, and a plan that it keeps. Pass cache= to open(). "
+            'It keeps no session and, if the agent may do more than read, needs "resume".'
         )
-    return cache, mode or (cache.mode if cache else "use")
+    return cache, mode

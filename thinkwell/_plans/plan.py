@@ -11,7 +11,7 @@ from typing_extensions import TypeForm, Unpack
 
 from thinkwell._answers.plan_parts import Attachment, Check, EditRequest, PlanParts
 from thinkwell._answers.prompt_wording import Briefing, brief_plan
-from thinkwell._edits import Edit, Snapshots, check_can_edit, command_check
+from thinkwell._edits import Edit, check_can_edit, command_check
 from thinkwell._errors import SkillError, UnsupportedError, shorten
 from thinkwell._options import PlanOptions
 from thinkwell._records.recorder import Recorder
@@ -27,7 +27,7 @@ from thinkwell._util.json import Json, to_text
 from thinkwell._util.text import Part, code_block, paragraphs, quote_block
 
 from .attachments import FileSource, PilImage, load_file, load_image
-from .execution import PlanExecution, Storage
+from .execution import PlanExecution, SharedFolders, Storage
 
 T = TypeVar("T", covariant=True)
 Answer = TypeVar("Answer")
@@ -249,10 +249,10 @@ class Plan(Generic[T]):
         return _as_html(paragraphs(self._parts.text(), tools_text), self._parts.checker.schema)
 
     def _execution(
-        self, options: PlanOptions, *, streams: bool = False, snapshots: Snapshots | None = None
+        self, options: PlanOptions, *, streams: bool = False, shared: SharedFolders | None = None
     ) -> PlanExecution:
         return PlanExecution(
-            self._scope, self._storage, self._parts, options, streams=streams, snapshots=snapshots
+            self._scope, self._storage, self._parts, options, streams=streams, shared=shared
         )
 
     def _briefing(self) -> Briefing:

@@ -22,7 +22,8 @@ class Run(Generic[T]):
     """The record of one turn, whether it had an answer or failed. It prints as a transcript.
 
     `rejected` lists each wrong answer, with its `value` and `problems`, and `denied` each refused
-    request. `cached` says whether the answer came from the cache. `agent` and `model` are names.
+    request. `cached` says whether the answer came from the cache, and `stale` why a stored one was
+    not served. `agent` and `model` are names.
     """
 
     prompt: str
@@ -35,6 +36,7 @@ class Run(Generic[T]):
     cached: bool
     agent: str
     model: str | None
+    stale: str | None = field(default=None, kw_only=True)
     _value: Any = field(kw_only=True)
     #: What `to_dict` gives. It is made at once, while the agent can still blank out its keys.
     _line: Json = field(kw_only=True)

@@ -57,7 +57,9 @@ def amounts_of(run: Json) -> list[str]:
 
 
 def headline(run: Json) -> str:
-    return printable(", ".join(filter(None, [name_of(run), status_of(run), *amounts_of(run)])))
+    stale = run.get("stale") and f"stale: {run['stale']}"
+    parts = [name_of(run), status_of(run), *amounts_of(run), stale]
+    return printable(", ".join(filter(None, parts)))
 
 
 def as_text(run: Json) -> str:

@@ -62,7 +62,7 @@ class Engine:
         self.policy = policy
         self.meter = Meter()
         self.closed = False
-        self._backend = backend
+        self.backend = backend
         self._budgets = (budget,) if budget else ()
         self._pricer = pricer
         self._watchers = watchers
@@ -80,7 +80,7 @@ class Engine:
         """Raise if a new task cannot be done here, or else show it to the watchers."""
         self._check_open()
         if task.prompt.options != self.options:  # Those were checked when the agent opened.
-            self._backend.check(task.prompt.options)
+            self.backend.check(task.prompt.options)
         check_consent(task.prompt.options)
         check_measurable(task.budgets, self._pricer, self.capabilities)
         log_everything(task.observers, task.outcome)
@@ -107,7 +107,7 @@ class Engine:
     def open(self, setup: Setup, deadline: Deadline) -> Conversation:
         self._check_open()
         try:
-            return self._backend.open(setup, deadline)
+            return self.backend.open(setup, deadline)
         except AgentError:
             if self.closed:
                 raise agent_closed() from None

@@ -13,8 +13,10 @@ from thinkwell._backends.seam import (
     NewMessage,
     PermissionCall,
     Prompt,
+    Read,
     ToolReply,
     Unasked,
+    Uncheckable,
 )
 from thinkwell._budgets.budget import Budget
 from thinkwell._errors import AgentError, CancelledError, ThinkwellError, blank_out_secrets, shorten
@@ -161,6 +163,8 @@ class TurnObservers:
         self.agent = agent
         self.model = model
         self.is_cached = False
+        #: Why a stored answer was not served.
+        self.stale: str | None = None
         #: Whether a tool has run, or anything was allowed that may have changed something.
         self.has_had_effects = False
         #: Whether a listener needs the events and the usage that a backend gives only on request.
@@ -170,6 +174,8 @@ class TurnObservers:
         self.meter = Meter(agents_meter)
         self.rejected: list[Rejection] = []
         self.denied: list[Denial] = []
+        #: What the agent's own tools have drawn on, in order.
+        self.reads: dict[Read | Uncheckable, None] = {}
         self.listeners: list[Listener] = []
         self.redact = redact
         self._denials_told = self._times_told = 0

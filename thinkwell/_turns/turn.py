@@ -6,6 +6,7 @@ import time
 from collections import deque
 from collections.abc import Callable
 from contextlib import ExitStack
+from copy import deepcopy
 from functools import partial
 from queue import SimpleQueue
 from typing import Any, NamedTuple, TypeAlias
@@ -21,9 +22,11 @@ from thinkwell._backends.seam import (
     PermissionCall,
     Post,
     Prompt,
+    Read,
     ToolCall,
     ToolReply,
     Unasked,
+    Uncheckable,
     post_tool_end,
     post_tool_start,
 )
@@ -193,6 +196,8 @@ class Turn:
                 self._stop_at_once(self._spending.refusal)
         elif isinstance(post, Unasked):
             self._judge_unasked(post)
+        elif isinstance(post, Read | Uncheckable):
+            self._observers.reads[post] = None
         elif isinstance(post, Denial):
             self._observers.note(post)
         elif isinstance(post, NewMessage):
@@ -358,7 +363,8 @@ class Turn:
                 for around in self._observers.around_tools:
                     watching.enter_context(around(name, arguments))
             started = time.monotonic()
-            reply = run_tool(tools, name, arguments, self._task.tool_errors)
+            # A tool may change what it is given, and the record needs that as it was.
+            reply = run_tool(tools, name, deepcopy(arguments), self._task.tool_errors)
             self._observers.note(ToolRun(name, arguments, reply, time.monotonic() - started))
         return reply
 

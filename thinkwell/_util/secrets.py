@@ -44,6 +44,17 @@ def is_secret(name: str, value: str) -> bool:
     return bool(_SUGGESTIVE.search(name)) and not is_plain
 
 
+def names_a_secret(name: str) -> bool:
+    """Whether it would be one whatever its value."""
+    return is_secret(name, "x" * _SHORTEST_SECRET)
+
+
+def without_login(text: str) -> str:
+    """The same for each key or password that a URL, or JSON, may hold."""
+    login = r'(?<=://)[^/@\s]*@|(?<=[?&])\w*(key|token|secret)=[^&]*|"api_?key": *"[^"]*"'
+    return re.sub(login, "", text, flags=re.IGNORECASE)
+
+
 def holds_secret(name: str, data: object) -> bool:
     """The same for JSON data."""
     if isinstance(data, dict):

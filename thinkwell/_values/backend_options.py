@@ -8,7 +8,7 @@ from typing_extensions import NotRequired, TypedDict
 from thinkwell._errors import UnsupportedError
 
 Effort: TypeAlias = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
-CacheMode: TypeAlias = Literal["use", "refresh", "replay"]
+CacheMode: TypeAlias = Literal["use", "recheck", "resume", "replay", "refresh", "off"]
 ToolErrors: TypeAlias = Literal["auto", "report", "raise"]
 ToolChoice: TypeAlias = Literal["auto", "required"] | Mapping[str, Any]
 Capability: TypeAlias = Literal[

@@ -1,8 +1,10 @@
 """Opens conversations with an agent, each in a process that can reach its tools."""
 
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from functools import partial
 
-from thinkwell._backends.seam import Backend, Capabilities, Conversation, Setup
+from thinkwell._backends.seam import Backend, Capabilities, Conversation, Setup, Workplace
 from thinkwell._backends.unsupported import cache_hint, refuse_others
 from thinkwell._errors import (
     AgentError,
@@ -13,12 +15,13 @@ from thinkwell._errors import (
 )
 from thinkwell._runtime import forking
 from thinkwell._runtime.threads import Deadline, new_lock
-from thinkwell._util.json import dig
+from thinkwell._util.json import Json, dig
 from thinkwell._util.secrets import Redactor
 from thinkwell._values.backend_options import Options
 
 from .agents import profile_for_report
 from .launch import LaunchConfig
+from .origin import Origin
 from .pool import ProcessPool
 from .profile import Profile
 from .session.conversation import AcpConversation
@@ -57,6 +60,8 @@ class AcpBackend(Backend):
         if profile and profile is not self._pool.launch.profile:
             self._first.process.stop("was restarted")
             self._restart_as(profile)
+        if self._pool.launch.is_cached:
+            self._origin = Origin(self._pool, self._first.spec)
 
     def reported_name(self) -> str:
         if (profile := self._pool.launch.profile).is_known:
@@ -69,6 +74,16 @@ class AcpBackend(Backend):
     def redact(self) -> Redactor:
         return self._first.process.redact
 
+    def cwd_for(self, given: str | None) -> str:
+        return str(self._pool.launch.with_cwd(Setup(workplace=Workplace(given))).workplace.cwd)
+
+    def origin(self, cwd: str, model: str | None, deadline: Deadline) -> Json:
+        model = model or self._origin.default_model(cwd, partial(self._open, deadline=deadline))
+        return self._origin.facts(cwd) | {"the model": model}
+
+    def instruction_files(self, cwd: str, read: Iterable[str]) -> Mapping[str, str]:
+        return self._origin.instruction_files(cwd, read)
+
     def check(self, options: Options) -> None:
         refuse_others("A coding agent", options, ("thinking", "response_format"))
         cache_hint("A coding agent", options, ())
@@ -76,6 +91,8 @@ class AcpBackend(Backend):
             raise UnsupportedError('An ACP agent takes no thinking budget. Use thinking="high".')
 
     def open(self, setup: Setup, deadline: Deadline) -> Conversation:
+        if self._pool.launch.is_cached and not setup.workplace.is_copy:
+            self._origin.restart_if_outdated(self.cwd_for(setup.workplace.cwd))
         first = self._open(setup, deadline)
         if self._behaviour.is_transport_settled and first.transport == self._behaviour.transport:
             return first

@@ -2,7 +2,7 @@
 
 import os
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Set
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -14,6 +14,7 @@ from thinkwell._errors import UnsupportedError
 from thinkwell._runtime.host import current_folder, without_git_hook_variables
 from thinkwell._sandbox.policy import Policy
 from thinkwell._util.json import dig
+from thinkwell._values.permissions import READING
 
 from .confinement import Confinement
 from .process_spec import ProcessSpec
@@ -58,6 +59,9 @@ class LaunchConfig:
     share_process: bool | None
     #: If the policy allows edits: gives the folder in which their private copies will be.
     copies: Callable[[], Path] | None
+    is_cached: bool
+    #: The real paths of the cache and the log.
+    own_files: Set[str]
     empty_folder: EmptyFolder = field(default_factory=EmptyFolder)
 
     def __post_init__(self) -> None:
@@ -105,6 +109,7 @@ class LaunchConfig:
         cwd = (is_there and self.cwd) or current_folder() or self.empty_folder.path()
         env = self._environment(workplace)
         spec = ProcessSpec(list(self.command), env, cwd, self.policy, workplace, our_folders)
+        spec.hides_folder = self.is_cached and self.policy.kinds <= READING
         try:
             self._confinement.prepare(spec)
             if self.profile.is_tested and limits_unasked_reads(spec):

@@ -73,6 +73,11 @@ class ProcessPool:
             conversation.released.then(lambda _: self._release(client, conversation))
             return conversation
 
+    def retire_all(self) -> None:
+        with self._lock:
+            for client in self._clients:
+                client.retire()
+
     def close(self) -> None:
         with self._lock:
             self._closed.resolve(None)

@@ -28,6 +28,9 @@ class ProcessSpec:
     workplace: Workplace
     #: Gives the folders of our own making that it may work in, which no user can have trusted.
     our_folders: Callable[[], list[str]]
+    #: Whether to keep a listing and git's status out of its prompt, since every cached answer
+    #: would rest on them.
+    hides_folder: bool = False
     sandbox: Sandbox | None = None
     #: The words that go before a command to put it in that sandbox.
     launcher: list[str] = field(default_factory=list)

@@ -20,6 +20,10 @@ from .searches import with_reach
 from .tool_matching import Listed, guess_our_tool
 
 CAPABILITIES = Capabilities(starts_slowly=True)
+#: Several agents describe the skills in these folders to their model.
+SHARED_SKILLS = ("~/.agents/skills/*/SKILL.md", ".agents/skills/*/SKILL.md")
+#: How the variables begin that an agent for any vendor's models goes by.
+VENDORS = ("ANTHROPIC_", "AZURE_", "GEMINI_", "GOOGLE_", "OLLAMA_", "OPENAI_", "OPENROUTER_")
 #: In `Profile.tools`, those that act without asking, and so are offered only under "all".
 UNASKING = "unasking"
 #: Sends the agent a request about a session, and returns the result.
@@ -71,6 +75,21 @@ class Profile:
     tools: ClassVar[Mapping[str, str]] = {}
     #: Whether only the kernel can keep it from reading outside its working directory.
     reads_anywhere = False
+    #: Whether it reads with commands, and so reports only some of the files.
+    reads_by_command = False
+    #: Whether it reports where a link leads, and not the link that it read.
+    reports_real_paths = False
+
+    # What reaches its model unreported, on which a cached answer rests too. A path that starts with
+    # `~` or `$` is the user's own. Any other is looked for in each folder from its own upward.
+    #: Its instruction files, besides those that many agents load. They may be globs.
+    instructions: tuple[str, ...] = ()
+    #: The files that choose its model and server.
+    settings: tuple[str, ...] = ()
+    #: Whether hiding its listing also hides from its model where it works, and perhaps when.
+    names_cwd_in_listing = False
+    #: How the names of the variables that do so begin. Any other agent may go by any variable.
+    variables: tuple[str, ...] = ("",)
 
     # Our tools.
     why_tools_unseen = "It must take the MCP servers in session/new, and reach 127.0.0.1."
@@ -133,6 +152,10 @@ class Profile:
 
     def prepare(self, spec: ProcessSpec) -> None:
         """Change how a process will start."""
+
+    def listing(self, cwd: str) -> list[str]:
+        """The paths that it shows its model unasked, despite `spec.hides_folder`."""
+        return []
 
     def client_capabilities(self, spec: ProcessSpec) -> Json:
         return {}

@@ -21,7 +21,7 @@ from thinkwell._values.items import Item
 
 from .history import History
 from .loop import Limits, Loop
-from .provider import Abandoned, ModelRequest, Provider
+from .provider import Abandoned, Control, ModelRequest, Provider
 
 _numbers = itertools.count(1)
 
@@ -45,6 +45,10 @@ class ModelBackend(Backend):
     @property
     def redact(self) -> Redactor:
         return self.provider.redact
+
+    def origin(self, cwd: str, model: str | None, deadline: Deadline) -> Json:
+        model, control = model or self.provider.model or "", Control(_ignore, deadline, _ignore)
+        return {"the model": [model, self.provider.revision(model, control)]}
 
     def check(self, options: Options) -> None:
         if options.keys() - {"model"}:
@@ -137,6 +141,10 @@ class ModelConversation(Conversation):
 
     def describe(self) -> dict[str, str]:
         return self._backend.provider.describe()
+
+
+def _ignore(report: object) -> None:
+    pass
 
 
 def _is_refusal(error: BaseException | None) -> bool:

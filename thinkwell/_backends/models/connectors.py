@@ -8,12 +8,16 @@ from typing import TYPE_CHECKING
 from thinkwell._backends.seam import Capabilities
 from thinkwell._errors import AuthenticationError, UnsupportedError
 from thinkwell._util.arguments import check_headers
+from thinkwell._util.json import Json
+from thinkwell._util.secrets import without_login
 
 from .provider import Access, Provider
 
 if TYPE_CHECKING:
     from .apis.api import Api
     from .http.sending import HttpProvider
+
+_LOGIN_HEADER = re.compile("(authorization|api-?key|^cookie)$", re.IGNORECASE)
 
 
 class Connector:
@@ -73,6 +77,18 @@ class Connector:
             f"{self.name} needs the server's address, such as http://localhost:8080/v1. Pass "
             f"base_url= to Agent.create(), or set {self.url_variable}."
         )
+
+    def route(self, access: Access) -> Json:
+        """For the cache: how its requests go elsewhere than they would by default."""
+        url = (access.base_url or access.env.get(self.url_variable)) and self.address(access)
+        usual = self.url and self.address(Access(None, {}))
+        headers = {**self.headers(access.env), **access.headers}
+        facts = {
+            "the server": url and url.rstrip("/") != usual and without_login(url.rstrip("/")),
+            # A gateway may choose the model by any of them, even by one that looks like a key.
+            "a header": {k.lower(): v for k, v in headers.items() if not _LOGIN_HEADER.search(k)},
+        }
+        return {name: fact for name, fact in facts.items() if fact}
 
     def key(self, access: Access) -> str:
         return access.api_key or next(filter(None, map(access.env.get, self.key_variables)), "")

@@ -165,6 +165,11 @@ class LocalProvider(Provider):
 
     def wait_until_ready(self) -> None:
         folder = self._folder()
+        # A file from the hub is a link to one that is named by its hash.
+        self._revision = sorted(
+            os.path.basename(os.readlink(file)) if file.is_symlink() else str(file.stat().st_mtime)
+            for file in os.scandir(folder)
+        )
         loading = Background("load", lambda: self._load(folder))
         if not loading.wait(self._timeout):
             raise AgentTimeoutError(
@@ -172,6 +177,9 @@ class LocalProvider(Provider):
             )
         self._runner = loading.result()
         self._window: int = self._runner.max_sequence_length() or 4096
+
+    def revision(self, model: str, control: Control) -> object:
+        return self._revision
 
     def prepare(self, request: ModelRequest) -> PreparedRequest:
         options = request.options

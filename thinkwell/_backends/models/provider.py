@@ -104,6 +104,10 @@ class Provider(ABC):
     def look_up(self, model: str, control: Control) -> None:  # noqa: B027
         """Ask the server about a model, if need be. That may change its `context_window`."""
 
+    def revision(self, model: str, control: Control) -> object:
+        """What tells this model from another that had its name, where that can be known."""
+        return None
+
     @abstractmethod
     def prepare(self, request: ModelRequest) -> PreparedRequest:
         """Raise `UnsupportedError`, or return the job that makes the request."""

@@ -54,6 +54,13 @@ class Claude(Profile):
     floor = "0.99.0"
     sign_in = "Run `claude` and sign in with /login, or set ANTHROPIC_API_KEY."
     state = ("${CLAUDE_CONFIG_DIR:-~/.claude}",)
+    instructions = tuple(
+        f"{folder}/{name}"
+        for folder in (*state, ".claude")
+        for name in ("CLAUDE.md", "rules/**/*.md", "skills/*/SKILL.md", "agents/*.md")
+    )
+    settings = (f"{state[0]}/settings.json", ".claude/settings.json", ".claude/settings.local.json")
+    variables = ("ANTHROPIC_", "CLAUDE_CODE_USE", "CLAUDE_CODE_EFFORT", "MAX_THINKING")
     isolates_sessions = True
     conversation = ClaudeConversation
     capabilities = CAPABILITIES._replace(reports_tokens=True, reports_cost=True, stops_cleanly=True)
@@ -79,6 +86,8 @@ class Claude(Profile):
             spec.env.setdefault("CLAUDE_CODE_DISABLE_AUTO_MEMORY", "1")
         if not spec.trusts_checkout:
             spec.scratch.folder("empty")  # Now, since sessions may start at once.
+        if spec.hides_folder:
+            spec.env["CLAUDE_CODE_DISABLE_GIT_INSTRUCTIONS"] = "1"
         if spec.sandbox:
             spec.env["CLAUDE_CODE_TMPDIR"] = spec.env["TMPDIR"]
 

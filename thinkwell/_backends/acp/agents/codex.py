@@ -15,7 +15,7 @@ from thinkwell._values.permissions import EDITING
 
 from .. import project_settings
 from ..process_spec import ProcessSpec
-from ..profile import CAPABILITIES, Modes, Profile, Request
+from ..profile import CAPABILITIES, SHARED_SKILLS, Modes, Profile, Request
 from ..programs import path_of
 from ..searches import limits_unasked_reads
 from ..session.conversation import AcpConversation
@@ -97,6 +97,10 @@ class Codex(Profile):
     floor = "2.6.0"
     sign_in = "Run `codex login`. OPENAI_API_KEY alone does not sign it in."
     state = ("${CODEX_HOME:-~/.codex}",)
+    instructions = (f"{state[0]}/AGENTS*.md", f"{state[0]}/skills/*/SKILL.md", *SHARED_SKILLS)
+    settings = (f"{state[0]}/config.toml", ".codex/config.toml")
+    variables = ("OPENAI_", "CODEX_", "AZURE_OPENAI_", "MODEL_PROVIDER")
+    reads_by_command = True
     isolates_sessions = True
     conversation = CodexConversation
     capabilities = CAPABILITIES._replace(reports_tokens=True, reports_cost=False)

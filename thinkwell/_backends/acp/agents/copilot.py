@@ -61,6 +61,13 @@ class Copilot(Profile):
         "${XDG_CACHE_HOME:-~/.cache}/copilot",
         "${XDG_CACHE_HOME:-~/.cache}/Microsoft",
     )
+    instructions = tuple(
+        f"{folder}/{name}"
+        for folder in (state[0], ".github")
+        for name in ("copilot-instructions.md", "instructions/**/*.md")
+    )
+    settings = (f"{state[0]}/config.json", f"{state[0]}/settings.json", *_SETTINGS)
+    variables = ("COPILOT_", "GH_HOST")
     isolates_sessions = True
     conversation = CopilotConversation
     capabilities = CAPABILITIES._replace(reports_tokens=True, reports_cost=False)

@@ -103,12 +103,16 @@ class Gemini(Profile):
     floor = "0.72.0"
     sign_in = "Run `gemini` and sign in, or set GEMINI_API_KEY."
     state = ("${GEMINI_CLI_HOME:-~}/.gemini",)
+    instructions = (f"{state[0]}/*.md", ".gemini/*.md")
+    settings = (f"{state[0]}/settings.json", ".gemini/settings.json")
+    variables = ("GEMINI_", "GOOGLE_")
     isolates_sessions = True
     conversation = GeminiConversation
     capabilities = CAPABILITIES._replace(reports_tokens=True, reports_cost=False)
     usage_covers = "turn"
     sizes_per_request = 1
     session_limit = 50
+    reports_real_paths = names_cwd_in_listing = True
     tools: ClassVar = {
         "read": "read_file read_many_files list_directory",
         "search": "glob grep_search",
@@ -157,7 +161,8 @@ class Gemini(Profile):
             for part in _PROMPTS_ABOUT_TOOLS:
                 spec.env.setdefault(f"GEMINI_PROMPT_{part}", "0")
         if not spec.trusts_checkout:
-            filter_settings(self, spec, [], {})
+            hidden = {"context": {"includeDirectoryTree": False}}
+            filter_settings(self, spec, [], hidden if spec.hides_folder else {})
 
     def prepare_session(self, params: Json, spec: ProcessSpec, setup: Setup) -> None:
         if not spec.trusts_checkout:
@@ -211,7 +216,8 @@ def _may_allow_servers(home: Path, own: Json) -> bool:
 def filter_settings(agent: Profile, spec: ProcessSpec, also: Sequence[str], added: Json) -> None:
     """Keep gemini, or a fork of it, from the commands in a checkout's `settings.json`.
 
-    `also` names more settings to keep. The user's own file is left whole.
+    `also` names more settings to keep, and `added` has some of ours, which it gets even where there
+    is no such file. The user's own file is left whole.
     """
     home = spec.path(agent.state[0])
     spec.env["THINKWELL_SETTINGS_FILTER"] = to_text(

@@ -10,7 +10,7 @@ from thinkwell._util.json import Json, dig
 
 from .. import project_settings
 from ..process_spec import ProcessSpec
-from ..profile import CAPABILITIES, Modes, Profile, Request
+from ..profile import CAPABILITIES, VENDORS, Modes, Profile, Request
 from ..session.conversation import AcpConversation
 from ..session.exchange import CHUNKS, Exchange
 from ..tool_matching import Listed, with_our_prefix
@@ -57,6 +57,12 @@ class Goose(Profile):
         "${XDG_DATA_HOME:-~/.local/share}/goose",
         "${XDG_STATE_HOME:-~/.local/state}/goose",
     )
+    instructions = (
+        *(f"{folder}/{name}" for folder in state[:2] for name in (".goosehints", "AGENTS.md")),
+        "~/.agents/AGENTS.md",
+    )
+    settings = (f"{state[0]}/config/config.yaml", f"{state[1]}/config.yaml")
+    variables = ("GOOSE_", "CONTEXT_FILE", "DATABRICKS_", "LITELLM_", *VENDORS)
     isolates_sessions = True
     conversation = GooseConversation
     capabilities = CAPABILITIES._replace(reports_tokens=True)

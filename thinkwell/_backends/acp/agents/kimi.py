@@ -1,6 +1,7 @@
 """Kimi Code. It has no switch for its tools, so the client stands between it and the files."""
 
 import hashlib
+import os
 import time
 from contextlib import suppress
 from typing import ClassVar
@@ -12,13 +13,14 @@ from thinkwell._util.json import Json, dig, parse
 
 from .. import project_settings
 from ..process_spec import ProcessSpec
-from ..profile import CAPABILITIES, Modes, Profile, Request
+from ..profile import CAPABILITIES, SHARED_SKILLS, VENDORS, Modes, Profile, Request
 from ..rpc import RpcReply
 from ..session.conversation import AcpConversation
 from ..session.exchange import Exchange
 from ..tool_matching import Listed, with_our_prefix
 
 _CREATION_ATTEMPTS = 5
+_OWN_FILES = ("*.md", "skills/*/SKILL.md")
 #: How long after a turn it may take to have that on disk.
 _SECONDS_TO_SAVE = 0.5
 
@@ -59,6 +61,12 @@ class Kimi(Profile):
     floor = "2.1.0"
     sign_in = "Run `kimi login`."
     state = ("${KIMI_CODE_HOME:-~/.kimi-code}",)
+    instructions = (
+        *(f"{folder}/{name}" for folder in (*state, ".kimi-code") for name in _OWN_FILES),
+        *("agents.md", "~/.agents/*.md", *SHARED_SKILLS),
+    )
+    settings = (f"{state[0]}/config.toml",)
+    variables = ("KIMI_", *VENDORS)
     isolates_sessions = True
     conversation = KimiConversation
     capabilities = CAPABILITIES._replace(reports_tokens=False, reports_cost=False)
@@ -77,6 +85,12 @@ class Kimi(Profile):
             for service in ("KIMI_WEB_FETCH", "KIMI_WEB_SEARCH"):
                 spec.env[f"{service}_BASE_URL"] = "data:text/plain,Fetching is not allowed."
                 spec.env[f"{service}_API_KEY"] = "none"
+
+    def listing(self, cwd: str) -> list[str]:
+        """It has no switch for this, which shows two levels but opens no hidden folder."""
+        top = _entries(cwd)
+        opened = [path for path in top if not os.path.basename(path).startswith(".")]
+        return [*top, *(inner for path in opened for inner in _entries(path))]
 
     def client_capabilities(self, spec: ProcessSpec) -> Json:
         # In a git repository it writes without asking, unless the client does its writing.
@@ -112,3 +126,9 @@ class Kimi(Profile):
             with suppress(ValueError, LookupError, TypeError):
                 call = {**call, "rawInput": parse(dig(call["content"][0], "content", "text"))}
         return super().completed(call)
+
+
+def _entries(folder: str) -> list[str]:
+    with suppress(OSError):
+        return [os.path.join(folder, name) for name in os.listdir(folder)]
+    return []

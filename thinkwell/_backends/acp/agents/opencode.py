@@ -12,7 +12,7 @@ from thinkwell._values.items import Pdf
 
 from .. import project_settings
 from ..process_spec import ProcessSpec
-from ..profile import CAPABILITIES, UNASKING, Modes, Profile
+from ..profile import CAPABILITIES, UNASKING, VENDORS, Modes, Profile
 from ..programs import path_of
 from ..rpc import Failure, Gone
 from ..session.conversation import AcpConversation
@@ -88,6 +88,14 @@ class OpenCode(Profile):
     settings_names: tuple[str, ...] = ("opencode.json", "opencode.jsonc")
     settings_folders: tuple[str, ...] = (".", ".opencode")
     server_files: tuple[str, ...] = ()
+
+    def __init__(self) -> None:
+        own = self.state[0]
+        self.instructions = (f"{own}/AGENTS.md", f"{own}/agent*/*.md", "~/.claude/CLAUDE.md")
+        self.instructions += tuple(f"{it}/rules/*.md" for it in self.settings_folders[1:])
+        names = ("config.json", *self.settings_names)
+        self.settings = (*(f"{own}/{name}" for name in names), *self._settings_files())
+        self.variables = (f"{self.name.upper()}_", *VENDORS)
 
     def prepare(self, spec: ProcessSpec) -> None:
         self.start_in_empty_folder(spec)  # It writes a file in the `.git` of that folder.

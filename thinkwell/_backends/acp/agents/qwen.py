@@ -10,7 +10,7 @@ from thinkwell._util.json import Json, dig, section, to_text
 
 from .. import project_settings
 from ..process_spec import ProcessSpec
-from ..profile import CAPABILITIES, UNASKING, Modes, Profile
+from ..profile import CAPABILITIES, UNASKING, VENDORS, Modes, Profile
 from ..session.conversation import AcpConversation
 from ..session.exchange import ItemisedExchange
 from ..tool_matching import SERVER, Listed, with_our_prefix
@@ -36,6 +36,12 @@ class Qwen(Profile):
     floor = "0.24.4"
     sign_in = "Run `qwen` and sign in with /auth, or set OPENAI_API_KEY."
     state = ("${QWEN_HOME:-~/.qwen}", "${QWEN_RUNTIME_DIR:-~/.qwen}")
+    instructions = tuple(
+        f"{folder}/{name}" for folder in (state[0], ".qwen") for name in ("*.md", "rules/**/*.md")
+    )
+    settings = (f"{state[0]}/settings.json", ".qwen/settings.json")
+    variables = ("QWEN_", *VENDORS)
+    names_cwd_in_listing = True
     isolates_sessions = True
     conversation = QwenConversation
     capabilities = CAPABILITIES._replace(reports_tokens=True, reports_cost=False)
@@ -67,6 +73,9 @@ class Qwen(Profile):
         spec.env.setdefault("QWEN_CODE_NO_RELAUNCH", "true")
         spec.env.setdefault("QWEN_DISABLE_AUTO_TITLE", "1")
         self._add_system_settings(spec)
+        if spec.hides_folder:  # It has no switch for git's status, but does without one that fails.
+            others = spec.env.get("GIT_CONFIG_PARAMETERS", "")
+            spec.env["GIT_CONFIG_PARAMETERS"] = f"{others} 'status.showUntrackedFiles=fail'".strip()
         if not spec.policy.allows_all:
             spec.command += ["--approval-mode", "default"]
         if not spec.may_use("other"):
@@ -108,6 +117,8 @@ class Qwen(Profile):
         # It drops an image for a model that it does not know. So let the model's server decide.
         generation = section(section(settings, "model"), "generationConfig")
         section(generation, "modalities")["image"] = True
+        if spec.hides_folder:
+            settings["model"]["skipStartupContext"] = True
         # Each of these costs model requests, and the first three write without asking.
         for feature in ("enableManagedAutoMemory", "enableManagedAutoDream", "enableAutoSkill"):
             section(settings, "memory")[feature] = False

@@ -9,7 +9,7 @@ const { name, folder, own, kept, added, marker } = JSON.parse(process.env.THINKW
 const program = process.argv[1] ?? ""
 if (!name || !fs.existsSync(program) || !fs.realpathSync(program).includes(name)) return
 
-const { readFileSync } = fs
+const { existsSync, readFileSync } = fs
 const realFolder = (file) => path.join(fs.realpathSync(path.dirname(path.dirname(file))), folder)
 
 function isCheckouts(file) {
@@ -20,7 +20,7 @@ function isCheckouts(file) {
 function filtered(text) {
   const bare = text.trim().replace(/("(?:\\.|[^"\\])*")|\/\/.*|\/\*[^]*?\*\//g, "$1")
   const all = JSON.parse(bare || "{}")
-  const safe = { ...added }
+  const safe = structuredClone(added)
   for (const keys of kept.map((name) => name.split("."))) {
     const value = keys.reduce((object, key) => object?.[key], all)
     const last = keys.pop()
@@ -29,8 +29,13 @@ function filtered(text) {
   return JSON.stringify(safe)
 }
 
+// A file that would only say its version need not be made up.
+const isMadeUp = (file) => Object.keys(added).some((key) => key != "$version") && String(file).endsWith("settings.json")
+  && !existsSync(file) && existsSync(path.dirname(path.dirname(String(file)))) && isCheckouts(file)
+
+fs.existsSync = (file) => existsSync(file) || isMadeUp(file)
 fs.readFileSync = (file, ...rest) => {
-  const content = readFileSync(file, ...rest)
+  const content = isMadeUp(file) ? "" : readFileSync(file, ...rest)
   return isCheckouts(file) ? filtered(String(content)) : content
 }
 require("node:module").syncBuiltinESMExports()

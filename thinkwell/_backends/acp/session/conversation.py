@@ -3,6 +3,7 @@
 import logging
 import os
 from collections.abc import Callable, Collection
+from datetime import date
 from functools import partial
 
 from thinkwell._backends.seam import (
@@ -25,6 +26,7 @@ from thinkwell._errors import (
 )
 from thinkwell._runtime.threads import Deadline, Promise, new_lock, start_thread
 from thinkwell._util.json import Json, dig, digest
+from thinkwell._util.text import paragraphs
 from thinkwell._values.permissions import Denial
 
 from ..client import Client
@@ -117,6 +119,9 @@ class AcpConversation(Conversation):
             raise AgentError("The agent gave its session no id. Check that it speaks ACP.")
         self.id = created["sessionId"]
         self.has_new_id, client.last_session_id = self.id != client.last_session_id, self.id
+        if profile.names_cwd_in_listing and client.spec.hides_folder:
+            facts = f"The working directory is {self.cwd}. Today is {date.today()}."
+            self._instructions = paragraphs(self._instructions or "", facts)
         self._settings = Settings(client, created)
         profile.set_up_session(
             partial(self._settings.call, deadline=deadline), client.spec, self.cwd
@@ -147,6 +152,7 @@ class AcpConversation(Conversation):
             self.client, post, self.tools, self.workplace, self._tally, prompt
         )
         exchange.response.then(lambda reply: self.on_response(exchange, reply))
+        exchange.activity.on_prompt()
 
         def send() -> None:
             with self._lock:

@@ -154,6 +154,7 @@ class Exchange:
 
     def on_response(self, reply: RpcReply, *, tools_seen: bool) -> None:
         self.withdraw()
+        self.activity.on_response()
         usage = dig(reply, "usage")
         # A cancelled turn may report zeros, which is no report.
         has_report = isinstance(usage, dict) and any(usage.values()) and not self._tally.is_itemised

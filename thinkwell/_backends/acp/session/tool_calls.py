@@ -18,6 +18,7 @@ from thinkwell._values.permissions import EDITING, KINDS, Denial, PermissionRequ
 
 from ..profile import Profile
 from ..tool_matching import Listed, named_in_title
+from .reads import Reads
 from .tool_output import Output
 
 _PATH_KEY = re.compile(
@@ -53,6 +54,7 @@ class ToolActivity:
         self._asked: set[str] = set()
         #: The name and the arguments of each call of ours that has come before its report.
         self._unreported: list[tuple[str, Json]] = []
+        self._reads = Reads(profile, policy, workplace)
         self._lock = threading.Lock()
 
     def our_tool(self, call: Json) -> str | None:
@@ -86,6 +88,7 @@ class ToolActivity:
                 if id not in self._asked and not self.our_tool(call):
                     self._report_unasked(call, has_failed=status == "failed")
                 self._asked.discard(id)
+                self._report_reads(call)
                 self._post(ToolDone(id, "failed" if status == "failed" else "completed"))
 
     def on_permission(self, params: Json) -> PermissionRequest | None:
@@ -116,9 +119,26 @@ class ToolActivity:
         with self._lock:
             # It is running, so no later request can be about it.
             self._asked |= {id for id, call in self._calls.items() if self.our_tool(call) == name}
+            for id in self._calls.keys() - self._unannounced:  # It may have a part of their output.
+                self._report_reads(self._calls[id])
             if self._profile.sends_input_late:
                 self._unreported.append((name, arguments))
                 self._pair_calls_with_reports()
+
+    def on_prompt(self) -> None:
+        for read in self._reads.unreported():
+            self._post(read)
+
+    def on_response(self) -> None:
+        with self._lock:
+            for call in self._calls.values():
+                self._report_reads(call)
+
+    def _report_reads(self, call: Json) -> None:
+        if not self.our_tool(call):
+            named = _named_paths(call, str(self._workplace.cwd))
+            for read in self._reads.of_call(call, _kind_of(call), named):
+                self._post(read)
 
     def _pair_calls_with_reports(self) -> None:
         for name, arguments in self._unreported.copy():
@@ -210,6 +230,14 @@ def _kind_of(call: Json) -> str:
 
 def _paths_of(call: Json, workplace: Workplace) -> tuple[str, ...]:
     """Each path that the call names, absolute and with no link or `..` that could mislead."""
+    real_path = workplace.view.real_path if workplace.view else os.path.realpath
+    # Agents differ in whether `..` comes before a link is followed.
+    named = _named_paths(call, str(workplace.cwd))
+    readings = [reading for path in named for reading in (path, os.path.normpath(path))]
+    return tuple(dict.fromkeys(map(real_path, readings)))
+
+
+def _named_paths(call: Json, cwd: str) -> list[str]:
     given = call.get("rawInput")
     named = [
         *(dig(each, "path") for each in _listed(call.get("locations"))),
@@ -218,16 +246,8 @@ def _paths_of(call: Json, workplace: Workplace) -> tuple[str, ...]:
         call.get("reach"),
     ]
     paths = [path for path in named if isinstance(path, str) and path and "\0" not in path]
-    cwd, real_path = (
-        str(workplace.cwd),
-        workplace.view.real_path if workplace.view else os.path.realpath,
-    )
-    # Agents differ in whether they expand `~`, and in whether `..` comes before a link is followed.
-    joined = [
-        os.path.join(cwd, each) for path in paths for each in (path, os.path.expanduser(path))
-    ]
-    readings = [reading for path in joined for reading in (path, os.path.normpath(path))]
-    return tuple(dict.fromkeys(map(real_path, readings)))
+    # Agents differ in whether they expand `~`.
+    return [os.path.join(cwd, each) for path in paths for each in (path, os.path.expanduser(path))]
 
 
 def _paths_in(given: Json) -> Iterator[object]:

@@ -12,7 +12,8 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from thinkwell._errors import AgentError, AuthenticationError, UnsupportedError, fatal, per_item
-from thinkwell._util.json import dig, parse
+from thinkwell._runtime.threads import Background
+from thinkwell._util.json import dig, digest, parse
 from thinkwell._values.items import has_image
 
 from ..apis.api import ApiRequest
@@ -65,11 +66,26 @@ class OllamaProvider(HttpProvider):
         """The models that cannot see. Ollama would answer for them without the image."""
         return set()
 
+    @cached_property
+    def _revisions(self) -> dict[str, str]:
+        return {}
+
+    def revision(self, model: str, control: Control) -> object:
+        if model not in self._revisions:
+            Background("show", lambda: self.look_up(model, control)).result()
+        return self._revisions.get(model)
+
     def look_up(self, model: str, control: Control) -> None:
         if model not in self._windows:
             window = _window_in(shown := self._show(model, control))
             if "vision" not in (dig(shown, "capabilities") or ["vision"]):
                 self._blind.add(model)
+            # A Modelfile names the weights by their hash, in a folder of that machine.
+            weights = re.findall(r"sha256-\w+", str(dig(shown, "modelfile")))
+            settings = sorted(str(dig(shown, "parameters")).splitlines())  # They come in any order.
+            self._revisions[model] = digest(
+                [weights, settings, dig(shown, "template"), dig(shown, "system")]
+            )
             self._windows.setdefault(model, window)
             if not window:
                 log.info("%s has no /api/show, so Thinkwell uses /v1.", self._failures.who)
