@@ -1,51 +1,33 @@
-"""Move each module of a package from os.path to pathlib, in parallel, until its tests pass.
+"""Change each of a repository's files by a prompt, on a branch where every commit passes the tests.
 
-    cp -r examples/legacy /tmp/legacy && python examples/migrate.py /tmp/legacy
+    python examples/migrate.py ~/shop "Move {} to pathlib." "pytest -q" "src/*.py"
 
-Each edit is made in a private copy, and cached, so a run that was stopped asks only for the rest.
+Stop it at any time. The next run goes on where it left off.
 """
 
 import argparse
+import subprocess
 import sys
-from pathlib import Path
-from typing import Annotated, TypedDict
 
 import thinkwell
 
-
-class Report(TypedDict):
-    summary: Annotated[str, "One line, for a commit message"]
-
-
-def migration(module: str) -> thinkwell.Plan[thinkwell.Edit[Report]]:
-    return (
-        agent.think(Report)
-        .text(f"Rewrite {module} to use pathlib in place of os.path. Keep its behaviour.")
-        .edit(folder)
-        .check(lambda edit: edit.files == [module], f"Change {module}, and no other file.")
-        .check_command([sys.executable, "-B", "-m", "unittest"], timeout=300)
-    )
-
-
 parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-parser.add_argument("folder", type=Path)
-folder = parser.parse_args().folder
-sources = sorted(folder.glob("*/*.py"))
-modules = [str(path.relative_to(folder)) for path in sources if b"os.path" in path.read_bytes()]
-if not modules:
-    sys.exit(f"No module in a package under {folder} uses os.path.")
+parser.add_argument("folder")
+parser.add_argument("prompt", help="{} stands for the file")
+parser.add_argument("test", help="the command that each commit must pass")
+parser.add_argument("files", nargs="+", help="their names or patterns, as git takes them")
+parser.add_argument("--branch", default="migration")
+given = parser.parse_args()
 
-budget = thinkwell.Budget(tokens=5_000_000, tool_calls=300)
-with thinkwell.open(
-    "claude", permissions="all", cache=folder / ".edits.db", budget=budget
-) as agent:
-    edits = agent.map(migration, modules, errors="keep", retries=4, timeout=1800)
+listing = subprocess.check_output(["git", "-C", given.folder, "ls-files", "-z", "--", *given.files])
+if not (files := listing.decode().split("\0")[:-1]) or "{}" not in given.prompt:
+    parser.error("give files that git tracks, and a prompt with {} in it")
+
+with thinkwell.open("claude", permissions="all", cache="migrate.db", log="migrate.jsonl") as agent:
+    fix = agent.think(str).edit(given.folder, branch=given.branch).check_command(given.test)
+    edits = agent.map(lambda file: fix.text(given.prompt.replace("{}", file)), files, errors="keep")
 
 for index, error in edits.errors.items():
-    print(f"{modules[index]} failed: {error}", file=sys.stderr)
-if edits.errors:
-    sys.exit("Nothing was applied. Run it again to retry just those.")
-for edit in edits:
-    print(edit.value["summary"], edit, sep="\n")
-    edit.apply()
-print(f"Applied {len(edits)} edits, for {budget.spent.tokens:,} tokens.")
+    print(f"{files[index]} failed: {error}", file=sys.stderr)
+print(f"{sum(bool(edit and edit.commit) for edit in edits)} commits are on {given.branch}.")
+sys.exit("Run it again to retry those that failed." if edits.errors else 0)

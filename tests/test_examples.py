@@ -4,10 +4,12 @@ import json
 import re
 import shlex
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
 from support.chatting import chat_on_two_workers
+from support.folders import git, write_files
 from support.host import PNG, ROOT, agent_command, eventually, is_running, run_python
 from support.invent import invent
 
@@ -87,18 +89,22 @@ def test_the_triage_example_reads_what_excel_saves(any_agent, separator):
     assert Path("out.csv").read_text("utf-8") == "\ufeff" + written.replace(";", separator)
 
 
-def test_the_migrate_example_applies_what_passes_the_tests(any_agent):
+def test_the_migrate_example_lands_what_passes_the_tests(any_agent):
     agent_script = r"""
-module = re.search(r"archive/\w+.py", self.text)[0]
+module = self.text.split()[1]
 for line in ("1 / 0", "# Done"):
-    shell(f"git checkout {module}; echo '{line}' >> {module}")
-    answer({"summary": "Changed"})
+    shell(f"echo '{line}' > {module}")
+    answer("Changed")
 """
-    folder = shutil.copytree(EXAMPLES / "legacy", Path("legacy"))
-    env = {"AGENT_SCRIPT": agent_script}
-    ran = run_python(EXAMPLES / "migrate.py", folder, env=env)
-    assert ran.stdout.count("\n+# Done\n") == 3 and "1 / 0" not in ran.stdout, ran.stderr
-    assert [path.read_text()[-7:] for path in folder.glob("archive/*.py")] == ["# Done\n"] * 3
+    write_files("shop", {"a.py": "", "b.py": "", "test_all.py": "import a, b"})
+    git("shop", "init"), git("shop", "add", "."), git("shop", "commit", "-m", "First")
+    git("shop", "config", "user.name", "Ada"), git("shop", "config", "user.email", "a@localhost")
+    test = shlex.join([sys.executable, "-B", "test_all.py"])
+    for source in (agent_script, "os._exit(1)"):
+        arguments = EXAMPLES / "migrate.py", "shop", "Mend {} now.", test, "?.py"
+        ran = run_python(*arguments, env={"AGENT_SCRIPT": source})
+        assert (ran.stdout, ran.returncode) == ("2 commits are on migration.\n", 0), ran.stderr
+    assert git("shop", "show", "migration:a.py", "migration:b.py") == "# Done\n" * 2
 
 
 def test_the_chat_example_keeps_its_thread_on_two_workers(journal, monkeypatch):

@@ -68,8 +68,11 @@ class ResultError(ThinkwellError):
     """The agent gave no valid answer.
 
     `value` is its last attempt and `problems` lists what was wrong with that, by path. `text` is
-    its last message and `stop_reason` is why its turn ended.
+    its last message and `stop_reason` is why its turn ended. For an edit, `edit` is the `Edit` of
+    its last attempt.
     """
+
+    edit: Any = None  # Also for a pickle that was written without it.
 
     def __init__(
         self,
@@ -79,8 +82,10 @@ class ResultError(ThinkwellError):
         problems: Sequence[str] = (),
         text: str = "",
         stop_reason: str | None = None,
+        edit: Any = None,
     ) -> None:
         super().__init__(message)
+        self.edit = edit
         self.value = value
         self.problems = list(problems)
         self.text = text

@@ -129,10 +129,55 @@ def test_a_command_rests_on_what_it_names_and_on_history(known):
     assert plan.record().stale == "git's history or index changed"
 
 
-def test_a_tool_of_the_agents_own_with_other_data_is_never_fresh(known):
-    plan = asking(known, "str(report('other', title='query_database'))")
+@pytest.mark.parametrize("project", ["git"], indirect=True)
+@pytest.mark.parametrize(
+    ("command", "name"),
+    [
+        ("cat new.log", "new.log"),
+        ("tail src/*.log", "src/x.log"),
+        ("cd src; cat x.log", "src/x.log"),
+    ],
+)
+def test_a_command_may_reach_an_ignored_file_by_other_ways(known, command, name):
+    write_files(".", {"src/x.log": "1", "build/c.py": ""})
+    title = f"{command}; grep --exclude-dir=build x . {CACHE}"
+    plan = asking(known, f"str(report('execute', title={title!r}))")
     plan.run()
-    assert "query_database" in plan.record().stale and plan.record(cache_mode="resume").cached
+    write_files(".", {"build/c.py": "noise"})
+    assert plan.record().cached
+    write_files(".", {name: "2"})
+    assert plan.record().stale == f"{name} changed"
+
+
+def test_a_denied_edit_does_not_undo_a_read_and_a_denied_read_counts_for_nothing(known):
+    denied = "ask('edit', locations=[{'path': 'a.py'}]) + ask('read', locations=[{'path': '/'}])"
+    plan = asking(
+        known, f"read('a.py') + {denied} + str(report('search', rawInput={{'path': '/'}}))"
+    )
+    assert not plan.record().cached and plan.record().cached
+    write_files(".", {"a.py": "bug"})
+    assert plan.record().stale == "a.py changed"
+
+
+def test_projects_that_share_a_cache_keep_their_answers(known, monkeypatch):
+    write_files(top := Path.cwd(), {f"p{n}/a.py": str(n) for n in range(7)})
+    for number in [*range(7)] * 2:
+        monkeypatch.chdir(top / f"p{number}")
+        assert (run := asking(known, "read('a.py')").record()).value == str(number)
+    assert run.cached
+
+
+def test_an_answer_is_kept_though_the_settings_change_during_its_run(known):
+    settings = {"../home/.claude/settings.json": '{"model": "small"}'}
+    plan = asking(known, "'x'")
+    plan.check(lambda answer: write_files(".", settings)).run()
+    assert plan.record(cache_mode="resume").cached and "during its run" in plan.record().stale
+
+
+def test_a_tool_of_the_agents_own_with_other_data_is_never_fresh(known):
+    plan = asking(known, "str(report('other', title='todoist_tasks'))")
+    plan.run()
+    assert "todoist_tasks" in plan.record().stale and plan.record(cache_mode="resume").cached
     planning = asking(known, "str(report('other', title='todowrite'))")
     assert not planning.record().cached and planning.record().cached
 

@@ -1,10 +1,18 @@
 """`Edit.apply()`, and how an edit shows itself."""
 
+import hashlib
+import itertools
+import json
 import os
 import pickle
+import random
 import resource
+import shutil
+import subprocess
+import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pytest
@@ -145,3 +153,100 @@ def test_edits_of_a_folder_and_of_one_within_it_take_turns(editor, shop):
     with ThreadPoolExecutor() as pool:
         list(pool.map(thinkwell.Edit.apply, both))
     assert (shop / "src/a.txt").read_text().count("changed") == 2
+
+
+@pytest.mark.parametrize("way", ["in place", "by renaming"])
+def test_a_save_while_it_is_applied_is_never_lost(editor, shop, way):
+    def save(pause):
+        time.sleep(pause)
+        if way == "in place":
+            with open(shop / "m10", "a") as file:
+                time.sleep(0.002)
+                file.write("saved\n")
+        else:
+            (shop / "draft").write_text(f"{text}saved\n")
+            (shop / "draft").replace(shop / "m10")
+
+    text, chance = (shop / "a.txt").read_text(), random.Random(1)
+    write_files(shop, originals := {f"m{n}": text for n in range(20)})
+    [edit] = edits(editor, shop, "sed -i 1d m*")
+    started = time.monotonic()
+    pickle.loads(stored := pickle.dumps(edit)).apply()
+    usual = time.monotonic() - started
+    for _ in range(30):
+        write_files(shop, originals)
+        with ThreadPoolExecutor() as pool, suppress(thinkwell.EditError):
+            pool.submit(save, chance.uniform(0, usual))
+            pickle.loads(stored).apply()
+        assert (shop / "m10").read_text().endswith("saved\n") and not [*shop.glob(".thinkwell*")]
+        assert len({(shop / name).read_text() for name in originals.keys() - {"m10"}}) == 1
+
+
+APPLYING = """
+import os, pickle, sys
+edit, left = pickle.load(open("edit.pickle", "rb")), int(sys.argv[1])
+import thinkwell._edits.applying, ctypes
+
+def count(event, arguments):
+    global left
+    left -= event in ("open", "os.rename", "os.remove", "os.link", "os.mkdir")
+    left or os.kill(os.getpid(), 9)
+
+sys.addaudithook(count)
+edit.apply()
+"""
+
+
+def test_a_kill_at_any_step_loses_no_file_and_the_next_apply_finishes(editor, shop):
+    write_files(shop, {"a.txt": "x\n" * 10, "old": "moved"})
+    [edit] = edits(editor, shop, "echo x >> a.txt; mkdir d; mv old d/new; echo c > src/b.txt")
+    write_files(shop, {"a.txt": "top\n" + "x\n" * 10})  # Merged twice, it would gain two lines.
+    Path("edit.pickle").write_bytes(stored := pickle.dumps(edit))
+    shutil.copytree(shop, "before", ignore=shutil.ignore_patterns(".git"))
+    edit.apply()
+    after, was_left = contents(shop), False
+    for step in itertools.count(1, 2):
+        shutil.rmtree(shop), shutil.copytree("before", shop)
+        if subprocess.run([sys.executable, "-c", APPLYING, str(step)]).returncode == 0:
+            break
+        found = contents(shop)
+        assert {"a.txt", "src/b.txt"} <= found.keys() and {"old", "d/new"} & found.keys()
+        if not was_left and (was_left := len(found) > 6):
+            assert ".thinkwell" not in edits(editor, shop, "ls -AR")[0].value
+        pickle.loads(stored).apply()
+        assert contents(shop) == after, step
+    assert was_left
+
+
+def test_a_journal_that_came_with_a_checkout_is_not_followed(editor, shop):
+    name, content = ".thinkwell-0123456789ab", hashlib.sha256(b"").hexdigest()
+    journal = {"inode": 0, "edit": "", "rows": [["planted", None, content, f"{name}-0"]]}
+    write_files(shop, {f"{name}.journal": json.dumps(journal), f"{name}-0": ""})
+    edits(editor, shop, "touch c")[0].apply()
+    assert (shop / "c").exists() and not (shop / "planted").exists()
+
+
+def test_what_is_private_stays_so_when_it_is_renamed_and_changed(editor, shop):
+    (shop / "src").chmod(0o700), (shop / "a.txt").chmod(0o600)
+    edits(editor, shop, "mv src lib; mv a.txt z.txt; seq 99 >> z.txt; seq 200 300 > y")[0].apply()
+    modes = [(shop / name).stat().st_mode & 0o777 for name in ("lib", "z.txt", "y")]
+    assert modes == [0o700, 0o600, (shop / ".gitignore").stat().st_mode & 0o777]
+
+
+def test_root_leaves_another_users_files_theirs(editor, shop):
+    try:
+        os.chown(shop / "src", 1234, 1234), os.chown(shop / "src/b.txt", 1234, 99)
+    except OSError:
+        pytest.skip("Only root can give a file away.")
+    edits(editor, shop, "echo more >> src/b.txt; mkdir src/d; touch src/d/new")[0].apply()
+    owners = [(shop / "src" / name).stat()[4:6] for name in ("b.txt", "d", "d/new")]
+    assert owners == [(1234, 99), (1234, 1234), (1234, 1234)]
+
+
+def test_a_subfolder_that_is_a_mount_of_its_own(editor, shop):
+    Path("edit.pickle").write_bytes(pickle.dumps(edits(editor, shop, "echo c > src/b.txt")[0]))
+    command = ["bwrap", "--dev-bind", "/", "/", "--bind", shop / "src", shop / "src"]
+    if not shutil.which("bwrap") or subprocess.run([*command, "true"]).returncode:
+        pytest.skip("It needs bubblewrap.")
+    subprocess.run([*command, sys.executable, "-c", APPLYING, "-1"], check=True)
+    assert (shop / "src/b.txt").read_text() == "c\n"

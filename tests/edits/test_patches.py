@@ -147,7 +147,7 @@ def test_an_empty_folder(editor):
 def test_a_tracked_folder_that_is_now_a_link(editor, shop):
     (shop / "src").rename("elsewhere")
     (shop / "src").symlink_to("../elsewhere")
-    assert run(editor, shop, "readlink src").value == "../elsewhere\n"
+    assert run(editor, shop, "git ls-files; cat src/b.txt").value == ".gitignore\na.txt\nsrc\nb\n"
 
 
 def test_the_agent_is_asked_to_remove_a_repository_that_it_made(editor, shop, journal):
@@ -221,3 +221,50 @@ def test_an_absolute_link_into_the_folder_leads_into_the_copy(editor, shop):
 
 def test_the_agent_is_asked_to_bring_back_a_file_that_it_moved_out(editor, shop):
     assert run(editor, shop / "src", "mv b.txt ..", "mv ../b.txt c.txt").files == ["b.txt", "c.txt"]
+
+
+def test_nothing_of_one_edit_shows_in_the_next(editor, shop):
+    (shop / "current").symlink_to(shop / "src")
+    write_files(shop, {"lib/b.txt": "l\n", "big": os.urandom(3 * 2**20), "twin": "b\n"})
+    messes = [
+        "echo x >> a.txt; touch new new.log; mkdir -p empty/deep; chmod 700 src; git add .",
+        "mv src tmp; mv lib src; mv tmp lib; git stash -qu; git stash apply; git branch mine",
+        "rm -rf src .git big current; ln -s /nowhere src; chmod +x a.txt",
+        "cp -p twin ../was; echo c > twin; touch -r ../was twin; rm ../was; touch ../../beside",
+        "rm a.txt; mkdir a.txt; touch a.txt/in; echo new > current/b.txt",
+    ]
+    look = "find . ! -path './.git/*' -printf '%m %p %y\\n' | sort; ls ..; cat */b.txt twin"
+    look += "; cksum a.txt big; git for-each-ref --format='%(refname)'; git fsck --full 2>&1"
+    prompts = [doing(f"{look}; ({mess}) > /dev/null") for mess in [*messes, "true"]]
+    edits = editor.map(editor.think(str).edit(shop).text, prompts, workers=1)
+    assert {edit.value for edit in edits} == {run(editor, shop, look).value}
+    assert "error" not in edits[0].value and edits[-1].files == []
+    assert (edits[1].files, edits[3].files) == (["lib/b.txt", "src/b.txt"], ["twin"])
+
+
+def test_a_worktree_inside_the_folder_is_no_part_of_it(editor, shop):
+    git(shop, "worktree", "add", ".claude/worktrees/x")
+    assert run(editor, shop, "find .claude -type f").value == ""
+
+
+def test_a_relative_link_to_a_sibling_can_be_read_and_is_no_change(editor, shop):
+    write_files(".", {"shared/c.txt": "c\n"})
+    (shop / "src/shared").symlink_to("../../shared")
+    edit = run(editor, shop, "cat src/shared/c.txt; mv src/shared src/moved")
+    assert edit.value == "c\n" and "rename to src/moved" in edit.patch
+
+
+def test_a_folder_that_the_agent_has_closed_keeps_its_changes(editor, shop):
+    command = "echo c > src/b.txt; mkdir new; touch new/d; chmod 0 src/b.txt new/d src new"
+    assert run(editor, shop, command).files == ["new/d", "src/b.txt"]
+
+
+def test_a_file_that_grows_too_large_is_refused(editor, shop, journal):
+    edit = run(editor, shop, "truncate -s 257M a.txt", "git checkout -q a.txt")
+    assert edit.files == [] and "The largest is a.txt" in journal.tool_results()[0]
+
+
+def test_the_manuals_command_applies_a_subfolders_patch(editor, shop):
+    patch = run(editor, shop / "src", "echo c > b.txt").patch
+    git(shop, "apply", "--directory=src", input=patch.encode())
+    assert (shop / "src/b.txt").read_text() == "c\n"

@@ -2,69 +2,83 @@
 
 import json
 import re
-import shutil
-import sqlite3
 import subprocess
 import sys
 import threading
-from contextlib import closing
+import venv
+from pathlib import Path
 
 import pytest
 from support.chatting import chat_on_two_workers
-from support.host import ROOT, eventually, run_python
-from support.model_scripts import calling, running, steps
+from support.folders import git, write_files
+from support.host import ROOT
+from support.installing import install_once
+from support.model_scripts import running
 from support.real_agents import FIRST_FOUR
 
 pytestmark = [pytest.mark.real, pytest.mark.parametrize("name", FIRST_FOUR)]
 
-REWRITES = {
-    "names": "s/os.path.splitext(name).1./Path(name).suffix/",
-    "places": "s/os.path.basename.*/Path(path).parent.name/",
-    "sizes": "s/os.path.getsize(path)/Path(path).stat().st_size/",
-}
+
+@pytest.fixture(scope="session")
+def packages(downloads, download_environment):
+    """A real package's source, and the wheels that it needs to be installed and tested."""
+    folder, wheels = downloads / "migrated", ["flit_core<4", "pytest", "freezegun"]
+
+    def download():
+        pip = [sys.executable, "-m", "pip", "download", "--dest", folder]
+        source = ["--no-deps", "--no-binary", "itsdangerous", "itsdangerous==2.2.0"]
+        for words in (wheels, source):
+            subprocess.run([*pip, *words], env=download_environment, check=True)
+
+    folder.mkdir(parents=True, exist_ok=True)
+    install_once(folder / "installed.json", json.dumps([*wheels, sys.version]), download)
+    return folder
 
 
-def module_in(seen):
-    return re.search(r"Rewrite archive/(\w+)\.py", seen.text)[1]
+@pytest.fixture
+def package(packages, model):
+    subprocess.run(["tar", "xf", packages / "itsdangerous-2.2.0.tar.gz", "--no-same-owner"])
+    folder = Path("itsdangerous-2.2.0").absolute()
+    write_files(folder, {".gitignore": ".venv/\n__pycache__/\n"})
+    git(folder, "init"), git(folder, "add", "."), git(folder, "commit", "-m", "Release")
+    git(folder, "config", "user.name", "Ada"), git(folder, "config", "user.email", "a@localhost")
+    venv.create(folder / ".venv", symlinks=True)
+    pip = [sys.executable, "-m", "pip", "--python", folder / ".venv/bin/python", "install"]
+    offline = ["--no-index", "--no-compile", "--find-links", packages]
+    subprocess.run([*pip, *offline, "-e", folder, "pytest", "freezegun"], check=True)
+    return folder
 
 
-def answers_in(cache):
-    with closing(sqlite3.connect(f"file:{cache}?mode=ro", uri=True)) as database:
-        return len(database.execute("SELECT key FROM answers").fetchall())
-
-
-def test_a_migration_that_is_killed_asks_only_for_the_rest(name, model, monkeypatch, tmp_path):
+@pytest.mark.timeout(300)
+def test_a_migration_with_a_conflict_lands_on_a_real_package(name, model, package, monkeypatch):
     def script(seen):
-        module = module_in(seen)
-        if module == "sizes":
-            is_killed.wait()
-        # The first attempt forgets the import, so the tests fail.
-        edits = [REWRITES[module], "s/import os.path/from pathlib import Path/"]
-        first, second = (
-            running(name, f"sed -i '{each}' archive/{module}.py", False) for each in edits
-        )
-        report = calling("return_result", summary=f"Use pathlib in {module}")
-        return steps(first, report, second, report)(seen)
+        """Both note their change in one place. One also breaks its module at first."""
+        module = re.search(r"Sort the imports of (\S+)\.", seen.text)[1]
+        if not seen.results:
+            both_have_begun.wait(120)
+            line = "1 / 0" if "timed" in module else "# Sorted"
+            command = f"echo '{line}' >> {module}; echo '{module}' >> CHANGES.rst"
+        elif "ZeroDivisionError" in seen.results[-1]:
+            command = f"sed -i 's,^1 / 0,# Sorted,' {module}"
+        elif "has a conflict" in seen.results[-1]:
+            command = "sed -i -E '/^(<{7} |={7}$|>{7} )/d' CHANGES.rst"
+        else:
+            return [seen.call("return_result", result="Sorted")]
+        return [running(name, command, False)(seen)]
 
-    model.script, is_killed = script, threading.Event()
+    model.script, both_have_begun = script, threading.Barrier(2)
     monkeypatch.setenv("THINKWELL_AGENT", name)
-    monkeypatch.setenv("TMPDIR", str(tmp_path))
-    folder = shutil.copytree(ROOT / "examples/legacy", tmp_path / "legacy")
-    command = [ROOT / "examples/migrate.py", folder]
-    with subprocess.Popen([sys.executable, *command]) as first:
-        try:
-            eventually(lambda: model.requests and answers_in(folder / ".edits.db") == 2, 90)
-        finally:
-            first.kill()
-    assert any("NameError" in "".join(seen.results) for seen in model.requests)
-    model.hang_up(), is_killed.set(), model.requests.clear()
+    modules = ["src/itsdangerous/signer.py", "src/itsdangerous/timed.py"]
+    test = ".venv/bin/python -m pytest -q -x"
+    command = [ROOT / "examples/migrate.py", package, "Sort the imports of {}.", test, *modules]
+    ran = subprocess.run([sys.executable, *command], capture_output=True, text=True)
+    assert ran.stdout == "2 commits are on migration.\n", ran.stderr
 
-    ran = run_python(*command)
-    assert "Applied 3 edits" in ran.stdout and "+from pathlib import Path" in ran.stdout, ran.stderr
-    assert set(map(module_in, model.requests)) == {"sizes"}
-    assert not any("os.path" in path.read_text() for path in folder.glob("archive/*.py"))
-    assert run_python("-m", "unittest", cwd=folder).returncode == 0
-    assert not list(tmp_path.glob("thinkwell-edits-*"))
+    told = "".join(result for seen in model.requests for result in seen.results)
+    assert "ZeroDivisionError" in told and "CHANGES.rst has a conflict" in told
+    assert sorted(git(package, "show", "migration:CHANGES.rst").split()[-2:]) == modules
+    assert all(git(package, "show", f"migration:{it}").endswith("# Sorted\n") for it in modules)
+    assert git(package, "status", "--short") == ""
 
 
 def test_the_chat_keeps_its_thread_on_two_workers(name, model, monkeypatch):

@@ -42,6 +42,18 @@ def test_an_edit_changes_its_copy_and_not_the_original(open_scripted, shop, sand
 
 @with_a_kernel
 @pytest.mark.parametrize("behaviour", [QWEN, {}], ids=["known", "unknown"])
+def test_a_link_out_of_the_folder_is_read_only(open_scripted, shop, sandbox, behaviour):
+    write_files(Path.home(), {".ssh/key": "MARKER"})
+    (shop / "absolute").symlink_to(Path.home() / "notes/n.txt")
+    (shop / "sibling").symlink_to("../notes"), (shop / "keys").symlink_to("../.ssh")
+    command = "echo x > absolute; touch sibling/new; cat sibling/n.txt"
+    edit = shell(open_scripted(behaviour, permissions="all"), command).edit(shop).run()
+    assert (edit.value, edit.files) == ("NOTES", []) and not (shop / "sibling/new").exists()
+    assert edit.run("cat sibling/n.txt sibling/.env keys/key").stdout == "NOTES"
+
+
+@with_a_kernel
+@pytest.mark.parametrize("behaviour", [QWEN, {}], ids=["known", "unknown"])
 def test_edits_cannot_reach_each_others_copies(open_scripted, shop, sandbox, behaviour):
     agent, another = (open_scripted(behaviour, permissions="all") for _ in range(2))
     held, done = queue.SimpleQueue(), threading.Event()

@@ -91,14 +91,17 @@ class Judge(Goal):
         offered: Collection[str],
         finish: Callable[[Checked], Checked] = lambda answer: answer,
         held: AnswerForm | None = None,
+        last_edit: Callable[[], Any] = lambda: None,
     ) -> None:
         """`finish` gives what the caller gets for a valid answer, or raises `Invalid`.
 
-        A model that ends its work in words is asked for the value in the form `held`.
+        A model that ends its work in words is asked for the value in the form `held`. `last_edit`
+        gives what an edit had come to, for the error if there is no result.
         """
         self._observers = observers
         self._checker = checker
         self._finish = finish
+        self._last_edit = last_edit
         self._offered = offered
         self._form = form
         self._held = held
@@ -125,8 +128,9 @@ class Judge(Goal):
         try:
             self._accept(self._checker.check_under(self._form.key, arguments))
         except Invalid as invalid:
-            self._observers.note(Rejection(invalid.value, invalid.problems))
-            self._spend_retry(self._message.text, None)
+            if invalid.uses_retry:
+                self._observers.note(Rejection(invalid.value, invalid.problems))
+                self._spend_retry(self._message.text, None)
             request = ask_again(invalid.problems, self._form, has_tools=True)
             return ToolReply(paragraphs(self._observers.news_of_denials(), request), is_error=True)
         return ACCEPTED
@@ -162,6 +166,9 @@ class Judge(Goal):
                 self._accept(answer)
                 return None
         except Invalid as invalid:
+            if not invalid.uses_retry:
+                self._message.clear()
+                return ask_again(invalid.problems, self._asked, has_tools=not ended.tools_unseen)
             problems, has_value = invalid.problems, not isinstance(invalid, NoValue)
             self._observers.note(Rejection(invalid.value, problems))
         if ended.is_out_of_rounds and not has_value:  # One from half of the work would be wrong.
@@ -286,7 +293,8 @@ class Judge(Goal):
         faults = bullets("\nIts last answer had these problems:", details.get("problems", ()))
         said = f"\nIts last message: {shorten(text)}" if text else ""
         message = summary + self._observers.denials_text() + faults + said
-        return ResultError(message, text=text, stop_reason=stop_reason, **details)
+        edit = self._last_edit()
+        return ResultError(message, text=text, stop_reason=stop_reason, edit=edit, **details)
 
     def _declined(self, reason: str, text: str, details: dict[str, Any]) -> DeclinedError:
         summary = f"The agent gave up: {shorten(reason, 2000) or 'it gave no reason.'}"
@@ -294,7 +302,8 @@ class Judge(Goal):
             "\nGive it what it lacks, or catch DeclinedError where there may be no answer. If a "
             "guess will do, pass a plan give_up=False."
         )
-        return DeclinedError(summary + advice, reason=reason, text=text, **details)
+        edit = self._last_edit()
+        return DeclinedError(summary + advice, reason=reason, text=text, edit=edit, **details)
 
     def _last_attempt(self) -> dict[str, Any]:
         return self._observers.rejected[-1]._asdict() if self._observers.rejected else {}

@@ -3,15 +3,16 @@
 import inspect
 import re
 from collections.abc import Callable, Iterable, Iterator
-from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
+from thinkwell._edits import EditSpec
 from thinkwell._errors import shorten
 from thinkwell._schema import Checked, Checker, Invalid
 from thinkwell._skills import LoadedSkill
 from thinkwell._tools.tool import Tool
+from thinkwell._util.json import Json, digest
 from thinkwell._util.text import join_parts
-from thinkwell._values.items import ContentPart, Image, MessageItem, Pdf, Text
+from thinkwell._values.items import ContentPart, Image, MessageItem, Pdf, Text, item_to_json
 
 #: A linked list of the prompt's pieces, last first: (text, is_block, the rest). Adding a piece
 #: copies nothing, and plain tuples of text cost the garbage collector little.
@@ -73,7 +74,7 @@ class Attachment(NamedTuple):
 
 
 class EditRequest(NamedTuple):
-    folder: Path
+    spec: EditSpec
     #: Those that were added after `edit()`, and so are given the `Edit`.
     checks: tuple[Check, ...] = ()
     #: Whether one of them is from `check_command()`.
@@ -105,6 +106,22 @@ class PlanParts(NamedTuple):
         if (rest := prompt[start:]).strip():
             content.append(Text(rest))
         return MessageItem("user", tuple(content))
+
+
+def plan_id(plan: PlanParts, instructions: str | None, workspace: Json) -> str:
+    """Names what an edit of a branch is to do, whichever agent does it, on any machine.
+
+    Commits have stored it, so any change to what is hashed has their plans run again.
+    """
+    return digest(
+        {
+            "text": plan.text(),
+            "attachments": [(it.offset(), item_to_json(it.content)) for it in plan.attachments],
+            "skills": [(skill.name, skill.body) for skill in plan.skills],
+            "instructions": instructions,
+            **workspace,
+        }
+    )
 
 
 def _text_of(chain: Chain | None) -> str:

@@ -88,6 +88,10 @@ class CopyView(ABC):
         """As the process would resolve it."""
 
     @abstractmethod
+    def note_process(self, ended: Promise[str]) -> None:
+        """No other edit may get the copy until this one has ended."""
+
+    @abstractmethod
     def start_folder(self, wanted: str) -> str:
         """The folder for a process to start in, since the one that it wants may be out of sight."""
 
@@ -313,8 +317,12 @@ class Backend(ABC):
         """The working directory of a plan that names this one, or none."""
         return given or current_folder() or os.sep
 
-    def origin(self, cwd: str, model: str | None, deadline: Deadline) -> Json:
-        """For the cache: all that decides who answers there, by names that a person would know."""
+    def model_revision(self, cwd: str, model: str | None, deadline: Deadline) -> object:
+        """For the cache: which model answers a plan that names this one, or none."""
+        return None
+
+    def settings(self, cwd: str) -> Json:
+        """For the cache: all else that shapes its answers there, by names that a person knows."""
         return {}
 
     def instruction_files(self, cwd: str, read: Iterable[str]) -> Mapping[str, str]:

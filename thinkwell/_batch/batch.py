@@ -69,11 +69,16 @@ class Samples:
     def number(self, item: object, key: str) -> int:
         number = unused = self._counts[key]
         with suppress(TypeError, ValueError):  # An array may refuse to say whether it is equal.
-            # A long text is not kept, so that a batch's memory does not grow with its input.
-            mark = (type(item), hash(item)) if isinstance(item, str | bytes) else item
-            number = self._numbers.setdefault((key, mark), unused)
+            number = self._numbers.setdefault((key, _without_texts(item)), unused)
         self._counts[key] += number == unused
         return number
+
+
+def _without_texts(item: object) -> object:
+    """It is equal where the item is, so a batch's memory need not grow with its input."""
+    if isinstance(item, tuple):
+        return tuple(map(_without_texts, item))
+    return (isinstance(item, str), hash(item), ...) if isinstance(item, str | bytes) else item
 
 
 class Duplicates:
@@ -264,6 +269,7 @@ class Batch:
         job = self._in_flight[index]
         observers = job.execution.task.observers
         self._record(index)
+        self._counter.note_landing(observers.landing)
         if not observers.is_cached:
             self._counter.note_asked(job.made, observers.meter.usage.cost)
         if error := self._results.errors.get(index):

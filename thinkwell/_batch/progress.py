@@ -4,25 +4,29 @@ import importlib
 import os
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+from thinkwell._pickles import loads_older_pickles
 from thinkwell._util.display import in_notebook, is_seen_live
+from thinkwell._values.landing import LandingStep
 from thinkwell._values.usage import total
 
 _REDRAW_SECONDS = 0.1
 _BAR_WIDTH = 20
 
 
+@loads_older_pickles
 @dataclass(frozen=True, slots=True)
 class Progress:
     """How far a batch has come. `str()` gives it as one line.
 
     `done` counts the items that are over, among them those that `failed` and those that were
     `cached`. `rate` is in items a second, without the cached ones. `cost` is in US dollars. What
-    is not known is None.
+    is not known is None. Of the edits of a branch, `landed` counts those that were committed,
+    `merged` those that met a tip which had moved, and `sent_back` those that needed a repair there.
     """
 
     done: int
@@ -32,6 +36,9 @@ class Progress:
     rate: float | None
     seconds_left: float | None
     cost: float | None
+    landed: int = 0
+    merged: int = 0
+    sent_back: int = 0
 
     def __str__(self) -> str:
         rate = self.rate
@@ -39,6 +46,9 @@ class Progress:
             f"{self.done:,}{'' if self.total is None else f'/{self.total:,}'} done",
             self.failed and f"{self.failed:,} failed",
             self.cached and f"{self.cached:,} cached",
+            self.landed and f"{self.landed:,} landed",
+            self.merged and f"{self.merged:,} merged",
+            self.sent_back and f"{self.sent_back:,} sent back",
             rate and (f"{rate:,.1f}/s" if rate >= 1 else f"{rate * 60:.1f}/min"),
             self.seconds_left and f"{_clock(self.seconds_left)} left",
             self.cost and f"${self.cost:,.{2 if self.cost >= 0.1 else 4}f}",
@@ -57,6 +67,7 @@ class ProgressCounter:
         self._display = (_Cell() if in_notebook() else _Line()) if is_shown else None
         self._size = size
         self._done = self._failed = self._cached = 0
+        self._landed = self._merged = self._sent_back = 0
         self._cost: float | None = None
         self._started: float | None = None
         self._drawn = -_REDRAW_SECONDS
@@ -65,6 +76,12 @@ class ProgressCounter:
         """Note an item that was really asked. The clock starts with the first."""
         self._started = min(self._started or since, since)
         self._cost = total(self._cost, cost)
+
+    def note_landing(self, steps: Sequence[LandingStep]) -> None:
+        types = {step.type for step in steps}
+        self._landed += "landed" in types
+        self._merged += bool(types - {"landed"})
+        self._sent_back += bool(types & {"conflict", "failed"})
 
     def count(self, *, has_failed: bool = False, is_cached: bool = False) -> None:
         self._done += 1
@@ -87,7 +104,8 @@ class ProgressCounter:
         asked, elapsed = self._done - self._cached, time.monotonic() - (self._started or 0)
         rate = asked / elapsed if asked and self._started and elapsed else None
         left = max(0, self._size - self._done) / rate if rate and self._size is not None else None
-        return Progress(self._done, self._failed, self._cached, self._size, rate, left, self._cost)
+        counts, landing = (self._done, self._failed, self._cached), (self._landed, self._merged)
+        return Progress(*counts, self._size, rate, left, self._cost, *landing, self._sent_back)
 
 
 class _Line:

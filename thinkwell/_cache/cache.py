@@ -12,7 +12,7 @@ from thinkwell._runtime.threads import Deadline
 from thinkwell._schema import Checked, Invalid
 from thinkwell._turns.engine import Engine
 from thinkwell._turns.task import Task
-from thinkwell._util.json import digest, parse, to_bytes, to_text
+from thinkwell._util.json import Json, digest, parse, to_bytes, to_text
 from thinkwell._values.backend_options import CacheMode, Options
 from thinkwell._values.permissions import READING
 
@@ -56,28 +56,42 @@ class CachedRun:
         sample: int,
         scans: FolderScans,
         deadline: Deadline,
+        route: Json,
     ) -> None:
-        """`sample` tells apart the items of a batch that have one key, and want an answer each."""
+        """`sample` tells apart the items of a batch that have one key, and want an answer each.
+
+        `route` has whatever else decides who answers, and is not in the key.
+        """
         self._cache, self._mode, self._engine, self._task = cache, mode, engine, task
         self._plan, self._sample, self._scans, self._deadline = plan, sample, scans, deadline
         places = [each.offset() for each in plan.attachments]
         self._slot = Slot(key, digest([sample, places])[:32] if sample or places else "")
-        route, project = cache.keys.route, str(cache.store.path.parent)
+        route, project = cache.keys.route | route, str(cache.store.path.parent)
         self._inputs = Inputs(engine, task, plan, route, cache.files, scans, project, deadline)
         self._is_checkable = bool(plan.edit) or engine.policy.kinds <= READING
 
-    def look_up(self, check: Callable[[Any], Checked]) -> Checked | None:
-        """The stored answer, if it is to be served and still passes the check."""
+    def look_up(self, check: Callable[[Any], Checked], landed: str | None) -> Checked | None:
+        """The stored answer, if it is to be served and still passes the check.
+
+        An edit that has `landed` as some commit is done, whatever has changed.
+        """
         problem = "has no answer to this plan, or to one with this agent and these options"
-        if self._mode != "refresh" and (entry := self._choose()):
+        if landed:
+            entry = next(iter(self._cache.store.get(self._slot, self._deadline)), None)
+        else:
+            entry = None if self._mode == "refresh" else self._choose()
+        if entry:
             try:
                 return check(entry.answer)
             except Invalid as invalid:
-                problem = f"has an answer that this plan now rejects ({invalid.problems[0]})"
-                self._task.observers.stale = "it now fails a check"
-                if self._plan.edit:  # Someone may have reviewed its patch.
+                problem = f"has an answer that this plan now rejects ({invalid.problems[-1]})"
+                self._task.observers.stale = f"it is now rejected: {shorten(invalid.problems[-1])}"
+                if (edit := self._plan.edit) and not edit.spec.branch:  # It may have been reviewed.
                     cure = 'It was kept. To ask for another, pass cache_mode="refresh".'
                     raise self._error(problem, cure) from None
+        if landed:
+            cure = 'Pass the cache that it ran with or, to do it again, cache_mode="refresh".'
+            raise self._error(problem, f"Yet the plan has landed, as {landed[:12]}. {cure}")
         if self._mode == "replay":
             raise self._error(problem, RECORD_IT)
         return None
@@ -95,7 +109,10 @@ class CachedRun:
             return
 
         def retract(doubt: str) -> None:
-            self._store(answer, rested_on | {"doubt": doubt}, rested_on.__eq__)
+            self._store(answer, rested_on | {"doubt": doubt}, is_same)
+
+        def is_same(other: Dependencies) -> bool:
+            return other == rested_on
 
         def has_same_origin(other: Dependencies) -> bool:
             return other.get("origin") == rested_on.get("origin")
@@ -108,7 +125,7 @@ class CachedRun:
                 doubt = f"a tool was called with {secrets}, which cannot be stored"
                 rested_on = Dependencies(origin=rested_on["origin"], doubt=doubt)
             is_refresh = self._mode == "refresh"
-            self._store(answer, rested_on, has_same_origin if is_refresh else rested_on.__eq__)
+            self._store(answer, rested_on, has_same_origin if is_refresh else is_same)
 
     def _choose(self) -> Entry | None:
         entries = self._cache.store.get(self._slot, self._deadline)
@@ -124,12 +141,16 @@ class CachedRun:
                 return entry
             changes.append(change)
         self._task.observers.stale = changes[0]
+        if self._plan.edit:  # Someone may have reviewed the stored one.
+            log.warning("An edit is made afresh, and its patch may differ: %s.", changes[0])
         return None
 
     def _trusts_format_1(self) -> bool:
         """Such an answer does not say what it rested on, so is fresh only if that was nothing."""
-        if self._mode == "replay" or self._sample:
-            return self._mode == "replay"
+        if self._mode == "replay":
+            return True
+        if self._sample:  # It stands for the first alone.
+            return False
         plan, engine = self._plan, self._engine
         could_read = engine.capabilities.has_files and (engine.policy.kinds or plan.cwd)
         has_image = not all(each.is_file for each in plan.attachments)

@@ -38,6 +38,8 @@ class Dependencies(TypedDict, total=False):
     calls: list[list[Any]]
     #: A digest of the working directory's path, if the answer is of no use elsewhere.
     cwd: str
+    #: A digest of that path from the cache's folder, so that projects do not evict each other.
+    place: str
     #: Why it can never be shown to be fresh.
     doubt: str
 
@@ -59,7 +61,7 @@ class Inputs:
         """`route` is what the options say of the origin, and `project` is the cache's folder."""
         self._engine, self._task, self._plan, self._deadline = engine, task, plan, deadline
         self._route, self._files, self._scans, self._project = route, files, scans, project
-        self._cwd = str(plan.edit.folder) if plan.edit else engine.backend.cwd_for(plan.cwd)
+        self._cwd = str(plan.edit.spec.folder) if plan.edit else engine.backend.cwd_for(plan.cwd)
         self._replies: dict[str, str] = {}
         self._calls: list[list[Any]] = []
         self._doubts: list[str] = []
@@ -83,16 +85,23 @@ class Inputs:
         """Whether it is for these files and this server, which can be told with no agent."""
         origin = stored.get("origin", {})
         is_same = all(origin.get(name) == _hash(fact) for name, fact in self._route.items())
-        return is_same and not self._changed_file(stored)
+        own = {k: v for k, v in stored.get("instructions", {}).items() if k[0] != "~"}
+        is_same &= all(self._files.state(self._path(name)) == own[name] for name in own)
+        return is_same and not (stored.get("doubt") or self._changed_file(stored))
 
     @cached_property
     def _origin(self) -> dict[str, str]:
-        return self._current_origin()
-
-    def _current_origin(self) -> dict[str, str]:
         model = self._task.prompt.options.get("model")
-        facts = self._route | self._engine.backend.origin(self._cwd, model, self._deadline)
-        return {name: _hash(fact) for name, fact in facts.items()}
+        revision = self._engine.backend.model_revision(self._cwd, model, self._deadline)
+        facts = self._route | {"the model": revision}
+        return self._settings_before | {name: _hash(fact) for name, fact in facts.items()}
+
+    @cached_property
+    def _settings_before(self) -> dict[str, str]:
+        return self._settings()
+
+    def _settings(self) -> dict[str, str]:
+        return {name: _hash(it) for name, it in self._engine.backend.settings(self._cwd).items()}
 
     def _instructions(self, read: Iterable[str]) -> dict[str, str]:
         return {name: self._files.state(path) for name, path in self._instruction_files(read)}
@@ -106,7 +115,7 @@ class Inputs:
             path = self._path(name)
             if name == _HISTORY:
                 if history_state(self._cwd) != files[name]:
-                    return "git's history or index changed"
+                    return f"{_shown(name)} changed"
             elif not os.path.isdir(path):
                 if self._files.state(path) != files[name]:
                     return f"{name} changed"
@@ -114,7 +123,8 @@ class Inputs:
                 return f"{name} changed"
             elif self._scans.state(path) != files[name]:
                 newest = self._scans.of(path).scan.newest
-                return f"{_shown(name)} changed" + f" (its newest file is {newest})" * bool(newest)
+                clue = f" (its newest file is {newest})" if newest else ""
+                return f"{_shown(name)} changed{clue}"
         return None
 
     def _changed_result(self, calls: list[list[Any]]) -> str | None:
@@ -149,28 +159,41 @@ class Inputs:
     def collect(self, answer: str, retract: Callable[[str], None]) -> Dependencies:
         """What the run rested on. `retract` is told why, if that later proves to be in doubt."""
         stored = Dependencies(origin=self._origin_before, calls=_copy(self._calls))
-        if self._engine.capabilities.has_files:
-            stored |= self._collect_files(answer, self._start, retract)
-            if change := _difference(self._origin_before, self._current_origin()):
-                self._doubts.append(f"{change} during its run")
+        try:
+            if self._engine.capabilities.has_files:
+                stored |= self._collect_files(answer, self._start, retract)
+                if change := _difference(self._settings_before, self._settings()):
+                    self._doubts.append(f"{change} during its run")
+        except (OSError, ValueError) as error:  # The answer is paid for, and is kept all the same.
+            self._doubts.append(f"what it read could not be checked: {error}")
         return stored | {"doubt": self._doubts[0]} if self._doubts else stored
 
     def _collect_files(
         self, answer: str, start: Moment, retract: Callable[[str], None]
     ) -> Dependencies:
-        observers, reads = self._task.observers, []
+        observers, rules, reads = self._task.observers, self._engine.policy.paths, []
         denied = {path for each in observers.denied for path in each.request.paths}
         for read in observers.reads.copy():
             if isinstance(read, Uncheckable):
                 self._doubts.append(f"it rests on {read.title}, which cannot be checked")
-            elif os.path.realpath(read.path) not in denied:
+                continue
+            real = os.path.realpath(read.path)
+            is_refused = real in denied and rules and rules.objection_to_read(real, self._cwd)
+            if not (is_refused or real in self._files.own):
                 reads.append(read)
         paths = [read.path for read in reads]
         for read in (read for read in reads if read.is_resolved):
             paths += self._scans.of(self._cwd).scan.other_ways_to(read.path)
+        opened = [path for path in self._engine.policy.readable if path != os.path.dirname(path)]
+        for folder in [path for path in paths if opened and os.path.isdir(path)]:
+            links = self._scans.of(folder).scan.links.items()
+            paths += [link for link, to in links if os.path.isdir(to) and is_within(to, *opened)]
         names = {self._name(path): None for path in paths}
         files = {name: self._state_since(name, start, retract) for name in names}
         stored = Dependencies(files=files, instructions=self._instructions(names))
+
+        if files:
+            stored["place"] = _hash(os.path.relpath(self._spellings[1], self._project))
 
         changed = [
             name for name, path in self._instruction_files(names) if self._has_changed(path, start)
@@ -181,7 +204,6 @@ class Inputs:
         texts = [answer, to_text(self._plan.text()), to_text(self._calls)]
         is_named = any(to_text(cwd)[1:-1] in text for cwd in self._spellings for text in texts)
         # A path that leaves the project may have been found by `..`, which leads elsewhere there.
-        opened = [path for path in self._engine.policy.readable if path != os.path.dirname(path)]
         strays = [path for path in paths if not is_within(path, *self._near, *opened)]
         is_empty_folder = not (self._engine.policy.kinds or self._plan.cwd)
         if (is_named and not is_empty_folder) or strays:
@@ -243,7 +265,7 @@ def _relative(path: str, folder: str) -> str:
 
 
 def _shown(name: str) -> str:
-    return _CWD if name == "." else name
+    return {".": _CWD, _HISTORY: "git's history or index"}.get(name, name)
 
 
 def _difference(before: Mapping[str, str], now: Mapping[str, str]) -> str | None:

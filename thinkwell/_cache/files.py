@@ -7,19 +7,17 @@ that was changed and then restored still counts as changed.
 import hashlib
 import os
 import stat
-import sys
-import time
 from collections.abc import Set
 from contextlib import suppress
 from typing import NamedTuple
+
+from thinkwell._runtime.file_times import changed_at, disk_time, wait_for_tick
 
 MISSING = "missing"
 #: A larger file is known by its size and its times, so that no hit waits for it to be read.
 MOST_BYTES_HASHED = 16 * 2**20
 #: Marks the state of a cache or a log, which changes with every run.
 OURS = "ours:"
-_COARSE_CLOCK = 5  # Linux stamps files by it. Python has no name for it.
-_SECOND = 10**9
 
 
 class Moment(NamedTuple):
@@ -40,7 +38,7 @@ class Files:
     def state(self, path: str) -> str:
         """Git's hash of the content, so that git's index can stand in for reading a file."""
         try:
-            now, found = _now(), os.stat(path)
+            now, found = disk_time(), os.stat(path)
             if not stat.S_ISREG(found.st_mode):
                 return "no file"
             signature = found.st_size, found.st_ino, found.st_mtime_ns, found.st_ctime_ns
@@ -54,19 +52,17 @@ class Files:
             return MISSING
         except OSError:
             return "unreadable"
-        if _changed_at(found) < now:  # Or it could change again, and keep its times.
+        if changed_at(found) < now:  # Or it could change again, and keep its times.
             self._states[path] = signature, state
         return state
 
     def moment(self) -> Moment:
         """A change just before it may count as after it."""
-        return Moment(_now(), {folder: self._entries(folder) for folder in self._own_folders})
+        return Moment(disk_time(), {folder: self._entries(folder) for folder in self._own_folders})
 
     def exact_moment(self) -> Moment:
         """Wait for the disk's clock to tick, which takes a few milliseconds."""
-        called = time.time_ns()
-        while 0 <= called - _now() < _SECOND:  # Unless the clock is set back meanwhile.
-            time.sleep(0.001)
+        wait_for_tick()
         return self.moment()
 
     def has_changed(self, path: str, since: Moment) -> bool:
@@ -76,7 +72,7 @@ class Files:
         except OSError:
             parent = os.path.dirname(path)
             return parent != path and self.has_changed(os.path.realpath(parent), since)
-        if _changed_at(found) < since.time:
+        if changed_at(found) < since.time:
             is_link = stat.S_ISLNK(found.st_mode) and not os.path.isdir(path)
             target = os.path.realpath(path) if is_link else path
             return not os.path.islink(target) and is_link and self.has_changed(target, since)
@@ -91,14 +87,14 @@ class Files:
                 found = os.lstat(path)
                 # A new entry sets both of a folder's times, and moving the folder sets only one.
                 is_moved = stat.S_ISLNK(found.st_mode) or found.st_ctime_ns > found.st_mtime_ns
-                if is_moved and _changed_at(found) >= since.time:
+                if is_moved and changed_at(found) >= since.time:
                     return True
         return False
 
     def _has_written_in(self, folder: str, since: Moment) -> bool:
         for path in sorted(self.own, reverse=True):  # A journal goes after its file is written.
             with suppress(OSError):
-                if os.path.dirname(path) == folder and _changed_at(os.stat(path)) >= since.time:
+                if os.path.dirname(path) == folder and changed_at(os.stat(path)) >= since.time:
                     return True
         return False
 
@@ -114,16 +110,3 @@ def _hash(content: bytes) -> str:
     is_cache = content.startswith(b"SQLite format 3") and content[68:72] == b"TWel"
     is_log = content.startswith(b'{"format": 1, "started": "')
     return OURS + id if is_cache or is_log else id
-
-
-def _now() -> int:
-    """No later change of a file gets an earlier time than this."""
-    if sys.platform == "linux":
-        return time.clock_gettime_ns(_COARSE_CLOCK)
-    return time.time_ns() - 16_000_000  # The longest tick that is in use.
-
-
-def _changed_at(found: os.stat_result) -> int:
-    """The latest that it can have been, since some disks round it down by up to two seconds."""
-    at = max(found.st_ctime_ns, found.st_mtime_ns) if os.name == "nt" else found.st_ctime_ns
-    return at if at % _SECOND else at + 2 * _SECOND

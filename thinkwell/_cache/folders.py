@@ -32,7 +32,8 @@ class FolderScan:
         self._folder, self._files = folder, files
         #: By the path from the folder. One that is not yet known is empty.
         self._states: dict[str, str] = {}
-        self._links: dict[str, str] = {}
+        #: Where each leads, by its path.
+        self.links: dict[str, str] = {}
         self._left_out: list[str] = []
         self._walked: list[str] = []
         self._repositories: list[str] = []
@@ -46,7 +47,7 @@ class FolderScan:
 
     def other_ways_to(self, real: str) -> Iterator[str]:
         """The paths by which its links lead to this one."""
-        for link, target in self._links.items():
+        for link, target in self.links.items():
             if f"{real}/".startswith(f"{target}/"):
                 yield link + real.removeprefix(target)
 
@@ -98,7 +99,7 @@ class FolderScan:
                 elif path not in self._files.own:
                     self._states[prefix + name] = ""
                     if os.path.islink(path):
-                        self._links[path] = os.path.realpath(path)
+                        self.links[path] = os.path.realpath(path)
                     with suppress(OSError):
                         size = os.path.getsize(path)
                         self._bytes_left -= size if size <= MOST_BYTES_HASHED else 0
@@ -132,8 +133,8 @@ class FolderScan:
     def _digest(self) -> str:
         for name in [name for name, state in self._states.items() if not state]:
             state = self._files.state(path := self._path(name))
-            if path in self._links:
-                self._states[name] = f"{os.path.relpath(self._links[path], self._folder)}: {state}"
+            if path in self.links:
+                self._states[name] = f"{os.path.relpath(self.links[path], self._folder)}: {state}"
             elif state == MISSING or state.startswith(OURS):
                 del self._states[name]
                 self._left_out.append(name)

@@ -89,6 +89,9 @@ class Keys:
             ]
         return digest(facts)
 
+    def of_landing(self, plan_id: str, folder: Path) -> str:
+        return digest({"plan": plan_id, "folder": self._relative(str(folder))})
+
     def _command(self, words: list[str]) -> list[str]:
         portable = [os.path.basename(words[0])]
         for before, word in pairwise(words):

@@ -50,8 +50,9 @@ _SELECT = {
         ORDER BY rowid DESC""",
 }
 _INSERT = "INSERT INTO answers VALUES (?, ?, strftime('%Y-%m-%d %H:%M:%f'), ?, ?)"
-#: The answers that a slot keeps, each for another state of what it rested on.
-_MOST_STATES = 5
+#: The answers that a slot keeps, each for another state of what it rested on: for one working
+#: directory, and in all.
+_MOST_STATES, _MOST_IN_ALL = 5, 200
 _ELSEWHERE = "It was left as it is. Pass another path as cache=."
 _PATIENCE = 5.0
 _MOST_ANSWERS = 10_000
@@ -81,8 +82,12 @@ class Write(NamedTuple):
 
     def survivors(self, others: Mapping[T, str]) -> list[T]:
         """`others` has the dependencies of each, newest first."""
-        kept = [id for id, text in others.items() if not self.replaces(parse(text))]
-        return kept[: _MOST_STATES - 1]
+        place, room, kept = parse(self.dependencies).get("place"), _MOST_STATES - 1, []
+        for id, text in others.items():
+            if not self.replaces(other := parse(text)):
+                room -= (is_here := other.get("place") in (place, None))
+                kept += [id] if room >= 0 or not is_here else []
+        return kept[: _MOST_IN_ALL - 1]
 
 
 class Store:

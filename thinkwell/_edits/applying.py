@@ -1,117 +1,74 @@
-"""Makes a set of changes in the user's folder: all of them, or none.
-
-They are merged with what has changed there since the copy was made.
-
-New files are first written to a staging folder, and the old ones are then moved aside into it. So
-whatever can fail for want of space fails before anything has changed, and undoing is only renaming.
-"""
+"""Works out what an edit does to the user's folder as that is now, and has it done."""
 
 import os
-import shutil
-import stat
-import tempfile
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import time
+import unicodedata
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from functools import cache
 from pathlib import Path
 
 from thinkwell._errors import EditError
 from thinkwell._runtime.file_locks import unlock, wait_for_lock
 from thinkwell._runtime.threads import Deadline
+from thinkwell._util.json import digest
 from thinkwell._util.text import bullets
 
-from .changes import LINK, PLAIN, PROGRAM, Change, Content
-from .git import run_git
+from .changes import Change, Content
+from .replacing import Journal, SavedMeanwhile, fingerprint, read_content, replace_files
+from .three_way import merge
 
 _LOCKED_SECONDS = 30
+_ATTEMPTS = 4
 
 
 def apply(folder: Path, changes: Sequence[Change], made: dict[str, Change]) -> None:
     """`made` has the steps of earlier calls for this edit, and gets those of this one."""
+    edit = digest([[path, fingerprint(old), fingerprint(new)] for path, old, new in changes])
     try:
         with _locked(folder):
-            if steps := _steps_for(folder, changes, made):
-                _make(folder, steps)
-                made.update({step.path: step for step in steps})
+            for journal in Journal.left_in(folder):
+                made |= _finish(folder, journal, changes if journal.edit == edit else ())
+            for attempt in range(1, _ATTEMPTS + 1):
+                try:
+                    return _make(folder, changes, made, edit)
+                except SavedMeanwhile as saved:
+                    if attempt == _ATTEMPTS:
+                        problem = f"Nothing was applied, since {saved} is being written."
+                        advice = "Close it, and apply the edit again."
+                        raise EditError(f"{problem} {advice}", files=[str(saved)]) from None
+                    time.sleep(0.02 * attempt)
     except OSError as error:
         raise EditError(f"The edit could not be applied, so nothing changed: {error}") from error
 
 
-def apply_to_copy(folder: Path, changes: Sequence[Change], made: dict[str, Change]) -> None:
+def apply_to_copy(folder: Path, changes: Sequence[Change], made: Mapping[str, Change]) -> None:
     """Nobody else uses a new copy, so there is nothing to lock."""
-    _make(folder, _steps_for(folder, changes, made))
+    _make(folder, changes, {**made}, "")
 
 
-def _make(folder: Path, steps: Sequence[Change]) -> None:
-    staging = folder / f".thinkwell-{os.urandom(6).hex()}"
-    undo: list[Callable[[], None]] = []
-
-    def move(source: Path, target: Path) -> None:
-        # Noted first, since Ctrl-C could come between the two.
-        undo.append(lambda: None if os.path.lexists(source) else os.rename(target, source))
-        os.rename(source, target)
-
-    def make_folder(path: Path) -> None:
-        undo.append(lambda: path.rmdir() if path.is_dir() else None)
-        path.mkdir()
-
-    try:
-        staging.mkdir(0o700)
-        drafts = _write_drafts(folder, steps, staging)
-        for number, step in enumerate(sorted(steps, key=lambda step: step.after is not None)):
-            path = folder / step.path
-            if os.path.lexists(path):
-                move(path, staging / f"old-{number}-{path.name[:50]}")
-            if step.after:
-                for missing in [each for each in reversed(path.parents) if not each.exists()]:
-                    make_folder(missing)
-                move(drafts[step.path], path)
-    except BaseException:
-        try:
-            for action in reversed(undo):
-                action()
-        except OSError as error:
-            problem = f"The edit was applied only in part, and could not be undone: {error}."
-            raise EditError(f"{problem} The files that it replaced are in {staging}.") from error
-        shutil.rmtree(staging, ignore_errors=True)
-        raise
-    try:
-        _tidy(folder, steps, staging)
-    except BaseException:  # Ctrl-C has come too late to undo the edit, so finish it.
-        _tidy(folder, steps, staging)
-        raise
+def _make(folder: Path, changes: Sequence[Change], made: dict[str, Change], edit: str) -> None:
+    if steps := _steps_for(folder, changes, made):
+        replace_files(folder, steps, edit)
+        made.update({step.path: step for step in steps})
 
 
-def _tidy(folder: Path, steps: Sequence[Change], staging: Path) -> None:
-    shutil.rmtree(staging, ignore_errors=True)
-    for step in steps:
-        with suppress(OSError):  # As git does, remove the folders that are left empty.
-            for parent in Path(step.path).parents[:-1]:
-                (folder / parent).rmdir()
-
-
-def _write_drafts(folder: Path, steps: Sequence[Change], staging: Path) -> dict[str, Path]:
-    renamed = {step.before: step.path for step in steps if not step.after}
-    drafts = {}
-    for number, (path, before, after) in enumerate(steps):
-        if after:
-            source = path if before and before.mode != LINK else renamed.get(after)
-            drafts[path] = staging / f"new-{number}"
-            _write(drafts[path], after, folder / source if source else None)
-    return drafts
-
-
-def _write(path: Path, content: Content, predecessor: Path | None) -> None:
-    """It gets the permissions of the file that it replaces, but for whether it can be run."""
-    if content.mode == LINK:
-        os.symlink(content.data, path)
-        return
-    path.write_bytes(content.data)
-    rights = stat.S_IMODE((predecessor or path).stat().st_mode)
-    if content.mode != PROGRAM and rights & stat.S_IXUSR:
-        rights &= ~0o111
-    elif content.mode == PROGRAM and not rights & stat.S_IXUSR:
-        rights |= (rights & 0o444) >> 2  # Whoever may read it may run it.
-    path.chmod(rights)
+def _finish(folder: Path, journal: Journal, changes: Sequence[Change]) -> dict[str, Change]:
+    """Take the rest of the steps of a process that was killed. Return those among `changes`."""
+    files = _Files(folder, [row.path for row in journal.rows if not row.after])
+    steps, done = [], {}
+    for path, before, after, spare in journal.rows if journal.is_ready else ():
+        with suppress(_Conflict):  # It has been changed since, and stays so.
+            now, draft = files.read(path), read_content(folder / spare) if after else None
+            if fingerprint(now) == before and fingerprint(draft) == after:
+                steps.append(Change(path, now, draft))
+                now = draft
+            if fingerprint(now) == after:
+                done[path] = now
+    if steps:
+        replace_files(folder, steps, journal.edit)
+    journal.remove()
+    return {path: Change(path, old, done[path]) for path, old, _ in changes if path in done}
 
 
 @contextmanager
@@ -133,15 +90,19 @@ class _Conflict(Exception):
 
 def _steps_for(folder: Path, changes: Sequence[Change], made: Mapping[str, Change]) -> list[Change]:
     """What to do to the files as they are now. `made` has the steps that this edit has made."""
-    deleted = {folder / change.path for change in changes if not change.after}
+    files = _Files(folder, [change.path for change in changes if not change.after])
     steps, conflicts = [], []
     for path, before, after in changes:
         try:
-            now = _read(folder, path, deleted)
+            now = files.read(path)
             if path in made and now not in (made[path].before, before):
                 if now != made[path].after:  # Merged twice, a change could be made twice.
                     raise _Conflict
-            elif (merged := _merge(before, now, after)) != now:
+                continue
+            merged, is_clean = merge(before, now, after)
+            if not is_clean:
+                raise _Conflict
+            if merged != now:
                 steps.append(Change(path, now, merged))
         except _Conflict:
             conflicts.append(path)
@@ -152,38 +113,36 @@ def _steps_for(folder: Path, changes: Sequence[Change], made: Mapping[str, Chang
     return steps
 
 
-def _read(folder: Path, name: str, deleted: set[Path]) -> Content | None:
-    """The file, if there is one. It is a conflict if its place is blocked by what is to stay."""
-    path = folder / name
-    for parent in (folder / each for each in reversed(Path(name).parents)):
-        if parent.is_symlink() or parent.is_file():
-            if parent in deleted or path in deleted:
-                return None
-            raise _Conflict  # Writing through a link could leave the folder.
-    if path.is_symlink():
-        return Content(LINK, os.readlink(bytes(path)))
-    if path.is_file():
-        return Content(PROGRAM if path.stat().st_mode & stat.S_IXUSR else PLAIN, path.read_bytes())
-    if path.is_dir() and path not in deleted:
-        inside = (each for each in path.rglob("*") if each.is_symlink() or not each.is_dir())
-        if not deleted.issuperset(inside):
-            raise _Conflict
-    return None
+class _Files:
+    """Reads the folder for an edit that deletes these."""
+
+    def __init__(self, folder: Path, deleted: Sequence[str]) -> None:
+        self._folder = folder
+        self._deleted = {folder / name for name in deleted}
+        self._deleted_in_any_case = {name.casefold() for name in deleted}
+        self._names_in = cache(lambda place: {*map(_composed, os.listdir(place))})
+
+    def read(self, name: str) -> Content | None:
+        """The file, if there is one. It is a conflict if what is to stay blocks its place."""
+        path, deleted = self._folder / name, self._deleted
+        steps = [self._folder / each for each in reversed(Path(name).parents[:-1])]
+        for parent in steps:
+            if parent.is_symlink() or parent.is_file():
+                if parent in deleted or path in deleted:
+                    return None
+                raise _Conflict  # Writing through a link could leave the folder.
+        if not os.path.lexists(path):
+            return None
+        # A disk that ignores case finds `utils.py` also where there is only `Utils.py`.
+        is_exact = all(_composed(it.name) in self._names_in(it.parent) for it in (*steps, path))
+        if not is_exact and name.casefold() in self._deleted_in_any_case:
+            return None
+        if path.is_dir() and not path.is_symlink() and path not in deleted:
+            inside = (each for each in path.rglob("*") if each.is_symlink() or not each.is_dir())
+            if not deleted.issuperset(inside):
+                raise _Conflict
+        return read_content(path)
 
 
-def _merge(before: Content | None, now: Content | None, after: Content | None) -> Content | None:
-    if now in (before, after):
-        return after
-    if not (before and now and after) or LINK in (before.mode, now.mode, after.mode):
-        raise _Conflict
-    mode = now.mode if after.mode == before.mode else after.mode
-    if before.data in (now.data, after.data) or now.data == after.data:
-        return Content(mode, now.data if after.data == before.data else after.data)
-    with tempfile.TemporaryDirectory() as scratch:
-        sides = {"now": now, "before": before, "after": after}
-        for name, content in sides.items():
-            Path(scratch, name).write_bytes(content.data)
-        ran = run_git(Path(scratch), "merge-file", "--stdout", *sides)
-    if ran.returncode:
-        raise _Conflict
-    return Content(mode, ran.stdout)
+def _composed(name: str) -> str:
+    return unicodedata.normalize("NFC", name)

@@ -1,8 +1,11 @@
 """What an edit does to each file."""
 
+import re
 from typing import Any, NamedTuple
 
 LINK, PROGRAM, PLAIN = 0o120000, 0o100755, 0o100644
+#: The files with which `apply` works. They are left only if its process is killed.
+LEFTOVER = re.compile(r"(^|/)\.thinkwell-[0-9a-f]{12}([-./]|$)")
 
 
 class NotPatchable(Exception):
@@ -14,6 +17,13 @@ class Content(NamedTuple):
     mode: int
     #: For a link, its target.
     data: bytes
+
+
+class Blob(NamedTuple):
+    """A file as git stores it."""
+
+    mode: int
+    id: str
 
 
 class Change(NamedTuple):

@@ -133,14 +133,26 @@ class EditCommand:
         closed = [home_folder(os.environ), tempfile.gettempdir(), str(view.top), *_PRIVATE]
         hidden = [p for p in map(os.path.realpath, closed) if not is_within(p, *policy.readable)]
         opened = [*toolchain_paths(self._env, [*view.pythons(), *self._words]), *policy.readable]
+        # A checkout could link to anything, so that opens only what the agent may read anyway.
+        linked = [] if policy.rules_for_unasked_reads else view.linked_outside()
+        linked = [path for path in linked if not _is_hidden_below(path, view.original)]
+        opened += linked
         modes: dict[str, Mode] = dict.fromkeys(hidden, "hide")
         modes |= {path: "read" for path in opened if is_within(path, *hidden)}
         if (rules := PathRules(policy.readable)).limits_reading:
-            modes |= {path: "hide" for each in policy.readable for path in rules.closed_files(each)}
+            folders = [*policy.readable, *linked]
+            modes |= {path: "hide" for each in folders for path in rules.closed_files(each)}
         needed: dict[str, Mode] = {str(private): "write"}
         if not view.is_mounted:  # It must fail, rather than run the original's code.
             needed[view.original] = "hide"
         return replace(view.access({**modes, "/": "read"}, needed), has_network=False)
+
+
+def _is_hidden_below(path: str, folder: str) -> bool:
+    """Whether the way to it from the folder has a name such as `.ssh`."""
+    return any(
+        part[0] == "." and part != ".." for part in Path(os.path.relpath(path, folder)).parts
+    )
 
 
 def _limits_of(sandbox: Sandbox) -> str:

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import weakref
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
@@ -30,7 +31,8 @@ class Edit(Generic[T]):
     """The agent's answer, `value`, and the changes that it made in its copy of a folder.
 
     `patch` is a git patch and `files` has the changed paths, both relative to the folder. `folder`
-    is the copy, which exists only while checks run. An edit prints as its diff.
+    is the copy, which exists only while checks run. `commit` is the id of its commit on a branch,
+    if it has one. An edit prints as its diff.
     """
 
     value: T
@@ -40,10 +42,13 @@ class Edit(Generic[T]):
     _original: Path = field(compare=False)
     _changes: tuple[Change, ...] = field(compare=False)
     _made: dict[str, Change] = field(compare=False, default_factory=dict)
+    commit: str | None = field(default=None, kw_only=True)
 
     # These are no fields, so that `dataclasses.asdict` meets only plain data.
     _policy = Policy("all")
-    _copy = cast("Copy | None", None)
+    _copy = cast("weakref.ref[Copy] | None", None)
+    #: The commit that it was made on, unless it was made on the folder's own files.
+    _base = cast("str | None", None)
 
     def apply(self) -> None:
         """Make the changes in the original folder: all of them or, with `EditError`, none.
@@ -65,7 +70,8 @@ class Edit(Generic[T]):
 
         It has no network, and of your variables only a toolchain's and `env`. After `timeout`
         seconds, or by default 30 minutes, it is ended with `subprocess.TimeoutExpired`. Once the
-        checks are over, each call makes a new copy, of the folder as it is then.
+        checks are over, each call makes a new copy: of the folder as it is then or, for an edit
+        of a branch, of the commit that it was made on.
         """
         from .command import EditCommand
 
@@ -75,10 +81,10 @@ class Edit(Generic[T]):
 
     @contextmanager
     def _in_a_copy(self) -> Iterator["Copy"]:
-        if self._copy and self._copy.is_checked_out:
-            yield self._copy
+        if self._copy and (copy := self._copy()) and copy.checkout:
+            yield copy
             return
-        from .applying import apply_to_copy
+        from .commits import Commits
         from .copy import Copy
         from .snapshot import Snapshot
 
@@ -86,11 +92,17 @@ class Edit(Generic[T]):
             raise EditError(f"The folder {self._original} is gone, so there is nothing to copy.")
         with closing(EditTempDir(set())) as temp_dir:
             home, rules = temp_dir.new_place("private"), self._policy.reading_rules
-            copy = Copy(Snapshot(self._original, temp_dir, home, rules))
-            copy.begin()
-            copy.check_out()
-            apply_to_copy(copy.folder, self._changes, self._made)
+            snapshot = Snapshot(self._original, temp_dir, home, rules)
+            base = Commits(snapshot).tree_of(self._base) if self._base else snapshot.working_tree()
+            copy = Copy(snapshot, base)
+            copy.check_out(copy.begin())
+            self._apply_to(copy)
             yield copy
+
+    def _apply_to(self, copy: "Copy") -> None:
+        from .applying import apply_to_copy
+
+        apply_to_copy(copy.folder, self._changes, {} if self._base else self._made)
 
     def __getstate__(self) -> dict[str, Any]:
         """Plain values, so that a pickle names no private class."""

@@ -10,19 +10,8 @@ from thinkwell._runtime.host import environment_for_children
 from thinkwell._runtime.programs import run_program
 
 _SECONDS = 300
-#: With these, a file is stored and checked out byte for byte, whatever `.gitattributes` says.
-_ATTRIBUTES = "* -text -eol -filter -ident -working-tree-encoding diff=thinkwell\n"
-_CONFIG = """\
-[core]
-repositoryformatversion = 0
-filemode = true
-compression = 0
-fsync = none
-protectNTFS = false
-[user]
-name = Thinkwell
-email = thinkwell@localhost
-"""
+_USERS_VARIABLES = ("GIT_CONFIG_", "GIT_AUTHOR_", "GIT_COMMITTER_", "GIT_LFS_", "GIT_SSH")
+_WITHOUT_HOOKS = "-c", "core.fsmonitor=", "-c", f"core.hooksPath={os.devnull}"
 _WITHOUT_SETTINGS = {
     "GIT_CONFIG_NOSYSTEM": "1",
     "GIT_CONFIG_GLOBAL": os.devnull,
@@ -33,17 +22,22 @@ _WITHOUT_SETTINGS = {
 
 
 def run_git(
-    folder: str | Path, *words: str | Path, input: bytes = b"", with_users_settings: bool = False
+    folder: str | Path,
+    *words: str | Path,
+    input: bytes = b"",
+    with_users_settings: bool = False,
+    index: Path | None = None,
 ) -> "subprocess.CompletedProcess[bytes]":
     # Inside a hook, variables such as GIT_INDEX_FILE would point it at the user's repository.
     env = environment_for_children()
-    env = {k: v for k, v in env.items() if k[:4] != "GIT_" or k.startswith("GIT_CONFIG_")}
+    env = {k: v for k, v in env.items() if k[:4] != "GIT_" or k.startswith(_USERS_VARIABLES)}
     if not with_users_settings:
         env = {k: v for k, v in env.items() if k[:4] != "GIT_"} | _WITHOUT_SETTINGS
-    env |= {"LC_ALL": "C", "GIT_OPTIONAL_LOCKS": "0"}
+    env |= {"LC_ALL": "C", "GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0"}
+    env |= {"GIT_INDEX_FILE": str(index)} if index else {}
     # Or glibc gives memory back to the system after each file, which doubles the time.
     env.setdefault("MALLOC_TRIM_THRESHOLD_", str(2**24))
-    command = ["git", "-C", folder, "-c", "core.fsmonitor=", *words]
+    command = ["git", "-C", folder, *_WITHOUT_HOOKS, *words]
     try:
         return run_program(command, input, env, _SECONDS)
     except subprocess.TimeoutExpired:
@@ -65,25 +59,3 @@ def split_names(listing: bytes) -> list[str]:
 
 def join_names(names: Iterable[str]) -> bytes:
     return os.fsencode("".join(f"{name}\0" for name in names))
-
-
-class Repository:
-    """A repository of our own, in `path`, for the files under `top`."""
-
-    def __init__(self, path: Path, top: Path, *, borrows_from: "Repository | None" = None) -> None:
-        self.path, self.top = path, top
-        for folder in ("objects/info", "refs", "info"):
-            (path / folder).mkdir(parents=True)
-        (path / "HEAD").write_text("ref: refs/heads/main\n")
-        (path / "config").write_text(_CONFIG)
-        (path / "info/attributes").write_text(_ATTRIBUTES)
-        if borrows_from:
-            (path / "objects/info/alternates").write_bytes(bytes(borrows_from.path / "objects"))
-            (path / "info/exclude").write_bytes((borrows_from.path / "info/exclude").read_bytes())
-
-    def git(self, *words: str, input: bytes = b"") -> bytes:
-        where = f"--git-dir={self.path}", f"--work-tree={self.top}"
-        return output_of(run_git(self.top, *where, *words, input=input))
-
-    def write_tree(self) -> str:
-        return self.git("write-tree").decode().strip()

@@ -15,7 +15,9 @@ class ShownEntries:
 
     def __init__(self, top: Path, our_repository: Path) -> None:
         self._top = top
-        self._repositories = our_repository, top / ".git"
+        self._ours, self._agents = our_repository, top / ".git"
+        #: The rules that the agent's repository has been given.
+        self._agents_rules: list[str] = []
         self._stamps: dict[str, Stamps | None] = {}
         #: Those that the agent cannot have changed since they were put there.
         self._fresh: set[str] = set()
@@ -28,14 +30,22 @@ class ShownEntries:
         """Keep entries out of the patch, whatever stands in for them and whatever the rules say."""
         new = [name for name in names if name not in self]
         self._stamps |= dict.fromkeys(new)
-        for repository in self._repositories:
-            _exclude(repository, [f"/{_literal(name)}" for name in new])
+        _exclude(self._ours, rules := [f"/{_literal(name)}" for name in new])
+        self._exclude_for_agent(rules)
 
     def ignore_all_but(self, prefix: str) -> None:
         """For the agent's git, which sees a subfolder's neighbours once the copy is mounted."""
         folders = [prefix, *map("{}/".format, Path(prefix).parents)]
         steps = [_literal(name.removeprefix("./")) for name in reversed(folders)]
-        _exclude(self._top / ".git", [f"/{outer}*\n!/{inner}" for outer, inner in pairwise(steps)])
+        self._exclude_for_agent([f"/{outer}*\n!/{inner}" for outer, inner in pairwise(steps)])
+
+    def tell_agents_repository(self) -> None:
+        """When that has been made anew."""
+        _exclude(self._agents, self._agents_rules)
+
+    def _exclude_for_agent(self, rules: list[str]) -> None:
+        self._agents_rules += rules
+        _exclude(self._agents, rules)
 
     def put(self, name: str, make: Callable[[Path], object]) -> None:
         """Make an entry anew, once for each of the agent's attempts."""

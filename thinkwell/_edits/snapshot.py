@@ -5,15 +5,20 @@ The user's own repository is only read.
 
 import os
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
+from thinkwell._runtime.threads import new_lock
 from thinkwell._sandbox.path_rules import PathRules
 
-from .git import Repository, join_names, output_of, run_git, split_names
+from .changes import LEFTOVER, Blob
+from .checkout import Checkout
+from .git import join_names, output_of, run_git, split_names
 from .ignored import Ignored, classify, is_cache, is_environment
-from .temp_dir import EditTempDir
+from .repository import EMPTY, Repository, Tree
+from .temp_dir import EditTempDir, remove_folder
 
 
 class Location(NamedTuple):
@@ -36,7 +41,7 @@ def _locate(folder: Path, empty_repository: Path) -> Location:
     return Location(folder, "", empty_repository)
 
 
-def _list_files(where: Location) -> Iterator[str]:
+def list_files(where: Location) -> Iterator[str]:
     """Paths from the top. A submodule's files count as the folder's own."""
     listing = _ask(where, "ls-files", "-z", "--cached", "--others", "--exclude-standard")
     names = dict.fromkeys(name.removesuffix("/") for name in split_names(listing))
@@ -47,9 +52,17 @@ def _list_files(where: Location) -> Iterator[str]:
     for name in (name for name in names if name.rpartition("/")[0] in real):
         if os.path.isfile(path := here + name) or os.path.islink(path):
             yield where.prefix + name
-        elif os.path.exists(f"{path}/.git"):
-            inner = _list_files(Location(Path(path), "", Path(path, ".git")))
+        elif os.path.exists(f"{path}/.git") and not _is_worktree(path):
+            inner = list_files(Location(Path(path), "", Path(path, ".git")))
             yield from (f"{where.prefix}{name}/{each}" for each in inner)
+
+
+def _is_worktree(folder: str) -> bool:
+    """A linked one, which is another checkout of a repository and no part of the one around it."""
+    with suppress(OSError):
+        git_folder = Path(folder, ".git").read_bytes().removeprefix(b"gitdir:").strip()
+        return Path(folder, os.fsdecode(git_folder), "commondir").exists()
+    return False
 
 
 def _list_ignored(where: Location) -> list[str]:
@@ -94,38 +107,72 @@ def _ask(where: Location, *words: str) -> bytes:
 
 
 class Snapshot:
-    """Its `tree` is git's hash of the files. A subfolder keeps its place below an empty top, with
-    the `.gitignore` files above it, so that in a copy the same files are ignored.
+    """The store for one folder's edits. A subfolder keeps its place below an empty top, with the
+    `.gitignore` files above it, so that in a copy the same files are ignored.
     """
 
     def __init__(
         self, folder: Path, temp_dir: EditTempDir, home: Path, rules: PathRules | None
     ) -> None:
         self.folder, self.temp_dir = folder, temp_dir
-        self.repository = store = Repository(home, folder)
-        self._where = where = _locate(folder, home)
-        self.prefix, store.top = where.prefix, where.top
-        top = str(where.top)
-        names = [*_ignore_files_above(where), *_list_files(where)]
-        names = [name for name in names if not temp_dir.is_ours(f"{top}/{name}", top)]
+        self.repository = Repository(home, home)
+        self.where = where = _locate(folder, home)
+        self.top, self.prefix = where.top, where.prefix
+        #: For the repository's index.
+        self.lock = new_lock()
+        self._rules = rules
+        self._tree: Tree | None = None
+        self._commits: dict[str, str] = {}
+        self._link_targets: dict[Blob, str] = {}
+        self._spares: list[Checkout] = []
+        (home / "info/exclude").write_bytes(_other_ignore_rules(where))
+
+    def working_tree(self) -> Tree:
+        """The files as they were when this was first called."""
+        with self.lock:
+            if not self._tree:
+                names = [*_ignore_files_above(self.where), *list_files(self.where)]
+                self._tree = self.repository.updated(EMPTY, self.store_files(names))
+            return self._tree
+
+    def store_files(self, names: list[str]) -> dict[str, Blob]:
+        """Those of the original, less our own and the closed ones."""
+        top, rules = str(self.top), self._rules
+        names = [name for name in names if not self.temp_dir.is_ours(f"{top}/{name}", top)]
+        names = [name for name in names if not LEFTOVER.search(name)]
         if rules:
             names = [name for name in names if not rules.is_closed(f"{top}/{name}")]
-        (home / "info/exclude").write_bytes(_other_ignore_rules(where))
-        # Taking every file for big sends them all into one pack, which is far quicker.
-        adding = "-c", "core.bigFileThreshold=1", "update-index", "--add", "--remove", "-z"
-        store.git(*adding, "--stdin", input=join_names(names))
-        self.tree = store.write_tree()
-        #: For each absolute link that leads into the folder: its target, and that from the folder.
-        self.links_into_folder: dict[str, tuple[str, Path]] = {}
-        for row in split_names(store.git("ls-files", "-z", "--stage")):
-            if row.startswith("120000"):
-                self._note_link(row.partition("\t")[2])
-        self.commit = store.git("commit-tree", "-m", "Before the edit", self.tree).decode().strip()
+        return self.repository.store(self.top, names)
+
+    def commit_of(self, tree: Tree) -> str:
+        """For the agent's repository."""
+        if tree.id not in self._commits:
+            id = self.repository.git("commit-tree", "-m", "Before the edit", tree.id)
+            self._commits[tree.id] = id.decode().strip()
+        return self._commits[tree.id]
+
+    def link_targets(self, tree: Tree) -> dict[str, str]:
+        read = self.repository.read({*tree.links.values()} - self._link_targets.keys())
+        self._link_targets.update({blob: os.fsdecode(it.data) for blob, it in read.items()})
+        return {name: self._link_targets[blob] for name, blob in tree.links.items()}
+
+    def keep_spare(self, files: Checkout) -> None:
+        """To undo an edit's changes costs far less than to make the next one's copy."""
+        with suppress(OSError):  # Its batch may be over.
+            files.move_to(files.home / "files")
+            self._spares.append(files)
+
+    def take_spare(self) -> Checkout | None:
+        with suppress(IndexError):
+            if (files := self._spares.pop(0)).wait_until_left():
+                return files
+            remove_folder(files.home)
+        return None
 
     @cached_property
     def ignored(self) -> list[Ignored]:
         """The folder's ignored entries, and the installed packages in the folders above it."""
-        top, names = self._where.top, _list_ignored(self._where)
+        top, names = self.where.top, _list_ignored(self.where)
         names = [name for name in names if not self.temp_dir.is_ours(f"{top}/{name}", str(top))]
         above = [
             str(parent / name)
@@ -134,9 +181,3 @@ class Snapshot:
         ]
         installed = [each for each in classify(top, above) if each.kind not in ("small", "large")]
         return [*classify(top, names), *installed]
-
-    def _note_link(self, name: str) -> None:
-        target = os.readlink(self.repository.top / name)
-        real = Path(os.path.realpath(target))
-        if os.path.isabs(target) and real.is_relative_to(self.folder):
-            self.links_into_folder[name] = target, real.relative_to(self.folder)

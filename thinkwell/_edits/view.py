@@ -13,6 +13,7 @@ from pathlib import Path
 
 from thinkwell._backends.seam import CopyView
 from thinkwell._errors import EditError
+from thinkwell._runtime.threads import Promise
 from thinkwell._sandbox.access import Access, Mode, Sandbox, is_within
 from thinkwell._sandbox.path_rules import PathRules
 
@@ -31,7 +32,7 @@ class View(CopyView):
         self.is_mounted = bool(sandbox and sandbox.can_mount)
         self._copy, self._snapshot = copy, copy.snapshot
         self._rules = PathRules(readable)
-        self.original, self.top = str(copy.snapshot.folder), copy.snapshot.repository.top
+        self.original, self.top = str(copy.snapshot.folder), copy.snapshot.top
         #: The process's working directory.
         self.folder = self.original if self.is_mounted else str(copy.folder)
         self._modes: dict[str, Mode] = {
@@ -59,7 +60,24 @@ class View(CopyView):
             modes[self.original] = "read"
         if modes["/"] == "write":
             modes[str(self.top)] = "read"
+            # Or a write through a link would change a real file, and be in no patch.
+            for path in self.linked_outside():
+                modes.setdefault(path, "read")
         return Access({**modes, **self._modes, **needed}, self._mounts, has_own_pids=True)
+
+    def note_process(self, ended: Promise[str]) -> None:
+        if self._copy.checkout:
+            self._copy.checkout.processes.append(ended)
+
+    def linked_outside(self) -> list[str]:
+        """The files and folders elsewhere that the copy's links lead to."""
+        targets = map(os.path.realpath, self._copy.redirected.values())
+        return [
+            path
+            for path in targets
+            if (os.path.isfile(path) or os.path.isdir(path))
+            and not (is_within(path, str(self._copy.top)) or is_within(self.original, path))
+        ]
 
     def start_folder(self, wanted: str) -> str:
         is_missing = self.is_mounted and not os.path.isdir(self._on_host(wanted))
@@ -82,7 +100,7 @@ class View(CopyView):
 
     def pythons(self) -> list[str]:
         """That of each of the folder's environments, which may be a link to elsewhere."""
-        names = [name for name, kind in self._snapshot.ignored if kind == "environment"]
+        names = [name for name, kind in self._copy.ignored if kind == "environment"]
         return [str(self.top / name / "bin/python") for name in names]
 
     def redirected(self, text: str) -> str:
@@ -115,7 +133,7 @@ class View(CopyView):
             copy.shown.ignore_all_but(self._snapshot.prefix)
 
     def _mount_ignored(self) -> None:
-        shown, entries = self._copy.shown, self._snapshot.ignored
+        shown, entries = self._copy.shown, self._copy.ignored
         if sum(entry.kind != "small" for entry in entries) > _MOST_MOUNTS:
             raise EditError(
                 f"{self.original} has over {_MOST_MOUNTS} large ignored files, scattered among "
@@ -141,7 +159,7 @@ class View(CopyView):
 
     def _link_ignored(self) -> None:
         """Other ignored folders stay out, since a build's files name the original's sources."""
-        shown, entries = self._copy.shown, [*self._snapshot.ignored, *self._nested_environments()]
+        shown, entries = self._copy.shown, [*self._copy.ignored, *self._nested_environments()]
         shown.ignore(entry.name for entry in entries)
         for name, kind in entries:
             source = self.top / name
@@ -173,7 +191,7 @@ class View(CopyView):
     def _nested_environments(self) -> list[Ignored]:
         """Those in use that lie deeper in an ignored folder, as in `.pixi` or `.direnv`."""
         used = {Path(sys.prefix), *(Path(folder).parent for folder in os.get_exec_path())}
-        ignored = [self.top / entry.name for entry in self._snapshot.ignored]
+        ignored = [self.top / entry.name for entry in self._copy.ignored]
         return [
             Ignored(str(path.relative_to(self.top)), "environment")
             for path in used

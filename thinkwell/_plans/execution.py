@@ -6,7 +6,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from thinkwell._answers.judge import Judge
-from thinkwell._answers.plan_parts import PlanParts, run_checks
+from thinkwell._answers.plan_parts import PlanParts, plan_id, run_checks
 from thinkwell._answers.prompt_wording import brief_plan
 from thinkwell._backends.seam import Capabilities, Prompt, Workplace
 from thinkwell._budgets.spending import budgets_with
@@ -18,7 +18,7 @@ from thinkwell._schema import Checked
 from thinkwell._turns.engine import ConversationScope, Engine
 from thinkwell._turns.task import Task
 from thinkwell._turns.turn import Turn, run_to_end
-from thinkwell._util.json import Json
+from thinkwell._util.json import Json, digest
 from thinkwell._values.backend_options import CacheMode
 from thinkwell._values.permissions import READING
 
@@ -68,7 +68,10 @@ class PlainWorkspace:
     def restore(self, stored: Any, check_value: Callable[[Any], Checked]) -> Checked:
         return check_value(stored)
 
-    def remove(self) -> None:
+    def last_attempt(self) -> None:
+        pass
+
+    def remove(self, outcome: object) -> None:
         pass
 
 
@@ -95,6 +98,8 @@ class PlanExecution:
         self._cache, self._cache_mode = _cache_for(scope.engine, parts, storage, options)
         self._cache_key: str | None = None
         self._sample = 0
+        #: For an edit of a branch: what its trailer names, and the key that also has its agent.
+        self._plan_id = self._asked_of = ""
         self.task = self._new_task(options, streams)
         if self._cache:
             from thinkwell._cache import check_mode_suits
@@ -117,7 +122,8 @@ class PlanExecution:
             self._scope.engine.track(task)
             self._prepare_folder()
             cached = self._cached_run(deadline)
-            if cached and (answer := cached.look_up(self._check_stored)):
+            landed = self._join_branch(cached)
+            if cached and (answer := cached.look_up(self._check_stored, landed)):
                 task.observers.is_cached = True
                 task.outcome.resolve(answer)
                 return None
@@ -152,21 +158,27 @@ class PlanExecution:
     def _removing_workspace(self) -> Iterator[None]:
         """Once the task is over, which another thread may bring about while it is being made."""
         workspace, outcome = self._workspace, self.task.outcome
-        outcome.last(lambda _: workspace.remove())  # After the agent has been stopped.
+        outcome.last(workspace.remove)  # After the agent has been stopped.
         try:
             yield
         finally:
             if outcome.done:
-                workspace.remove()
+                workspace.remove(outcome.value)
 
     def _prepare_folder(self) -> None:
         self.task.check_not_over()
         facts = self._workspace.prepare()
+        parts, engine = self._parts, self._scope.engine
+        if parts.edit and parts.edit.spec.branch:
+            self._plan_id = plan_id(parts, engine.instructions, facts)
         if not self._may_give_up:  # A guess must not be served to a run that wants none.
             facts = {**facts, "give_up": False}
         if self._cache and not self._cache_key:
-            tools, options = self._scope.engine.tools, self.task.prompt.options
-            self._cache_key = self._cache.keys.of(self._parts, tools, options, facts)
+            keys = self._cache.keys
+            self._cache_key = keys.of(parts, engine.tools, self.task.prompt.options, facts)
+            if parts.edit and self._plan_id:  # What has landed is done, whichever agent did it.
+                self._asked_of = self._cache_key
+                self._cache_key = keys.of_landing(self._plan_id, parts.edit.spec.folder)
 
     def _cached_run(self, deadline: Deadline) -> "CachedRun | None":
         if not ((cache := self._cache) and (key := self._cache_key)):
@@ -175,9 +187,27 @@ class PlanExecution:
 
         scans = self._shared.scans(cache) if self._shared else cache.new_scans()
         engine, mode = self._scope.engine, self._cache_mode
+        route = {"the agent or the type": self._asked_of} if self._asked_of else {}
         return CachedRun(
-            cache, mode, engine, self.task, self._parts, key, self._sample, scans, deadline
+            cache, mode, engine, self.task, self._parts, key, self._sample, scans, deadline, route
         )
+
+    def _join_branch(self, cached: "CachedRun | None") -> str | None:
+        """For an edit of a branch. Return its commit, if it has landed and is not to run again."""
+        if not (self._parts.edit and self._parts.edit.spec.branch):
+            return None
+        from thinkwell._edits.landing import BranchWorkspace, Landing
+
+        assert isinstance(self._workspace, BranchWorkspace)
+        self._workspace.landing = Landing(
+            plan=digest([self._plan_id, self._sample])[:32],
+            default_message=self._parts.text().strip().partition("\n")[0] or "Edit",
+            lands_once=bool(cached) and self._cache_mode != "refresh",
+            note=self.task.observers.note,
+            keep=cached.keep if cached else lambda answer: None,
+            until=Deadline(None, self.task.outcome),
+        )
+        return self._workspace.landed()
 
     def _check_stored(self, stored: Any) -> Checked:
         parts = self._parts
@@ -200,13 +230,13 @@ class PlanExecution:
         def finish(answer: Checked) -> Checked:
             return workspace.finish(run_checks(parts.checks, answer))
 
-        names, retries = briefing.tool_names, options["retries"]
+        names, retries, last_edit = briefing.tool_names, options["retries"], workspace.last_attempt
         return Task(
             Prompt(
                 [parts.message(text)], briefing.listed, chosen, form, streams, preamble=preamble
             ),
             briefing.tools,
-            Judge(parts.checker, form, retries, observers, names, finish, briefing.held),
+            Judge(parts.checker, form, retries, observers, names, finish, briefing.held, last_edit),
             observers,
             self._scope.instructions,
             options.get("timeout"),
@@ -221,7 +251,11 @@ def _workspace_for(
     if not (parts.edit and storage):
         return PlainWorkspace(parts.cwd, policy)
     check = partial(run_checks, parts.edit.checks) if parts.edit.checks else None
-    return EditWorkspace(parts.edit.folder, check, policy, storage.edits, snapshots)
+    if not parts.edit.spec.branch:
+        return EditWorkspace(parts.edit.spec, check, policy, storage.edits, snapshots)
+    from thinkwell._edits.landing import BranchWorkspace
+
+    return BranchWorkspace(parts.edit.spec, check, policy, storage.edits, snapshots)
 
 
 def _cache_for(

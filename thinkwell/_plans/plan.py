@@ -11,7 +11,7 @@ from typing_extensions import TypeForm, Unpack
 
 from thinkwell._answers.plan_parts import Attachment, Check, EditRequest, PlanParts
 from thinkwell._answers.prompt_wording import Briefing, brief_plan
-from thinkwell._edits import Edit, check_can_edit, command_check
+from thinkwell._edits import Edit, EditSpec, check_can_edit, command_check
 from thinkwell._errors import SkillError, UnsupportedError, shorten
 from thinkwell._options import PlanOptions
 from thinkwell._records.recorder import Recorder
@@ -180,19 +180,40 @@ class Plan(Generic[T]):
         plan = self._with(edit=edit._replace(runs_commands=True))
         plan._check_can_edit()
         return plan.check(
-            cast(Callable[[T], None], command_check(edit.folder, command, env, timeout))
+            cast(Callable[[T], None], command_check(edit.spec.folder, command, env, timeout))
         )
 
-    def edit(self, folder: str | os.PathLike[str] = ".") -> "Plan[Edit[T]]":
+    def edit(
+        self,
+        folder: str | os.PathLike[str] | Edit[Any] = ".",
+        *,
+        branch: str | None = None,
+        message: str | Callable[[T], str] | None = None,
+    ) -> "Plan[Edit[T]]":
         """Have each run work in a private copy of the folder, and return an `Edit`.
 
         The copy has the files as they are when the run or its batch begins, but for those that git
         ignores. The folder itself changes only by `Edit.apply`. A later check is given the `Edit`.
+
+        Args:
+            folder: Or an earlier `Edit`, to work on top of. The result has both sets of changes.
+            branch: Start from this branch's tip instead, and commit there once the checks pass on
+                top of all that has landed meanwhile. A new branch starts at HEAD.
+            message: The commit's message, or a function from the answer to it. By default it is
+                the first line of the plan's text.
         """
         if self._parts.edit or self._parts.cwd:
             raise ValueError(_ONE_FOLDER)
+        if branch is not None and (not check_text("branch", branch) or branch[0] == "-"):
+            raise ValueError(f"branch must be a name, such as 'pathlib'. Got {branch!r}.")
+        if message is not None and branch is None:
+            raise ValueError("message= is for a commit. Pass branch= too.")
+        if not (message is None or callable(message)):
+            check_text("message", message)
         self._check_can_edit()
-        request = EditRequest(Path(existing_folder(folder)).resolve())
+        earlier = folder if isinstance(folder, Edit) else None
+        path = existing_folder(folder._original if isinstance(folder, Edit) else folder)
+        request = EditRequest(EditSpec(Path(path).resolve(), branch, message, earlier))
         return cast("Plan[Edit[T]]", self._with(edit=request))
 
     def cwd(self, path: str | os.PathLike[str]) -> "Plan[T]":

@@ -9,7 +9,7 @@ from typing import Any
 
 from thinkwell._backends.seam import Prompt, Unasked
 from thinkwell._edits import Edit
-from thinkwell._errors import CancelledError
+from thinkwell._errors import CancelledError, ResultError
 from thinkwell._schema import Checked
 from thinkwell._turns.task import (
     Happening,
@@ -24,6 +24,7 @@ from thinkwell._util.secrets import Redactor
 from thinkwell._util.text import paragraphs
 from thinkwell._values.events import ThoughtEvent, ToolDone, ToolStart, ToolUpdate
 from thinkwell._values.items import FunctionCallOutput, MessageItem
+from thinkwell._values.landing import LandingStep
 from thinkwell._values.permissions import Denial
 from thinkwell._values.response import Response
 from thinkwell._values.usage import Meter
@@ -97,7 +98,9 @@ class Recorder:
             **_incidents(timed),
         }
         if isinstance(value, Edit):
-            line |= data  # Its own `value`, and its `patch`.
+            line |= {"value": data["value"], "patch": value.patch, "commit": value.commit}
+        elif isinstance(error, ResultError) and error.edit:
+            line["patch"] = error.edit.patch
         return Run(
             prompt=prompt,
             error=error,
@@ -186,6 +189,8 @@ def _incidents(timed: list[tuple[float, Happening]]) -> Json:
         elif isinstance(each, Denial | Unasked):
             key = "denied" if isinstance(each, Denial) else "unasked"
             lists[key].append({"at": at, **fields_of(each.request)})
+        elif isinstance(each, LandingStep):
+            lists.setdefault("landing", []).append({"at": at, **each._asdict()})
         elif isinstance(each, Prompt) and each.is_retry:
             lists["reminders"].append({"at": at, "text": prompt_text(each)})
     return lists

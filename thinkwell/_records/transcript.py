@@ -8,6 +8,13 @@ from typing import Any
 from thinkwell._util.display import checkbox, printable
 from thinkwell._util.json import Json, to_text
 
+_LANDING = {
+    "merged": ("plan", "Merged onto"),
+    "conflict": ("failed", "Sent back, for a conflict with"),
+    "failed": ("failed", "Sent back, for a check that fails on top of"),
+    "landed": ("answer", "Landed as"),
+}
+
 
 @dataclass
 class Step:
@@ -32,7 +39,7 @@ def steps_of(run: Json) -> list[Step]:
     else:
         heading = "Answer, from the cache" if run["cached"] else "Answer"
         end = Step(run["seconds"], "answer", heading, [_pretty(run["value"])])
-        end.texts += [run["patch"]] if run.get("patch") else []
+    end.texts += [run["patch"]] if run.get("patch") else []
     return [*opening, *middle, end]
 
 
@@ -58,7 +65,8 @@ def amounts_of(run: Json) -> list[str]:
 
 def headline(run: Json) -> str:
     stale = run.get("stale") and f"stale: {run['stale']}"
-    parts = [name_of(run), status_of(run), *amounts_of(run), stale]
+    landed = run.get("commit") and f"commit {run['commit'][:12]}"
+    parts = [name_of(run), status_of(run), landed, *amounts_of(run), stale]
     return printable(", ".join(filter(None, parts)))
 
 
@@ -118,6 +126,10 @@ def _incidents(run: Json) -> Iterator[Step]:
         for each in run[key]:
             what = f"{heading}: {each['title']} ({each['kind']})"
             yield Step(each["at"], "failed", what, _given(each))
+    for each in run.get("landing", ()):
+        style, heading = _LANDING.get(each["type"], ("plan", each["type"]))
+        files = ["\n".join(each["files"])] if each["files"] else []
+        yield Step(each["at"], style, f"{heading} {each['commit'][:12]}", files)
     for each in run["reminders"]:
         yield Step(each["at"], "prompt", "Asked again", [each["text"]])
 

@@ -20,10 +20,11 @@ def try_lock(descriptor: int, *, shared: bool = False) -> bool:
 
 def wait_for_lock(descriptor: int, deadline: Deadline, *, shared: bool = False) -> bool:
     """Say whether the lock came free in time."""
+    pause = 0.001
     while not try_lock(descriptor, shared=shared):
-        if deadline.passed():
+        if deadline.passed() or deadline.cancelled.done:
             return False
-        time.sleep(0.001)
+        time.sleep(pause := min(1.1 * pause, 0.02))
     return True
 
 

@@ -36,6 +36,8 @@ REJECTIONS = (ValueError, TypeError, ArithmeticError, AssertionError)
 class Invalid(Exception):
     """A value does not fit its schema."""
 
+    uses_retry = True
+
     def __init__(self, value: Any, problems: list[str]) -> None:
         if (excess := len(problems) - _MOST_PROBLEMS) > 0:
             problems = [*problems[:_MOST_PROBLEMS], f"and {excess} more"]

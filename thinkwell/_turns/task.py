@@ -27,6 +27,7 @@ from thinkwell._util.secrets import Redactor
 from thinkwell._values.backend_options import ToolErrors
 from thinkwell._values.events import ToolStart
 from thinkwell._values.items import MessageItem
+from thinkwell._values.landing import LandingStep
 from thinkwell._values.permissions import Denial, Objection, PermissionRequest
 from thinkwell._values.response import Response
 from thinkwell._values.usage import Meter, Usage
@@ -149,7 +150,7 @@ class Rejection(NamedTuple):
     problems: list[str]
 
 
-Happening: TypeAlias = Prompt | Event | ToolRun | Rejection | Denial | Unasked | Usage
+Happening: TypeAlias = Prompt | Event | ToolRun | Rejection | Denial | Unasked | LandingStep | Usage
 #: It is called on any thread, the backend's included, so it must be quick and must not raise.
 Listener: TypeAlias = Callable[[Happening], None]
 
@@ -174,6 +175,7 @@ class TurnObservers:
         self.meter = Meter(agents_meter)
         self.rejected: list[Rejection] = []
         self.denied: list[Denial] = []
+        self.landing: list[LandingStep] = []
         #: What the agent's own tools have drawn on, in order.
         self.reads: dict[Read | Uncheckable, None] = {}
         self.listeners: list[Listener] = []
@@ -186,11 +188,13 @@ class TurnObservers:
         for listener in self.listeners:
             listener(happening)
 
-    def _keep(self, happening: Usage | Rejection | Denial) -> None:
+    def _keep(self, happening: Usage | Rejection | Denial | LandingStep) -> None:
         if isinstance(happening, Usage):
             self.meter.add(happening)
         elif isinstance(happening, Rejection):
             self.rejected.append(happening)
+        elif isinstance(happening, LandingStep):
+            self.landing.append(happening)
         else:
             self.denied.append(happening)
             log.warning("Denied %s", self._explain(happening))
@@ -227,7 +231,7 @@ class TurnObservers:
         return f"the agent's {kind} request {title!r} because {denial.objection}"
 
 
-_KEPT = (Usage, Rejection, Denial)
+_KEPT = (Usage, Rejection, Denial, LandingStep)
 
 
 def with_usage(response: Response, observers: TurnObservers) -> Response:

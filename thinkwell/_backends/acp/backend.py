@@ -77,9 +77,11 @@ class AcpBackend(Backend):
     def cwd_for(self, given: str | None) -> str:
         return str(self._pool.launch.with_cwd(Setup(workplace=Workplace(given))).workplace.cwd)
 
-    def origin(self, cwd: str, model: str | None, deadline: Deadline) -> Json:
-        model = model or self._origin.default_model(cwd, partial(self._open, deadline=deadline))
-        return self._origin.facts(cwd) | {"the model": model}
+    def model_revision(self, cwd: str, model: str | None, deadline: Deadline) -> object:
+        return model or self._origin.default_model(cwd, partial(self._open, deadline=deadline))
+
+    def settings(self, cwd: str) -> Json:
+        return self._origin.facts(cwd)
 
     def instruction_files(self, cwd: str, read: Iterable[str]) -> Mapping[str, str]:
         return self._origin.instruction_files(cwd, read)

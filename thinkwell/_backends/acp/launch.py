@@ -116,7 +116,10 @@ class LaunchConfig:
                 configure_ripgrep(spec)
             self.profile.prepare(spec)
             spec.launcher = self._confinement.launcher(spec)
-            return Process(spec.command, spec.env, spec.cwd, spec.launcher, spec.scratch), spec
+            process = Process(spec.command, spec.env, spec.cwd, spec.launcher, spec.scratch)
+            if workplace.view:
+                workplace.view.note_process(process.ended)
+            return process, spec
         except BaseException:
             spec.scratch.remove()
             raise

@@ -25,7 +25,8 @@ _ROUTING_VARIABLE = re.compile(
 )
 #: An agent rewrites its settings as it is used, so only the parts that shape an answer count.
 _ROUTING_KEY = re.compile(
-    "model|provider|env|instruction|context|agent|prompt|style|language|think|effort|security",
+    "model|provider|env|instruction|context|agent|prompt|style|language|think|effort|security"
+    "|hooks|plugin",
     re.IGNORECASE,
 )
 _BOOKKEEPING = re.compile(r"^\[(projects|notice|tui)\b.*?(?=^\[|\Z)", re.MULTILINE | re.DOTALL)
@@ -120,11 +121,17 @@ def _what_matters(path: Path) -> str:
     with suppress(UnsupportedError):  # Then all of it does.
         if path.suffix.startswith(".json"):
             whole = project_settings.settings_in(path)
-            kept = {key: value for key, value in whole.items() if _ROUTING_KEY.search(key)}
+            kept = {k: _without_keys(v) for k, v in whole.items() if _ROUTING_KEY.search(k)}
             if denied := dig(whole, "permissions", "deny"):
                 kept["deny"] = denied
             return without_login(to_text(kept)) if kept else ""
     return without_login(_BOOKKEEPING.sub("", _content(str(path)))).strip()
+
+
+def _without_keys(value: object) -> object:
+    if not isinstance(value, dict):
+        return value
+    return {name: _without_keys(it) for name, it in value.items() if not names_a_secret(name)}
 
 
 def _content(path: str) -> str:

@@ -46,9 +46,9 @@ class ModelBackend(Backend):
     def redact(self) -> Redactor:
         return self.provider.redact
 
-    def origin(self, cwd: str, model: str | None, deadline: Deadline) -> Json:
+    def model_revision(self, cwd: str, model: str | None, deadline: Deadline) -> object:
         model, control = model or self.provider.model or "", Control(_ignore, deadline, _ignore)
-        return {"the model": [model, self.provider.revision(model, control)]}
+        return [model, self.provider.revision(model, control)]
 
     def check(self, options: Options) -> None:
         if options.keys() - {"model"}:

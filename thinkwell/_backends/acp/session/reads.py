@@ -1,19 +1,24 @@
 """Tells the cache what an agent's own tool calls have read. When in doubt, that is more."""
 
+import glob
 import os
 import re
 from collections.abc import Iterator, Sequence
+from itertools import islice, product
 
 from thinkwell._backends.seam import Read, Uncheckable, Workplace
 from thinkwell._sandbox.access import is_within
 from thinkwell._sandbox.policy import Policy
-from thinkwell._util.json import Json, as_text
+from thinkwell._util.json import Json, as_text, dig
+from thinkwell._util.text import well_formed
 
 from ..profile import Profile
 
-_TO_DO_LIST = re.compile("to-?do", re.IGNORECASE)
+_TO_DO_LIST = re.compile("todo_?(write|read|list)|write_todos", re.IGNORECASE)
 _WORD = re.compile(r"""[^\s'"`;|&<>()=,\\\0]+""")
 _QUOTED = re.compile(r"""(?=['"]([^'"\n\0]+)['"])""")
+_EXCLUSION = re.compile(r"""--(exclude|ignore)[\w-]*[= ]\S+|-not -path \S+""")
+_LIKE_A_FILE = re.compile(r"[\w/.~-]{0,200}\w\.\w{1,10}")
 _MOST_WORDS = 1000
 
 
@@ -35,7 +40,7 @@ class Reads:
             yield from self._outside_copy(paths if kind in ("read", "search") else ())
             return
         name = str(self._profile.tool_name(call) or call.get("title") or "a tool")
-        if kind in ("think", "other") and _TO_DO_LIST.search(name):
+        if kind in ("think", "other") and _TO_DO_LIST.fullmatch(name):
             return
         if kind == "execute" or self._profile.reads_by_command:
             paths += [*self._all_that_is_open(), *self._named_by_command(call)]
@@ -52,20 +57,30 @@ class Reads:
 
     def _named_by_command(self, call: Json) -> Iterator[str]:
         """Any word may be a path. That finds the files which git ignores, or are far away."""
-        command = f"{call.get('title')} {as_text(call.get('rawInput'))}"
-        words = dict.fromkeys([*_WORD.findall(command), *_QUOTED.findall(command)])
-        if "git" in words:
+        command = well_formed(
+            _EXCLUSION.sub("", f"{call.get('title')} {as_text(call.get('rawInput'))}")
+        )
+        words = [*dict.fromkeys([*_WORD.findall(command), *_QUOTED.findall(command)])][:_MOST_WORDS]
+        if "git" in map(os.path.basename, words):
             yield os.path.join(self._cwd, ".git")
-        rules = self._policy.paths
-        for word in list(words)[:_MOST_WORDS]:
-            path = os.path.normpath(os.path.join(self._cwd, os.path.expanduser(word)))
-            if re.search(r"[*?[]", path):
-                path = os.path.dirname(re.split(r"[*?[]", path)[0])
-            if os.path.lexists(path) and path != os.path.dirname(path):
-                is_program = os.path.isfile(path) and os.path.dirname(path).endswith("/bin")
-                is_closed = rules and rules.objection_to_read(os.path.realpath(path), self._cwd)
-                if not (is_program or is_closed):
-                    yield path
+        given = [
+            *re.findall(r"""\bcd +['"]?([^\s'";&]+)""", command)[:10],
+            dig(call, "rawInput", "cwd"),
+        ]
+        folders = {self._cwd, *(os.path.join(self._cwd, it) for it in given if isinstance(it, str))}
+        for folder, word in product(sorted(folders), words):
+            path = os.path.normpath(os.path.join(folder, os.path.expanduser(word)))
+            is_pattern = "*" in word and is_within(path, *self._all_that_is_open())
+            for each in islice(glob.iglob(path), _MOST_WORDS) if is_pattern else [path]:
+                # A missing file counts too, since it may be an ignored one that is yet to come.
+                if (os.path.lexists(each) or _LIKE_A_FILE.fullmatch(word)) and self._is_data(each):
+                    yield each
+
+    def _is_data(self, path: str) -> bool:
+        rules, folder = self._policy.paths, os.path.dirname(path)
+        is_program = os.path.isfile(path) and folder.endswith("/bin")
+        is_closed = rules and rules.objection_to_read(os.path.realpath(path), self._cwd)
+        return not (is_program or is_closed or path == folder)
 
     def _outside_copy(self, paths: Sequence[str]) -> Iterator[Read]:
         """An edit's key has all that is in its copy."""

@@ -6,7 +6,7 @@ import threading
 from collections import defaultdict
 from collections.abc import Iterator
 
-from thinkwell._backends.seam import Inbox, Unasked, Workplace
+from thinkwell._backends.seam import Inbox, Unasked, Uncheckable, Workplace
 from thinkwell._sandbox.policy import Policy
 from thinkwell._util.json import Json, dig
 from thinkwell._values.events import (
@@ -135,10 +135,13 @@ class ToolActivity:
                 self._report_reads(call)
 
     def _report_reads(self, call: Json) -> None:
-        if not self.our_tool(call):
-            named = _named_paths(call, str(self._workplace.cwd))
-            for read in self._reads.of_call(call, _kind_of(call), named):
-                self._post(read)
+        try:
+            if not self.our_tool(call):
+                named = _named_paths(call, str(self._workplace.cwd))
+                for read in self._reads.of_call(call, _kind_of(call), named):
+                    self._post(read)
+        except (OSError, ValueError):
+            self._post(Uncheckable("a path that no file can have"))
 
     def _pair_calls_with_reports(self) -> None:
         for name, arguments in self._unreported.copy():

@@ -11,7 +11,14 @@ from contextlib import suppress
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from thinkwell._errors import AgentError, AuthenticationError, UnsupportedError, fatal, per_item
+from thinkwell._errors import (
+    AgentError,
+    AgentTimeoutError,
+    AuthenticationError,
+    UnsupportedError,
+    fatal,
+    per_item,
+)
 from thinkwell._runtime.threads import Background
 from thinkwell._util.json import dig, digest, parse
 from thinkwell._values.items import has_image
@@ -72,7 +79,10 @@ class OllamaProvider(HttpProvider):
 
     def revision(self, model: str, control: Control) -> object:
         if model not in self._revisions:
-            Background("show", lambda: self.look_up(model, control)).result()
+            looking = Background("show", lambda: self.look_up(model, control))
+            if not looking.wait(control.deadline.remaining()):
+                raise AgentTimeoutError(f"Ollama did not describe {model} in time. Raise timeout=.")
+            looking.result()
         return self._revisions.get(model)
 
     def look_up(self, model: str, control: Control) -> None:
