@@ -1,6 +1,7 @@
 """Runs every example, and every Python block in the README and the manual."""
 
 import json
+import os
 import re
 import shlex
 import shutil
@@ -89,6 +90,12 @@ def test_the_triage_example_reads_what_excel_saves(any_agent, separator):
     assert Path("out.csv").read_text("utf-8") == "\ufeff" + written.replace(";", separator)
 
 
+def make_shop(files):
+    write_files("shop", files)
+    git("shop", "init"), git("shop", "add", "."), git("shop", "commit", "-m", "First")
+    git("shop", "config", "user.name", "Ada"), git("shop", "config", "user.email", "a@localhost")
+
+
 def test_the_migrate_example_lands_what_passes_the_tests(any_agent):
     agent_script = r"""
 module = self.text.split()[1]
@@ -96,9 +103,7 @@ for line in ("1 / 0", "# Done"):
     shell(f"echo '{line}' > {module}")
     answer("Changed")
 """
-    write_files("shop", {"a.py": "", "b.py": "", "test_all.py": "import a, b"})
-    git("shop", "init"), git("shop", "add", "."), git("shop", "commit", "-m", "First")
-    git("shop", "config", "user.name", "Ada"), git("shop", "config", "user.email", "a@localhost")
+    make_shop({"a.py": "", "b.py": "", "test_all.py": "import a, b"})
     test = shlex.join([sys.executable, "-B", "test_all.py"])
     for source in (agent_script, "os._exit(1)"):
         arguments = EXAMPLES / "migrate.py", "shop", "Mend {} now.", test, "?.py"
@@ -143,9 +148,12 @@ def test_a_page(any_agent, server, page, tmp_path):
     shutil.copy(ROOT / "README.md", tmp_path)
     shutil.copytree(EXAMPLES / "skills", tmp_path / "skills")
     (tmp_path / "chart.png").write_bytes(PNG)
+    if '"shop"' in text:
+        make_shop({"cart.py": "", "tax.py": "", "test_all.py": "def test_it(): import cart, tax"})
     program = tmp_path / "page.py"
     program.write_text("\n".join(re.findall(r"^```python\n(.*?)^```", text, re.DOTALL | re.M)))
     server.otherwise = improvise
     env = {"OPENAI_BASE_URL": f"{server.url}/v1", "OPENAI_API_KEY": "dummy"}
+    env["PATH"] = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])
     ran = run_python("-W", "error", program, env=env)
     assert ran.returncode == 0, ran.stderr
