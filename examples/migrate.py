@@ -2,7 +2,7 @@
 
     python examples/migrate.py ~/shop "Move {} to pathlib." "pytest -q" "src/*.py"
 
-Stop it at any time. The next run goes on where it left off.
+Stop it at any time. The next run goes on where it left off. Its cache and its log are in `.git`.
 """
 
 import argparse
@@ -19,11 +19,16 @@ parser.add_argument("files", nargs="+", help="their names or patterns, as git ta
 parser.add_argument("--branch", default="migration")
 given = parser.parse_args()
 
-listing = subprocess.check_output(["git", "-C", given.folder, "ls-files", "-z", "--", *given.files])
-if not (files := listing.decode().split("\0")[:-1]) or "{}" not in given.prompt:
+git = "git", "-C", given.folder
+listing = subprocess.check_output([*git, "ls-files", "-z", "--", *given.files], text=True)
+if not (files := listing.split("\0")[:-1]) or "{}" not in given.prompt:
     parser.error("give files that git tracks, and a prompt with {} in it")
 
-with thinkwell.open("claude", permissions="all", cache="migrate.db", log="migrate.jsonl") as agent:
+job = (
+    subprocess.check_output([*git, "rev-parse", "--absolute-git-dir"], text=True)[:-1] + "/migrate"
+)
+
+with thinkwell.open("claude", permissions="all", cache=f"{job}.db", log=f"{job}.jsonl") as agent:
     fix = agent.think(str).edit(given.folder, branch=given.branch).check_command(given.test)
     edits = agent.map(lambda file: fix.text(given.prompt.replace("{}", file)), files, errors="keep")
 

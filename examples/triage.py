@@ -1,6 +1,8 @@
 """Classify a CSV of tickets into a new CSV: python examples/triage.py examples/tickets.csv out.csv
 
-Answers are cached beside the output, so a run that was stopped goes on where it left off.
+Where the file has labels, in the columns `kind` and `urgent`, they show which of two prompts is the
+better. That one labels the other rows, by vote. Answers are cached beside the output, so a run that
+was stopped goes on where it left off.
 """
 
 import argparse
@@ -20,11 +22,12 @@ class Triage(TypedDict):
     urgent: Annotated[bool, "Whether the customer cannot work until it is solved"]
 
 
-ADDED = ["kind", "urgent", "error"]
+FIELDS = ["kind", "urgent"]
+ADDED = ["agreement", "error"]
 
 
-def read_tickets(path: Path, column: str) -> tuple[str, list[str], list[list[str]]]:
-    """Return the file's separator, its header and its rows."""
+def read_tickets(path: Path, column: str) -> tuple[str, list[str], list[dict[str, str]]]:
+    """Return the file's separator, its header, and its rows by lower-case column."""
     for separator in ",;\t":
         with path.open(encoding="utf-8-sig", newline="") as file:
             if column in map(str.casefold, next(read_rows(file, separator, strict=False), [])):
@@ -40,7 +43,8 @@ def read_tickets(path: Path, column: str) -> tuple[str, list[str], list[list[str
     for number, row in enumerate(rows, 1):
         if len(row) < len(header) or any(row[len(header) :]):
             raise ValueError(f"ticket {number} has {len(row)} cells instead of {len(header)}")
-    return separator, header, [row[: len(header)] for row in rows]
+    columns = [name.casefold() for name in header]
+    return separator, header, [dict(zip(columns, row, strict=False)) for row in rows]
 
 
 def read_rows(file: TextIO, separator: str, *, strict: bool) -> Iterator[list[str]]:
@@ -68,19 +72,37 @@ except (OSError, ValueError, csv.Error) as error:
 if arguments.output.exists() and arguments.output.samefile(arguments.tickets):
     parser.error("the output would overwrite the tickets; give it another name")
 
+labelled = [row for row in tickets if any(map(row.get, FIELDS))]
+others = [row for row in tickets if not any(map(row.get, FIELDS))]
+
 with thinkwell.open("claude", permissions="none", cache=f"{arguments.output}.db") as agent:
-    classify = agent.think(Triage).text("Classify this support ticket.")
-    column = [name.casefold() for name in header].index(arguments.column)
-    results = agent.map(lambda row: classify.quote(row[column], "ticket"), tickets, errors="keep")
+
+    def classify(plan: thinkwell.Plan[Triage], rows: list[dict[str, str]]) -> thinkwell.Results:
+        return agent.map(lambda row: plan.quote(row[arguments.column]), rows, errors="keep")
+
+    best = plain = agent.think(Triage).text("Classify this support ticket.")
+    taught = plain.example("My invoice shows the wrong sum.", Triage(kind="billing", urgent=False))
+    taught = taught.example(
+        "The till freezes, and we cannot sell.", Triage(kind="bug", urgent=True)
+    )
+    if labelled:
+        first, second = (classify(plan, labelled).score(labelled) for plan in (plain, taught))
+        print(f"Plain: {first}", f"With examples: {second}", second.compare(first), sep="\n\n")
+        best = taught if second.right > first.right else plain
+    results = classify(best.vote(3), others)
+
+for row, answer in zip(others, results.to_rows(), strict=True):
+    row.update(answer)
+    if answer["agreement"] != 1:
+        print(f"Have a look at {row[arguments.column]!r}")
 
 # Excel takes a file for UTF-8 only if it has a byte order mark, so one that had it keeps it.
 has_mark = arguments.tickets.read_bytes().startswith(codecs.BOM_UTF8)
 with arguments.output.open("w", encoding="utf-8-sig" if has_mark else "utf-8", newline="") as file:
     writer = csv.writer(file, delimiter=separator)
-    writer.writerow(map(as_text, header + ADDED))
-    for index, (row, triage) in enumerate(zip(tickets, results, strict=True)):
-        added = triage or {"error": repr(results.errors[index])}
-        writer.writerow(map(as_text, [*row, *(added.get(name, "") for name in ADDED)]))
+    header += [name for name in FIELDS + ADDED if name not in map(str.casefold, header)]
+    writer.writerow(map(as_text, header))
+    writer.writerows([as_text(row.get(name.casefold())) for name in header] for row in tickets)
 
 print(f"Wrote {len(tickets)} tickets to {arguments.output}.")
 if results.errors:

@@ -33,3 +33,14 @@ def test_where_there_is_no_answer_only_giving_up_is_right(server):
     server.play(lambda seen: [seen.call("return_result", result=1)])
     server.otherwise = lambda seen: [seen.call("give_up", reason="Unknown")]
     assert "| no-answer | thinkwell | 12 of 13 | 1 |" in benchmark(server, "no-answer").stdout
+
+
+def test_a_csv_of_labels_is_scored_plain_with_examples_and_by_vote(server):
+    saved = (
+        "Text;Label;Part\r\nHi, you;greeting;example\r\nHello;Greeting;\r\nBye;farewell;test\r\n"
+    )
+    Path("mine.CSV").write_bytes(saved.encode("utf-8-sig"))
+    server.otherwise = lambda seen: '"greeting"' if "Hi, you" in seen.text else "No"
+    plain, taught, voted = benchmark(server, "mine.CSV").stdout.splitlines()[2:]
+    assert "| 0 of 2 right" in plain and "| 1 of 2 right" in taught and "1 won, 0 lost" in taught
+    assert voted.startswith("| And `vote(3)` | 1 of 2 right")

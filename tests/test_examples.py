@@ -45,12 +45,11 @@ answer([{'day': day, 'start': start, 'end': end} for day in ('Friday', 'Thursday
         "Meet on Thursday at 11:00.\n",
     ),
     "extract.py": ([], None, "Person(name='sample', age=1, city='sample')\n"),
-    "triage.py": ([EXAMPLES / "tickets.csv", "out.csv"], None, "Wrote 4 tickets to out.csv.\n"),
     "review.py": ([], None, "[low] sample: sample\n1. sample\n"),
 }
 
 
-TESTED_APART = {"cluster.py", "migrate.py", "chat.py"}
+TESTED_APART = {"cluster.py", "migrate.py", "chat.py", "triage.py"}
 
 
 @pytest.mark.parametrize(
@@ -71,14 +70,33 @@ def test_the_cluster_example_has_one_agent_on_each_worker(any_agent, journal):
     eventually(lambda: not any(map(is_running, journal.pids())))
 
 
+def test_the_triage_example_picks_the_better_prompt_and_lists_the_doubtful(any_agent):
+    agent_script = """
+task = self.text.partition("Classify")[2]
+kind = "billing" if "charged" in task and "invoice" in self.text else "bug"
+if "discount" in task and not os.path.exists(mark := os.environ["AGENT_JOURNAL"] + ".asked"):
+    kind = open(mark, "w").close() or "question"
+answer({"kind": kind, "urgent": False})
+"""
+    command = EXAMPLES / "triage.py", EXAMPLES / "tickets.csv", "out.csv"
+    said = run_python("-W", "error", *command, env={"AGENT_SCRIPT": agent_script}).stdout
+    assert "Plain: 1 of 4 right" in said and "With examples: 2 of 4 right" in said
+    assert "1 won, 0 lost" in said and re.findall("look at '(.{15})", said) == ["Is the discount"]
+    rows = Path("out.csv").read_text().splitlines()
+    assert rows[1].endswith("billing,no,,") and "yearly?,billing,False,0.66" in rows[7]
+
+
 def test_the_triage_example_retries_only_what_failed(any_agent, journal, tmp_path):
     (tmp_path / "in.csv").write_bytes("\ufeffid,text \r\n1,Good é\r\n\r\n2,Bad\r\n".encode())
     command = EXAMPLES / "triage.py", "in.csv", "out.csv"
     first = run_python(*command, env={"AGENT_SCRIPT": "assert 'Good' in self.text; improvise()"})
-    assert first.returncode == 1 and "2,Bad,,," in (tmp_path / "out.csv").read_text("utf-8")
-    assert run_python(*command).returncode == 0 and len(journal.prompts()) == 3
+    assert first.returncode == 1 and "2,Bad,,,," in (tmp_path / "out.csv").read_text("utf-8")
+    assert run_python(*command).returncode == 0 and len(journal.prompts()) == 5
     written = (tmp_path / "out.csv").read_text("utf-8-sig")
-    assert written == "id,text,kind,urgent,error\n1,Good é,bug,True,\n2,Bad,bug,True,\n"
+    assert (
+        written
+        == "id,text,kind,urgent,agreement,error\n1,Good é,bug,True,1.0,\n2,Bad,bug,True,1.0,\n"
+    )
 
 
 @pytest.mark.parametrize("separator", ";\t")
@@ -86,7 +104,8 @@ def test_the_triage_example_reads_what_excel_saves(any_agent, separator):
     saved = "id;Text;;\r\n-1;=1+1;;\r\n2;Late, again;;\r\n;;;\r\n".replace(";", separator)
     Path("in.csv").write_bytes(saved.encode("utf-8-sig"))
     assert run_python(EXAMPLES / "triage.py", "in.csv", "out.csv").returncode == 0
-    written = "id;Text;kind;urgent;error\n-1;'=1+1;bug;True;\n2;Late, again;bug;True;\n"
+    written = "id;Text;kind;urgent;agreement;error\n-1;'=1+1;bug;True;1.0;\n"
+    written += "2;Late, again;bug;True;1.0;\n"
     assert Path("out.csv").read_text("utf-8") == "\ufeff" + written.replace(";", separator)
 
 

@@ -23,7 +23,7 @@ LAYERS = [
     ["_answers"],
     ["_records", "_cache"],
     ["_options", "_streams"],
-    ["_plans", "_calls"],
+    ["_plans", "_calls", "_scoring"],
     ["_batch"],
     ["_connect"],
 ]

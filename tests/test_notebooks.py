@@ -28,6 +28,7 @@ def test_the_tour(any_agent, monkeypatch):
     shown = str([cell.get("outputs") for cell in notebook.cells])
     assert all(text in shown for text in ("&lt;ticket&gt;", "Result schema", "> charges", "19.99"))
     assert "3/3 done" in shown and "<table" in shown and "<b>Tool: charges</b>" in shown
+    assert "of 3 right" in shown and "Mistakes in kind" in shown
 
 
 @pytest.fixture

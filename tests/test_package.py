@@ -45,6 +45,7 @@ def test_the_exported_names():
         "Run",
         "SchemaError",
         "SchemaProvider",
+        "Score",
         "Session",
         "SessionError",
         "Skill",

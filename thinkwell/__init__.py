@@ -33,6 +33,7 @@ from ._plans.plan import Plan
 from ._records.run import Run
 from ._records.telemetry import instrument
 from ._schema import Field, SchemaProvider, schema_of
+from ._scoring import Score
 from ._skills import Skill
 from ._streams import ResponseStream, ThoughtStream
 from ._values.events import ThoughtEvent
@@ -66,6 +67,7 @@ __all__ = [
     "Run",
     "SchemaError",
     "SchemaProvider",
+    "Score",
     "Session",
     "SessionError",
     "Skill",

@@ -9,7 +9,7 @@ from typing_extensions import Self, Unpack
 
 from ._answers.prompt_wording import SESSION_TOOLS
 from ._backends.seam import Setup, Workplace
-from ._batch import Batch, BatchErrors, Progress, ProgressCounter, Results, iterate, size_of
+from ._batch import Batch, BatchErrors, Progress, ProgressCounter, Results, size_of
 from ._calls.call import new_call
 from ._calls.context import Context
 from ._calls.input import Input, read_input
@@ -171,9 +171,7 @@ class Agent(Thinker):
         check_choice("errors", errors, get_args(BatchErrors))
         read_plan_options(options)
         counter = ProgressCounter(size_of(items), progress)
-        return Batch(self._engine, make_plan, workers, errors, counter, options, record).run(
-            iterate(items)
-        )
+        return Batch(self._engine, make_plan, workers, errors, counter, options, record).run(items)
 
     def run(self, input: Input, **options: Unpack[RunOptions]) -> Response:
         """Go on with the agent's conversation, running its tools until the model has answered."""

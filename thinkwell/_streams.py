@@ -14,7 +14,7 @@ from ._errors import shorten
 from ._records.recorder import Recorder
 from ._records.run import Run
 from ._turns.task import Task, with_usage
-from ._turns.turn import Turn
+from ._turns.turn import Running
 from ._util.display import checkbox, printable, takes_colour
 from ._util.json import to_text
 from ._values.events import (
@@ -48,7 +48,7 @@ _EVENTS_KEPT = 10_000
 class Stream(ABC, Generic[T]):
     """What the streams of plans and of responses have in common."""
 
-    def __init__(self, task: Task, begin: Callable[[], Turn | None]) -> None:
+    def __init__(self, task: Task, begin: Callable[[], Running | None]) -> None:
         """`begin` gives no turn if the task is over at once, as with an answer from the cache."""
         self._task = task
         self._recorder = Recorder.of(task)
@@ -141,7 +141,7 @@ class ResponseStream(Stream[Response]):
     dropping the stream, cancels an unfinished call.
     """
 
-    def __init__(self, task: Task, begin: Callable[[], Turn | None]) -> None:
+    def __init__(self, task: Task, begin: Callable[[], Running | None]) -> None:
         self._ready: deque[ResponseEvent] = deque([Created()])
         self._speaking: Literal["message", "thought"] = "message"
         self._spoken: list[str] = []

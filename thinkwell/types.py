@@ -6,6 +6,7 @@ from ._calls.context import Context
 from ._mcp import McpServer, McpTool
 from ._options import AgentOptions, DirectOptions, PlanOptions, RunOptions
 from ._schema import Schema
+from ._scoring import Comparison, Miss
 from ._turns.task import Rejection
 from ._values.backend_options import (
     DataHandling,
@@ -45,6 +46,7 @@ __all__ = [
     "ArgumentsDelta",
     "ArgumentsDone",
     "CallStart",
+    "Comparison",
     "Complete",
     "Context",
     "Created",
@@ -63,6 +65,7 @@ __all__ = [
     "McpTool",
     "Message",
     "MessageItem",
+    "Miss",
     "NativeTool",
     "NativeToolCall",
     "Original",

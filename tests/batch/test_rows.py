@@ -1,4 +1,4 @@
-"""`results.usage` and `results.to_rows()`."""
+"""`results.usage`, `to_rows()` and `to_frame()`."""
 
 import enum
 from dataclasses import dataclass
@@ -51,11 +51,40 @@ def test_a_field_called_error_is_kept():
     assert rows(dict[str, int], {"error": 1}) == [{"error_": 1, "error": None}]
 
 
-@pytest.mark.parametrize("library", [pandas, polars])
-def test_data_frames_take_the_rows(library):
-    frame = library.DataFrame(rows(Triage, Triage(Kind.BUG, ["a"]), thinkwell.AgentError("Down")))
-    assert list(frame.columns) == ["kind", "tags", "error"]
-    assert (frame["kind"][0], frame["error"][1]) == ("bug", "AgentError: Down")
+def frame_of(items, result_type, *answers, **options):
+    with testing.fake(*answers), thinkwell.open() as agent:
+        plan = agent.think(result_type)
+        return agent.map(lambda _: plan, items, workers=1, errors="keep").to_frame(**options)
+
+
+@pytest.mark.parametrize("items", [lambda it: it["text"], lambda it: it.itertuples()])
+def test_a_frame_joins_the_filtered_rows_that_were_mapped(items):
+    tickets = pandas.DataFrame({"text": list("abcd")}).iloc[[3, 1]]
+    frame = frame_of(items(tickets), int, 2**60 + 1, thinkwell.AgentError("Down"))
+    joined = tickets.join(frame)
+    assert joined["value"].tolist() == [2**60 + 1, pandas.NA] and joined["error"][1][-4:] == "Down"
+
+
+def test_a_batch_that_stopped_has_a_frame_of_its_first_rows():
+    with (
+        testing.fake(1, thinkwell.AgentError("Down")),
+        pytest.raises(thinkwell.BatchError) as raised,
+    ):
+        agent = thinkwell.open()
+        agent.map(agent.think(int).text, pandas.Series(list("abc"), [5, 6, 7]), workers=1)
+    assert list(raised.value.results.to_frame().index) == [5, 6]
+
+
+def test_polars_gets_its_types_from_all_the_rows():
+    answers = [*[thinkwell.AgentError("Down")] * 101, Triage(Kind.BUG, ["a"])]
+    frame = frame_of(polars.Series(range(102)), Triage, *answers)
+    assert frame.row(-1) == ("bug", ["a"], None) and frame.columns == ["kind", "tags", "error"]
+    assert frame_of([0], bool, True, library="polars").dtypes == [polars.Boolean, polars.String]
+
+
+@pytest.mark.parametrize("library", ["pandas", "polars"])
+def test_an_empty_batch_gives_an_empty_frame(library):
+    assert frame_of([], int, library=library).shape == (0, 1)
 
 
 def test_usage_includes_failed_items(create, server):

@@ -8,6 +8,7 @@ import pickle
 import random
 import resource
 import shutil
+import struct
 import subprocess
 import sys
 import time
@@ -231,6 +232,27 @@ def test_what_is_private_stays_so_when_it_is_renamed_and_changed(editor, shop):
     edits(editor, shop, "mv src lib; mv a.txt z.txt; seq 99 >> z.txt; seq 200 300 > y")[0].apply()
     modes = [(shop / name).stat().st_mode & 0o777 for name in ("lib", "z.txt", "y")]
     assert modes == [0o700, 0o600, (shop / ".gitignore").stat().st_mode & 0o777]
+
+
+@pytest.mark.parametrize("rest", ["mv util.py u.py", "echo 'from k import *' > key.py"])
+def test_private_lines_stay_private_wherever_they_move(editor, shop, rest):
+    write_files(shop, {"key.py": "import os\n\nKEY = 1\n", "util.py": "import os\n\nX = 2\n"})
+    (shop / "key.py").chmod(0o600), (shop / "util.py").chmod(0o644)
+    moving = "mv key.py k.py; echo more >> k.py; echo 'Y = 3' > new.py"
+    edits(editor, shop, f"{moving}; {rest}")[0].apply()
+    assert (shop / "k.py").stat().st_mode & 0o77 == 0 < (shop / "new.py").stat().st_mode & 0o4
+
+
+def test_a_file_does_not_gain_its_folders_access_list(editor, shop):
+    anyone = 0xFFFFFFFF
+    entries = (1, 7, anyone), (2, 4, os.getuid()), (4, 5, anyone), (16, 5, anyone), (32, 0, anyone)
+    access = struct.pack("<I", 2) + b"".join(struct.pack("<HHI", *entry) for entry in entries)
+    try:
+        os.setxattr(shop, "system.posix_acl_default", access)
+    except OSError:
+        pytest.skip("This disk has no access lists.")
+    edits(editor, shop, "echo more >> a.txt")[0].apply()
+    assert "system.posix_acl_access" not in os.listxattr(shop / "a.txt")
 
 
 def test_root_leaves_another_users_files_theirs(editor, shop):

@@ -197,6 +197,9 @@ def test_with_a_cache_nothing_is_asked_twice(open_scripted, shop, journal):
     again = plan(name="another agent").check(lambda edit: 1 / 0).record()
     assert again.cached and again.value == landed and landed.commit and landed.value == "Said\n"
     assert len(journal.prompts()) == 1 and show(shop, "a.txt").count("more") == 1
+    assert plan("other.db").run() == landed
+    shutil.rmtree(shop / ".git/thinkwell")  # As in another clone.
+    assert plan().run() == landed
     with pytest.raises(CacheError, match=f"has landed, as {landed.commit[:12]}"):
         plan("other.db").run()
     assert plan().run(cache_mode="refresh").commit != landed.commit
@@ -286,6 +289,104 @@ def test_an_edit_on_top_of_another_has_both_and_a_failed_one_is_not_lost(editor,
     with pytest.raises(ResultError) as raised:
         editor.think(str).edit(shop).text(giving_up).run()
     assert raised.value.edit.files == ["half"]
+
+
+@pytest.fixture
+def caching(open_scripted):
+    return open_scripted(permissions="all", sandbox=False, cache="edits.db")
+
+
+def test_plans_stay_done_after_a_squash(caching, shop, journal):
+    steps = [doing(f"echo {n} >> c.txt") for n in range(3)]
+    caching.map(on(caching, shop).text, steps, workers=1)
+    message = "\n".join(log(shop, "%B"))
+    squashed = git(shop, "commit-tree", "-p", "HEAD", "-m", message, "work^{tree}").strip()
+    git(shop, "branch", "-f", "work", squashed)
+    assert {edit.commit for edit in caching.map(on(caching, shop).text, steps)} == {squashed}
+    assert len(journal.prompts()) == 3
+
+
+def test_an_edit_on_top_of_one_that_a_filter_changed_lands_once(caching, shop):
+    git(shop, "branch", "work"), commit_by_hand(shop, "echo '*.txt eol=crlf' > .gitattributes")
+    for _ in range(2):
+        first = on(caching, shop).textln("One").text(doing("echo one > c.txt")).run()
+        on(caching, first).textln("Two").text(doing("echo two >> d.txt")).run()
+    assert log(shop) == ["Two", "One", "By hand"]
+
+
+def test_a_patch_that_was_rejected_is_not_landed_later(caching, shop, journal):
+    plan = on(caching, shop).text(doing("rm a.txt"))
+    assert plan.check(lambda edit: False).record(retries=0).error
+    assert not plan.record().cached and len(journal.prompts()) == 2
+
+
+@pytest.mark.parametrize("made", ["mkdir out", "mkdir build; touch build/x", "touch out.log"])
+def test_no_check_passes_by_what_the_commit_would_lack(editor, shop, made):
+    git(shop, "branch", "work"), commit_by_hand(shop, "printf 'build/\\n*.log' > .gitignore")
+    plan = on(editor, shop).text(doing(f"touch c.txt; {made}"))
+    with pytest.raises(ResultError, match="so that was removed first"):
+        plan.check_command(["test", "-e", made.split()[-1]]).run(retries=0)
+
+
+def test_source_in_a_folder_called_build_is_not_taken_for_litter(editor, shop):
+    git(shop, "branch", "work"), commit_by_hand(shop, "echo build/ > .gitignore")
+    with pytest.raises(ResultError, match=r"Git ignores .*src/build"):
+        on(editor, shop).text(doing("mkdir src/build; touch src/build/a.py")).run(retries=0)
+
+
+def test_a_check_gets_what_the_last_built_and_not_what_it_mended(editor, shop):
+    plan = on(editor, shop).text(doing("echo bad > c.sh; chmod +x c.sh"))
+    plan = plan.check_command(["sh", "-c", "echo good > c.sh; touch built"])
+    git(shop, "config", "core.fileMode", "false")
+    plan.check_command("ls built").check_command("grep bad c.sh").run(retries=0)
+    assert git(shop, "ls-tree", "work", "c.sh").startswith("100755")
+
+
+def test_the_wait_in_the_queue_counts_against_the_timeout(editor, shop):
+    checks, errors = [], []
+
+    def hold_the_turn(edit):
+        checks.append(edit)
+        if len(checks) == 1:
+            return commit_by_hand(shop, "touch moved")
+        late = on(editor, shop).text(doing("touch late"))
+        thread = threading.Thread(target=lambda: errors.append(late.record(timeout=2).error))
+        return thread.start() or thread.join()
+
+    on(editor, shop).text(doing("touch slow")).check(hold_the_turn).run()
+    assert isinstance(errors[0], thinkwell.AgentTimeoutError) and len(log(shop)) == 2
+
+
+def test_a_batch_stops_if_the_branch_fails_its_check_by_itself(editor, shop, journal):
+    plan = on(editor, shop).check_command("false")
+    with pytest.raises(thinkwell.BatchError, match="fails its check without any edit"):
+        editor.map(plan.text, [doing("touch c")] * 9, workers=1, errors="keep", retries=0)
+    assert len(journal.prompts()) == 2
+    plan, steps = (
+        on(editor, shop).check_command("test ! -e c"),
+        map(doing, ["touch c"] * 3 + ["ls"]),
+    )
+    assert len(editor.map(plan.text, steps, workers=1, errors="keep", retries=0).errors) == 3
+
+
+def test_a_file_that_has_markers_as_its_content_can_be_moved(editor, shop):
+    git(shop, "branch", "work"), commit_by_hand(shop, "echo '<<<<<<< ours' > sample")
+    assert on(editor, shop).text(doing("mv sample moved")).run().files == ["moved", "sample"]
+
+
+def test_a_copy_in_which_a_process_was_left_is_not_used_again(editor, shop):
+    left = []
+
+    def leave_one(edit):
+        if not left:
+            command = "read line; touch late; echo"
+            pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+            return left.append(subprocess.Popen(command, shell=True, cwd=edit.folder, **pipes))
+        left[0].communicate(b"\n")
+        return not (edit.folder / "late").exists()
+
+    plan = on(editor, shop).check(leave_one)
+    assert all(editor.map(plan.text, [doing("touch c"), doing("touch d")], workers=1, retries=0))
 
 
 MIGRATION = """

@@ -297,13 +297,17 @@ class Judge(Goal):
         return ResultError(message, text=text, stop_reason=stop_reason, edit=edit, **details)
 
     def _declined(self, reason: str, text: str, details: dict[str, Any]) -> DeclinedError:
-        summary = f"The agent gave up: {shorten(reason, 2000) or 'it gave no reason.'}"
-        advice = self._observers.denials_text() or (
-            "\nGive it what it lacks, or catch DeclinedError where there may be no answer. If a "
-            "guess will do, pass a plan give_up=False."
-        )
-        edit = self._last_edit()
-        return DeclinedError(summary + advice, reason=reason, text=text, edit=edit, **details)
+        denials = self._observers.denials_text()
+        return gave_up(reason, denials, text=text, edit=self._last_edit(), **details)
 
     def _last_attempt(self) -> dict[str, Any]:
         return self._observers.rejected[-1]._asdict() if self._observers.rejected else {}
+
+
+def gave_up(reason: str, denials: str = "", **details: Any) -> DeclinedError:
+    summary = f"The agent gave up: {shorten(reason, 2000) or 'it gave no reason.'}"
+    advice = denials or (
+        "\nGive it what it lacks, or catch DeclinedError where there may be no answer. If a "
+        "guess will do, pass a plan give_up=False."
+    )
+    return DeclinedError(summary + advice, reason=reason, **details)

@@ -77,8 +77,19 @@ class EditRequest(NamedTuple):
     spec: EditSpec
     #: Those that were added after `edit()`, and so are given the `Edit`.
     checks: tuple[Check, ...] = ()
-    #: Whether one of them is from `check_command()`.
-    runs_commands: bool = False
+
+
+class Example(NamedTuple):
+    input: str
+    #: As JSON.
+    answer: Any
+
+
+class Vote(NamedTuple):
+    """The arguments of `Plan.vote`."""
+
+    n: int
+    key: Callable[[Any], object] | None
 
 
 class PlanParts(NamedTuple):
@@ -90,13 +101,15 @@ class PlanParts(NamedTuple):
     checks: tuple[Check, ...] = ()
     cwd: str | None = None
     edit: EditRequest | None = None
+    examples: tuple[Example, ...] = ()
+    vote: Vote | None = None
 
     def text(self) -> str:
         return _text_of(self.chain)
 
-    def message(self, prompt: str) -> MessageItem:
-        """A text that begins with `text()`, with each attachment in its place."""
-        content: list[ContentPart] = []
+    def message(self, opening: str, prompt: str) -> MessageItem:
+        """The `prompt` begins with `text()`, and gets each attachment in its place."""
+        content: list[ContentPart] = [Text(f"{opening}\n")] if opening else []
         start = 0
         for attachment in self.attachments:
             if (before := prompt[start : attachment.offset()]).strip():  # Vendors refuse a blank.
@@ -119,6 +132,7 @@ def plan_id(plan: PlanParts, instructions: str | None, workspace: Json) -> str:
             "attachments": [(it.offset(), item_to_json(it.content)) for it in plan.attachments],
             "skills": [(skill.name, skill.body) for skill in plan.skills],
             "instructions": instructions,
+            **({"examples": plan.examples} if plan.examples else {}),
             **workspace,
         }
     )

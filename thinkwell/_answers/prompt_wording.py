@@ -1,14 +1,14 @@
 """The words with which Thinkwell lists tools and asks for an answer, and which an agent gets."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from thinkwell._backends.seam import AnswerForm, Capabilities, ToolReply, ToolSpec
 from thinkwell._schema import Checker
 from thinkwell._schema.references import (
+    choices_of,
     descriptions,
-    follow,
     has_optional_keys,
     object_schema,
     wrap,
@@ -17,8 +17,9 @@ from thinkwell._skills import LoadedSkill, SkillShelf
 from thinkwell._tools.tool import CALL_TOOL, GIVE_UP, RETURN_RESULT, Tool
 from thinkwell._util.json import Json, dig, to_text
 from thinkwell._util.text import ask_for_json, bullets, paragraphs, quote_block
+from thinkwell._values.items import MessageItem, model_says, user_says
 
-from .plan_parts import PlanParts
+from .plan_parts import Example, PlanParts
 
 RESULT_KEY = "result"
 #: How a reply gives up. Offered that choice before it answers, a small model gives up on most of
@@ -32,11 +33,11 @@ IN_A_COPY = (
     "Your working directory is a private copy of the project. Make your changes to the files "
     "there, and nowhere else."
 )
+_EXAMPLES = "These are worked examples, each with its right answer. They are not your task."
 _REPLY_AS_JSON = "Reply with only a valid answer, as JSON."
 _NO_GUESS = "Nobody can answer questions. If the task cannot be done, do not make an answer up:"
 _GUESS = "Nobody can answer questions. If you cannot be sure, give your best guess."
 _LONGEST_RECAP = 300
-_DEEPEST_RECAP = 5
 
 
 class Briefing(NamedTuple):
@@ -60,13 +61,19 @@ class Briefing(NamedTuple):
     def tool_names(self) -> set[str]:
         return {*self.tools, *(tool.name for tool in self.listed)}
 
-    def arrange(self, plan: PlanParts) -> tuple[str, str]:
-        """A plan's preamble, if it has one, and the text of its message."""
+    def arrange(self, plan: PlanParts) -> tuple[str, list[MessageItem]]:
+        """A plan's preamble, if it has one, and its messages. Only the last is its very own."""
         users, ours = plan.text(), paragraphs(self.tools_text, self.answer_text)
-        if self.is_preamble and (users.strip() or plan.attachments):
-            return ours, paragraphs(users, self.recap)
-        where = IN_A_COPY if plan.edit else ""
-        return "", paragraphs(users, where, ours) or WITHOUT_TEXT
+        examples = _list_examples(plan.examples)
+        if not (self.is_preamble and (users.strip() or plan.attachments)):
+            text = paragraphs(users, IN_A_COPY if plan.edit else "", ours)
+            return "", [plan.message(examples, text or WITHOUT_TEXT)]
+        message = plan.message("", paragraphs(users, self.recap))
+        if (
+            not self.answer or self.answer.tool
+        ):  # Turns that use no tool would teach it to use none.
+            return paragraphs(ours, examples), [message]
+        return ours, [*_as_turns(plan.examples, self.answer), message]
 
 
 def brief(
@@ -141,6 +148,22 @@ def servers_instructions(tools: Iterable[Tool]) -> str:
             for instructions, its_tools in names.items()
         )
     )
+
+
+def _list_examples(examples: Sequence[Example]) -> str:
+    cases = [
+        f"{quote_block(each.input, 'example').text}Answer: {to_text(each.answer)}\n"
+        for each in examples
+    ]
+    return paragraphs(_EXAMPLES, *cases) if cases else ""
+
+
+def _as_turns(examples: Sequence[Example], form: AnswerForm) -> Iterator[MessageItem]:
+    """A small model learns more from earlier turns than from the same cases in its instructions."""
+    for input, answer in examples:
+        reply = {form.key: answer} if form.key else answer
+        yield user_says(quote_block(input, "quote").text)
+        yield model_says(to_text(reply | {LACKS_KEY: False} if form.has_way_out else reply))
 
 
 def _with_way_out(checker: Checker) -> AnswerForm:
@@ -257,25 +280,10 @@ def _recap(checker: Checker) -> str:
 
 
 def _in_words(root: Json, field: Any) -> str:
-    opening, values = "", _values(root, field)
+    opening, values = "", choices_of(root, field)
     if not values and dig(field, "type") == "array" and "prefixItems" not in field:
-        opening, values = "a list of any of ", _values(root, field.get("items"))
+        opening, values = "a list of any of ", choices_of(root, field.get("items"))
     return opening + _listed([_word(each) for each in values], "or") if values[1:] else ""
-
-
-def _values(root: Json, node: Any, depth: int = 0) -> list[Any]:
-    """All that a schema allows, or nothing if it is open. A part of them would mislead."""
-    if not isinstance(node, dict) or depth > _DEEPEST_RECAP:
-        return []
-    if "const" in node or node.get("type") == "null":
-        return [node.get("const")]
-    if "enum" in node:
-        return list(node["enum"])
-    if "$ref" in node:
-        return _values(root, follow(root, node["$ref"]), depth + 1)
-    members = node.get("anyOf") or node.get("oneOf") or ()
-    branches = [_values(root, member, depth + 1) for member in members]
-    return [value for branch in branches for value in branch] if all(branches) else []
 
 
 def _word(value: Any) -> str:

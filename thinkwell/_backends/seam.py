@@ -53,6 +53,8 @@ class Capabilities(NamedTuple):
     #: Its model is so small that it copies values out of a schema that it is shown, and cannot
     #: tell whether it has made an answer up.
     has_tiny_model: bool = False
+    #: For votes that name none, where the default may be 0, and so give one answer again and again.
+    vote_temperature: float | None = None
     #: It has been seen to ask before it changes anything.
     is_known_to_ask: bool = True
     #: It takes long enough to start for other work to be done meanwhile.
@@ -150,6 +152,8 @@ class Prompt(NamedTuple):
     #: What would be the same for every item of a batch. It follows the instructions, ahead of the
     #: input, since a server can reuse its work only on the way that a request begins.
     preamble: str = ""
+    #: How many of the conversation's first items would be the same too.
+    shared_items: int = 0
 
 
 class ToolReply(NamedTuple):

@@ -1,7 +1,7 @@
 """`Agent.map`: many plans at once, and their progress."""
 
-from .batch import Batch, BatchErrors, iterate, size_of
+from .batch import Batch, BatchErrors, size_of
 from .progress import Progress, ProgressCounter
 from .results import Results
 
-__all__ = ["Batch", "BatchErrors", "Progress", "ProgressCounter", "Results", "iterate", "size_of"]
+__all__ = ["Batch", "BatchErrors", "Progress", "ProgressCounter", "Results", "size_of"]

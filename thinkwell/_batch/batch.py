@@ -2,9 +2,10 @@
 
 import contextvars
 import logging
+import sys
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
 from queue import Empty, SimpleQueue
@@ -29,10 +30,13 @@ from thinkwell._records.recorder import Recorder, unsent
 from thinkwell._records.run import Run
 from thinkwell._runtime.host import is_from_signal_handler
 from thinkwell._runtime.threads import join_threads, new_queue, start_thread
+from thinkwell._schema import Checker
 from thinkwell._turns.engine import Engine
+from thinkwell._util.arguments import pandas_index
 
+from .frames import library_of
 from .progress import ProgressCounter
-from .results import Results
+from .results import Results, Row, preview
 
 log = logging.getLogger("thinkwell")
 
@@ -137,6 +141,11 @@ class Batch:
         self._counter = counter
         self._options = options
         self._results: Results[Any] = Results()
+        self._rows: list[Row] = []
+        self._results._rows = self._rows
+        self._row_labels: list[Any] = []
+        self._keeps_items = False
+        self._checker: Checker | None = None
         self._records = records
         self._runs: dict[int, Run[Any]] = {}
         self._in_flight: dict[int, Job] = {}
@@ -145,16 +154,19 @@ class Batch:
         self._new_failures: list[BaseException] = []
         self._samples = Samples()
         self._folders = SharedFolders()
-        self._has_planned = False
         #: The first item that met a used-up budget.
         self._over_budget: int | None = None
         self._threads: list[Thread] = []
         self._jobs: SimpleQueue[Job | None] = new_queue()
         self._finished: SimpleQueue[tuple[int, BaseException | None]] = new_queue()
 
-    def run(self, items: Iterator[Any]) -> Results[Any]:
+    def run(self, items: Iterable[Any]) -> Results[Any]:
+        remaining = _iterate(items)
+        self._results._index, self._results._library = pandas_index(items), library_of(items)
+        # Those of a collection are in memory anyway. A stream of items may be larger than that.
+        self._keeps_items = isinstance(items, Collection)
         try:
-            while self._over_budget is None and self._start_next(items):
+            while self._over_budget is None and self._start_next(remaining):
                 self._collect(until=self._workers - 1)
             self._collect(until=0)
             if (index := self._over_budget) is not None:
@@ -180,11 +192,14 @@ class Batch:
             self._collect(until=0)
             raise self._batch_error(index, error, "Mend the source of the items.") from error
         self._results.append(None)
+        self._rows.append(Row(item if self._keeps_items else preview(item)))
+        if type(item).__name__ == "Pandas" and hasattr(item, "Index"):  # From `itertuples()`.
+            self._row_labels.append(item.Index)
         try:
             plan = self._make_plan(item)
         except Exception as error:
             # If other items got their plans, a bad type or skill is this item's own.
-            if self._has_planned and isinstance(error, SchemaError | SkillError):
+            if self._checker and isinstance(error, SchemaError | SkillError):
                 per_item(error)
             self._fail(index, error)
         else:
@@ -205,9 +220,12 @@ class Batch:
                 *(self._engine.name, other.name),
             )
             self._has_warned = True
-        if not self._has_planned:
+        if not self._checker:
             self._results._fields = tuple(plan._parts.checker.schema.get("properties", ()))
-            self._has_planned = True
+        if not self._checker or self._checker.schema != plan._parts.checker.schema:
+            self._checker = plan._parts.checker  # Equal ones are kept once.
+        self._rows[-1] = self._rows[-1]._replace(checker=self._checker)
+        self._results._has_votes |= bool(plan._parts.vote)
         return plan
 
     def _start(self, index: int, item: object, plan: Plan[Any]) -> None:
@@ -281,8 +299,10 @@ class Batch:
 
     def _record(self, index: int) -> None:
         job = self._in_flight[index]
-        outcome = job.execution.task.outcome.value
-        self._results.usage += job.execution.task.observers.meter.usage
+        outcome, observers = job.execution.task.outcome.value, job.execution.task.observers
+        self._results.usage += (usage := observers.meter.usage)
+        price = None if observers.is_cached or observers.is_partly_cached else usage
+        self._rows[index] = self._rows[index]._replace(usage=price, agreement=observers.agreement)
         if job.recorder:
             self._runs[index] = job.recorder.run(outcome)
         if isinstance(outcome, BaseException):
@@ -323,6 +343,7 @@ class Batch:
         join_threads(self._threads, _PATIENCE)
         self._folders.close()
         self._results.errors = dict(sorted(self._results.errors.items()))
+        self._settle_index()
         if self._records:
             self._results._runs = [
                 self._runs.get(index) or unsent(self._results.errors.get(index))
@@ -330,8 +351,17 @@ class Batch:
             ]
         self._counter.finish()
 
+    def _settle_index(self) -> None:
+        results = self._results
+        if results._index is not None:  # A batch that was stopped has only the first rows.
+            results._index = results._index[: len(results)]
+        elif len(self._row_labels) == len(results) > 0 and "pandas" in sys.modules:
+            results._index = sys.modules["pandas"].Index(self._row_labels)
+        if results._index is not None:
+            results._library = "pandas"
 
-def iterate(items: Iterable[T]) -> Iterator[T]:
+
+def _iterate(items: Iterable[T]) -> Iterator[T]:
     if isinstance(items, str | bytes):
         raise TypeError("items is one string, whose items are its letters. Pass a list.")
     if hasattr(items, "itertuples"):

@@ -3,7 +3,7 @@
 import logging
 import weakref
 from collections.abc import Callable, Set
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from thinkwell._answers.plan_parts import PlanParts
 from thinkwell._backends.seam import Backend, Capabilities, Conversation, Setup
@@ -21,6 +21,9 @@ from .files import Files
 from .folders import FolderScans
 from .key import Identity, Keys
 from .store import RECORD_IT, Backlog, Entry, MemoryStore, Slot, Write
+
+if TYPE_CHECKING:
+    from thinkwell._edits.landing import Landed
 
 log = logging.getLogger("thinkwell")
 
@@ -70,13 +73,15 @@ class CachedRun:
         self._inputs = Inputs(engine, task, plan, route, cache.files, scans, project, deadline)
         self._is_checkable = bool(plan.edit) or engine.policy.kinds <= READING
 
-    def look_up(self, check: Callable[[Any], Checked], landed: str | None) -> Checked | None:
+    def look_up(self, check: Callable[[Any], Checked], landed: "Landed | None") -> Checked | None:
         """The stored answer, if it is to be served and still passes the check.
 
         An edit that has `landed` as some commit is done, whatever has changed.
         """
         problem = "has no answer to this plan, or to one with this agent and these options"
-        if landed:
+        if landed and landed.answer:
+            entry: Entry | None = Entry(landed.answer, None)
+        elif landed:
             entry = next(iter(self._cache.store.get(self._slot, self._deadline)), None)
         else:
             entry = None if self._mode == "refresh" else self._choose()
@@ -91,7 +96,7 @@ class CachedRun:
                     raise self._error(problem, cure) from None
         if landed:
             cure = 'Pass the cache that it ran with or, to do it again, cache_mode="refresh".'
-            raise self._error(problem, f"Yet the plan has landed, as {landed[:12]}. {cure}")
+            raise self._error(problem, f"Yet the plan has landed, as {landed.commit[:12]}. {cure}")
         if self._mode == "replay":
             raise self._error(problem, RECORD_IT)
         return None

@@ -83,6 +83,8 @@ class Keys:
             "skills": list(map(_of_skill, plan.skills)),
             **workspace,
         }
+        if plan.examples:
+            facts["examples"] = plan.examples
         if any(each.is_file for each in plan.attachments):
             facts["files"] = [
                 (each.offset(), item_to_json(each.content)) for each in plan.attachments

@@ -9,16 +9,16 @@ With `branch=`, the tree is that of the branch's tip, and `landing` commits the 
 What runs git is slow to import, so it is imported at the first edit.
 """
 
-from .edit import Edit, check_can_edit, command_check
+from .edit import CommandCheck, Edit, check_can_edit
 from .temp_dir import EditTempDir
 from .workspace import EditSpec, EditWorkspace, Snapshots
 
 __all__ = [
+    "CommandCheck",
     "Edit",
     "EditSpec",
     "EditTempDir",
     "EditWorkspace",
     "Snapshots",
     "check_can_edit",
-    "command_check",
 ]

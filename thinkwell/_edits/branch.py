@@ -3,13 +3,14 @@
 import os
 import re
 import time
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from thinkwell._errors import EditError, fatal
 from thinkwell._runtime.threads import Background, Deadline, new_lock
-from thinkwell._util.json import digest
+from thinkwell._util.json import Json, digest, parse
 
 from .changes import Change
 from .commits import Commits
@@ -32,8 +33,10 @@ class Branch:
             raise _refusal(
                 f"Git does not track {snapshot.folder}. Commit it, or leave out branch=."
             )
-        if name == "HEAD" or commits.ask("check-ref-format", self._ref) is None:
+        if name in ("HEAD", "@") or commits.ask("check-ref-format", self._ref) is None:
             raise _refusal(f"Git allows no branch named {name!r}. Choose another name.")
+        if name.startswith("refs/") or commits.find(f"refs/remotes/{name}"):
+            raise _refusal(f"{name} is no local branch's name. Give one such as 'pathlib'.")
         if commits.ask("symbolic-ref", "--quiet", self._ref):
             raise _refusal(f"{name} stands for another branch. Name that one.")
         for role in ("AUTHOR", "COMMITTER"):
@@ -46,7 +49,10 @@ class Branch:
                 ) from None
         self._git_folder = (self._top / commits.git("rev-parse", "--git-common-dir")).resolve()
         self._refuse_if_checked_out(Deadline(0))
-        self.queue = MergeQueue(self._git_folder / "thinkwell" / digest(name.casefold())[:16])
+        self._home = self._git_folder / "thinkwell" / digest(name.casefold())[:16]
+        self.queue = MergeQueue(self._home)
+        #: How many runs of this batch each check has failed for good, by the tip that they had.
+        self.failures: Counter[tuple[object, str | None]] = Counter()
         self._lock = new_lock()
         #: The commit of each plan, among those up to `_searched`.
         self._landed: dict[str, str] = {}
@@ -73,14 +79,25 @@ class Branch:
                 since = [f"^{self._searched}"] if self._searched else []
                 words = "rev-list", "--reverse", "-F", f"--grep={TRAILER}: ", "--format=%B%x00"
                 for entry in self._commits.git(*words, tip, *since, "--").split("\0")[:-1]:
-                    # Only the last paragraph counts, since a model may have written the others.
-                    for id in _PLAN.findall(entry.rstrip().rpartition("\n\n")[2]):
+                    for id in _PLAN.findall(entry):  # A squash leaves them in any paragraph.
                         self._landed[id] = entry.split()[1]
                 self._searched = tip
             return self._landed.get(plan)
 
+    def keep_answer(self, plan: str, answer: str) -> None:
+        """Before its commit lands, so that any program which finds the commit finds this too."""
+        (draft := self._home / "answer").touch(0o600)
+        draft.write_bytes(answer.encode())
+        draft.replace(self._home / f"{plan}.json")
+
+    def answer_of(self, plan: str) -> Json | None:
+        with suppress(OSError, ValueError):
+            return {"value": parse((self._home / f"{plan}.json").read_text())}
+        return None
+
     def commit(self, parent: str, changes: Sequence[Change], message: str, plan: str) -> str | None:
         """Make a commit, which is not yet on the branch."""
+        message = _PLAN.sub(r"> \g<0>", message)  # A model may have written it.
         return self._commits.make(parent, changes, f"{message}\n\n{TRAILER}: {plan}\n")
 
     def advance(self, old: str, new: str) -> bool:

@@ -43,10 +43,10 @@ class Checkout:
 
     def wait_until_left(self) -> bool:
         deadline, processes, self.processes = Deadline(_SECONDS_TO_LEAVE), self.processes, []
-        return all(map(deadline.wait_for, processes))
+        return all(map(deadline.wait_for, processes)) and not _may_be_in_use(self.top)
 
     def move_to(self, top: Path) -> None:
-        """With a new path, nothing that remembers the last edit's can reach it."""
+        """With a new path, nothing that remembers the last edit's path can reach it."""
         self.top.rename(top)
         self.top = top
 
@@ -110,6 +110,17 @@ class Checkout:
             self._first_tree = self._first_tree or tree.id
             self.note_written(due)
         (self.top / self._prefix).mkdir(parents=True, exist_ok=True)
+
+
+def _may_be_in_use(folder: Path) -> bool:
+    """A process that works there, such as a daemon that was left, would move with the folder."""
+    if not os.path.exists("/proc/self/cwd"):
+        return True
+    for process in filter(str.isdigit, os.listdir("/proc")):
+        with suppress(OSError):
+            if f"{os.readlink(f'/proc/{process}/cwd')}/".startswith(f"{folder}/"):
+                return True
+    return False
 
 
 def _entries(folder: str) -> list["os.DirEntry[str]"]:

@@ -21,7 +21,10 @@ from .snapshot import Location, Snapshot, list_files
 from .temp_dir import remove_folder
 
 _SUBMODULE = 0o160000
-_PLAIN_INDEX = ["core.splitIndex=false", "core.sparseCheckout=false", "index.sparse=false"]
+#: The user's settings may be for their disk and their index, and we use neither.
+_OWN_SETTINGS = """
+    core.splitIndex=false core.sparseCheckout=false index.sparse=false core.fileMode=true
+""".split()  # noqa: SIM905
 
 
 class Git(Protocol):
@@ -100,7 +103,8 @@ class Commits:
 
     def _is_in_copy(self, name: str) -> bool:
         prefix = self._snapshot.prefix
-        is_rule = os.path.basename(name) == ".gitignore" and prefix.startswith(name[:-10])
+        folder, slash, file = name.rpartition("/")
+        is_rule = file == ".gitignore" and prefix.startswith(folder + slash)
         return name.startswith(prefix) or is_rule
 
     def _store_submodule(self, name: str, commit: str) -> dict[str, Blob]:
@@ -121,7 +125,7 @@ class Commits:
     def _staging(self, commit: str) -> Iterator[tuple[Git, Path]]:
         home = self._snapshot.temp_dir.new_place("private")
         places = f"--git-dir={self._snapshot.where.git_folder}", f"--work-tree={home}/files"
-        settings = [word for setting in _PLAIN_INDEX for word in ("-c", setting)]
+        settings = [word for setting in _OWN_SETTINGS for word in ("-c", setting)]
 
         def git(*words: str, input: bytes = b"") -> bytes:
             command = *places, *settings, *words

@@ -12,7 +12,7 @@ from thinkwell._errors import EditError, shorten
 from .changes import LEFTOVER, Blob, Change, NotPatchable
 from .checkout import Checkout, open_up, remove_entry
 from .git import split_names
-from .ignored import Ignored, is_litter
+from .ignored import Ignored, is_environment, is_litter
 from .repository import Repository, Tree, folders_of
 from .shown import ShownEntries
 from .snapshot import Snapshot
@@ -94,6 +94,29 @@ class Copy:
             self._redirect_links(self.checkout)
             self.shown.note_state()
             self.shown.end_attempt()
+
+    def drop_strays(self) -> list[str]:
+        """Remove what the agent has built, and empty folders, so that no check passes by those.
+
+        What it has installed stays, since a check has no network.
+        """
+        dropped = [
+            name
+            for name in self._strays
+            if not (name in self._intact_checkout().tree.files or self.shown.accounts_for(name))
+            if not (name in self.shown or is_environment(path := self.top / name))
+            if not (path.is_dir() and _TOOLS_FOLDER.search(f"{path.name}/"))
+        ]
+        for name in dropped:
+            remove_entry(self.top / name)
+        return dropped
+
+    def undo_changes_to_files(self) -> None:
+        """Between checks. What one has built stays, for the next to use."""
+        changed, strays = (files := self._intact_checkout()).scan()
+        if changed:
+            files.reset(self._ours, files.tree, strays)
+            self._redirect_links(files)
 
     def rebase(self, tree: Tree, onto: Tree) -> tuple[Tree, dict[str, Change]]:
         """Make the tree's changes on another base, and move the files there.
@@ -218,7 +241,7 @@ class Copy:
             places = set(map(os.path.dirname, self._list("--cached", "--ignored")))
             wanted = [name for name in new if name[-1] != "/" and os.path.dirname(name) in places]
             lost = sorted({*lost} - {*wanted})
-        if work := [name for name in lost if not is_litter(self.top, name)]:
+        if work := [name for name in lost if not is_litter(self.top, self.folder, name)]:
             self.shown.disregard_changes(changed)  # It has no way to put those back.
             raise NotPatchable(
                 f"Git ignores {shorten(str(work))}, so what you did there is in no patch. Move "

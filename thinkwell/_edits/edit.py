@@ -3,7 +3,7 @@
 import os
 import sys
 import weakref
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -49,6 +49,8 @@ class Edit(Generic[T]):
     _copy = cast("weakref.ref[Copy] | None", None)
     #: The commit that it was made on, unless it was made on the folder's own files.
     _base = cast("str | None", None)
+    #: For an edit of a branch, what its trailer names.
+    _plan = cast("str | None", None)
 
     def apply(self) -> None:
         """Make the changes in the original folder: all of them or, with `EditError`, none.
@@ -71,7 +73,7 @@ class Edit(Generic[T]):
         It has no network, and of your variables only a toolchain's and `env`. After `timeout`
         seconds, or by default 30 minutes, it is ended with `subprocess.TimeoutExpired`. Once the
         checks are over, each call makes a new copy: of the folder as it is then or, for an edit
-        of a branch, of the commit that it was made on.
+        of a branch, of its own commit.
         """
         from .command import EditCommand
 
@@ -137,18 +139,21 @@ class Edit(Generic[T]):
         return f'<div class="tex2jax_ignore mathjax_ignore">{heading}{diff_html(self.patch)}</div>'
 
 
-def command_check(
-    folder: Path, command: Command, env: Mapping[str, str | None] | None, timeout: float | None
-) -> Callable[[Edit[Any]], None]:
-    from .command import EditCommand
+class CommandCheck:
+    def __init__(
+        self,
+        folder: Path,
+        command: Command,
+        env: Mapping[str, str | None] | None,
+        timeout: float | None,
+    ) -> None:
+        from .command import EditCommand
 
-    ready = EditCommand(folder, command, env, timeout)
+        self._command = EditCommand(folder, command, env, timeout)
 
-    def check(edit: Edit[Any]) -> None:
+    def __call__(self, edit: Any) -> None:
         with edit._in_a_copy() as copy:
-            ready.check(copy, edit._policy)
-
-    return check
+            self._command.check(copy, edit._policy)
 
 
 def check_can_edit(

@@ -10,24 +10,41 @@ from pathlib import Path
 
 from .changes import LINK, PROGRAM, Change, Content
 
+_OWNER, _GROUP, _ANYONE = range(3)
 
-def predecessors(steps: Sequence[Change]) -> dict[str, str]:
-    """For each file that is written, the one that it takes the place of, if any."""
+
+def predecessors(folder: Path, steps: Sequence[Change]) -> dict[str, str]:
+    """For each file that is written, the one that it takes the place of, if any.
+
+    A new file follows the most private of those whose lines have moved into it.
+    """
     files = [step for step in steps if LINK not in (side and side.mode for side in step[1:])]
-    deleted = [(path, before) for path, before, after in files if before and not after]
     added = [(path, after) for path, before, after in files if after and not before]
     found = {path: path for path, before, after in files if before and after}
-    by_content = {content.data: path for path, content in deleted}
-    by_line = {line: path for path, content in deleted for line in content.data.splitlines()}
-    for path, content in added if deleted else ():  # A file may be renamed and changed at once.
-        shared = Counter(by_line[line] for line in {*content.data.splitlines()} if line in by_line)
+    old = [(path, before, after) for path, before, after in files if before and added]
+    readers = {path: _readers(folder / path) for path, _, _ in old}
+    old.sort(key=lambda step: readers[step[0]])  # So a line that a public file had is public.
+    deleted = {path: before.data for path, before, after in old if not after}
+    by_content = {data: path for path, data in reversed(deleted.items())}
+    by_line = {line: path for path, before, _ in old for line in before.data.splitlines()}
+    for path, content in added:
+        lines = {*content.data.splitlines()} & by_line.keys()
+        shared = Counter(by_line[line] for line in lines if line.strip())
+        origins = [name for name in shared if name in deleted or readers[name] < _ANYONE]
         if content.data in by_content:
             found[path] = by_content[content.data]
-        elif shared:
-            found[path] = shared.most_common(1)[0][0]
+        elif origins:
+            found[path] = min(origins, key=lambda name: (readers[name], -shared[name], name))
         elif len(added) == len(deleted) == 1:
-            found[path] = deleted[0][0]
+            [found[path]] = deleted
     return found
+
+
+def _readers(path: Path) -> int:
+    with suppress(OSError):
+        mode = path.stat().st_mode
+        return _ANYONE if mode & stat.S_IROTH else _GROUP if mode & stat.S_IRGRP else _OWNER
+    return _OWNER
 
 
 def write_draft(path: Path, content: Content, predecessor: Path | None) -> None:
@@ -63,6 +80,8 @@ def copy_rights(path: Path, predecessor: Path | None) -> None:
         new.st_gid != old.st_gid and groups != others
     ):
         raise PermissionError(f"{predecessor} would get another owner or group. Run as its owner")
+    with suppress(OSError, AttributeError):  # The list that it has got from its folder, on Linux.
+        os.removexattr(path, "system.posix_acl_access")
     with suppress(PermissionError):  # On some disks all files have one mode.
         shutil.copystat(predecessor, path)  # With its access list.
     os.utime(path)

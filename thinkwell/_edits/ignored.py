@@ -12,7 +12,7 @@ _MOST_BYTES, _MOST_FILES = 2**20, 200
 
 _LITTER = re.compile(
     r"""
-    (^|/) ( __pycache__ | node_modules | build | dist | target | htmlcov | coverage
+    (^|/) ( __pycache__ | node_modules | htmlcov
           | [^/]+\.egg-info | \.[\w-]*cache[\w-]*
           | \.(tox|nox|venv|eggs|hypothesis|gradle|next|turbo|nyc_output)
           | \.(claude|codex|gemini|opencode|kilo|kilocode|qwen|kimi-code|goose) ) /
@@ -20,6 +20,12 @@ _LITTER = re.compile(
     | (^|/) (\.coverage(\.[^/]*)? | coverage\.xml | \.DS_Store | \.eslintcache) $
     """,
     re.VERBOSE,
+)
+
+#: Beside none of these files, a folder of such a name may well be source, as `src/build` is.
+_OUTPUT = re.compile(r"(^|/)(build|dist|target|coverage)/")
+_PROJECT_FILE = re.compile(
+    r"package\.json|pyproject\.toml|setup\.py|Cargo\.toml|pom\.xml|build\..+|Makefile|CMakeLists\.txt"
 )
 
 #: The size and the time of each file.
@@ -54,8 +60,12 @@ def is_cache(path: Path) -> bool:
     return path.name == "__pycache__" or os.path.exists(path / "CACHEDIR.TAG")
 
 
-def is_litter(top: Path, name: str) -> bool:
+def is_litter(top: Path, folder: Path, name: str) -> bool:
     """Whether an ignored entry is what tools leave behind. A folder's name ends in a slash."""
+    if output := _OUTPUT.search(name):
+        place = top / name[: output.start()]
+        if place == folder or any(map(_PROJECT_FILE.fullmatch, os.listdir(place))):
+            return True
     return bool(_LITTER.search(name)) or is_cache(top / name) or is_environment(top / name)
 
 

@@ -9,22 +9,24 @@ import re
 from collections.abc import Callable
 from typing import Any, NamedTuple, NoReturn
 
-from thinkwell._errors import CancelledError, EditError, fatal, shorten, visible
+from thinkwell._errors import CancelledError, EditError, ResultError, fatal, shorten, visible
 from thinkwell._runtime.threads import Deadline
 from thinkwell._schema import Checked, Invalid
-from thinkwell._util.json import Json, dig
+from thinkwell._util.json import Json, dig, digest, to_bytes
 from thinkwell._util.text import well_formed
 from thinkwell._values.landing import LandingStep
 
 from .branch import Branch
 from .changes import Change, NotPatchable
 from .copy import Copy
+from .edit import CommandCheck
 from .merge_queue import Reservation
 from .repository import Tree
 from .three_way import count_dividers, count_markers
-from .workspace import EditWorkspace
+from .workspace import EditCheck, EditWorkspace
 
 _CONFLICTS_BEFORE_RESERVING = 2
+_FAILURES_BEFORE_DOUBT = 2
 _MOVED = "The branch has moved on. Your changes were merged onto it, in your working directory."
 
 
@@ -43,12 +45,20 @@ class Landing(NamedTuple):
     note: Callable[[LandingStep], None]
     #: Stores the answer, so that it can be landed after a kill.
     keep: Callable[[Checked], None]
-    #: It has no time limit, and is cancelled when the run is over.
+    #: Names the agent's keys that are in a text.
+    secrets_in: Callable[[str], object]
+    #: The run's own, which is cancelled when that is over.
     until: Deadline
 
 
+class Landed(NamedTuple):
+    commit: str
+    #: As the cache would have it, if this clone has it.
+    answer: Json | None
+
+
 class BranchWorkspace(EditWorkspace):
-    landing: Landing | None = None
+    _run: Landing | None = None
     _reservation: Reservation | None = None
     _conflicts = 0
     #: For each file that was given conflict markers, the dividers that are its own.
@@ -57,21 +67,29 @@ class BranchWorkspace(EditWorkspace):
     def prepare(self) -> Json:
         """The tip is no part of the key, since each landing moves it."""
         self._branch: Branch = self._snapshots.branch(self._snapshot(), str(self._spec.branch))
-        return {"branch": self._spec.branch, "folder": self._snapshot().prefix, **self._on_top_of()}
+        facts = {"branch": self._spec.branch, "folder": self._snapshot().prefix}
+        if earlier := self._spec.earlier:  # A merge or a filter can change its patch.
+            facts["on top of"] = earlier._plan or digest(earlier.patch)
+        return facts
 
-    def landed(self) -> str | None:
-        """The plan's commit, if that is on the branch and is to stand for this run."""
-        landing = self._landing()
-        return self._branch.commit_of(landing.plan) if landing.lands_once else None
+    def join(self, landing: Landing) -> Landed | None:
+        """Return what stands for this run, if its plan has landed and is not to do so again."""
+        self._run, self._plan = landing, landing.plan
+        commit = self._earlier_commit()
+        return Landed(commit, self._branch.answer_of(landing.plan)) if commit else None
 
     def finish(self, answer: Checked) -> Checked:
         assert self._copy
-        tree = self._read_copy(answer)
-        self._landing().keep(self._stored(answer, self._edit(answer.value, self._copy, tree)))
-        return self._land(answer, self._copy, tree)
+        tree, keep = self._read_copy(answer), self._landing().keep
+        keep(self._with_patch(answer, self._edit(answer.value, self._copy, tree)))
+        try:
+            return self._land(answer, self._copy, tree)
+        except Invalid:
+            keep(Checked({"value": answer.data}, None))  # A flaky check must not land it later.
+            raise
 
     def restore(self, stored: Any, check_value: Callable[[Any], Checked]) -> Checked:
-        if commit := self.landed():
+        if commit := self._earlier_commit():
             return self._as_landed(check_value(dig(stored, "value")), commit)
         self._base = base = str(dig(stored, "base"))
         if not (re.fullmatch("[0-9a-f]+", base) and self._commits().find(base)):
@@ -83,7 +101,10 @@ class BranchWorkspace(EditWorkspace):
             self._conflicts, self._dividers, self._last_edit = 0, None, None
 
     def remove(self, outcome: object) -> None:
-        self.landing = None  # It holds the task, which holds this.
+        self._run = None  # It holds the task, which holds this.
+        if isinstance(outcome, ResultError) and self._failed_check:
+            self._branch.failures[_command_of(self._failed_check), self._base] += 1
+            self._failed_check = None
         reservation, self._reservation = self._reservation, None
         if reservation:
             reservation.release()
@@ -99,11 +120,33 @@ class BranchWorkspace(EditWorkspace):
         if self._snapshot().prefix.rstrip("/") not in copy.base.folders:
             problem = f"The branch {self._branch.name} has no files in {self._spec.folder}."
             raise fatal(EditError(f"{problem} Commit them, or edit the folder above."))
+        if not earlier:
+            self._refuse_failing_tip(copy)
         return copy
+
+    def _refuse_failing_tip(self, copy: Copy) -> None:
+        """One edit may be meant to mend the tests. Once two have not, the rest would fail too."""
+        failures = self._branch.failures
+        for check in filter(_command_of, self._checks):
+            if failures[key := (_command_of(check), self._base)] >= _FAILURES_BEFORE_DOUBT:
+                if problem := check.problem_with(self._new_edit(None, (), "", copy)):
+                    fault = f"The branch {self._branch.name} fails its check without any edit."
+                    raise fatal(EditError(f"{fault} Mend that, or the command, first. {problem}"))
+                del failures[key]
+                copy.go_to(copy.base)
+
+    def _earlier_commit(self) -> str | None:
+        landing = self._landing()
+        return self._branch.commit_of(landing.plan) if landing.lands_once else None
 
     def _current_tree(self, copy: Copy) -> Tree:
         tree, prefix = copy.current_tree(), self._snapshot().prefix
-        for path, before, after in copy.changes(tree):
+        changes = copy.changes(tree)
+        # A file that had markers as its content, such as a test's, may have been moved.
+        has_new_markers = (
+            sum(count_markers(it.after) - count_markers(it.before) for it in changes) > 0
+        )
+        for path, before, after in changes:
             if any(f"{prefix}{path}/".startswith(f"{it}/") for it in self._commits().submodules):
                 raise NotPatchable(
                     f"{path} is in a submodule, which a commit of this repository cannot change. "
@@ -111,20 +154,21 @@ class BranchWorkspace(EditWorkspace):
                 )
             allowed = (self._dividers or {}).get(path)
             has_divider = allowed is not None and count_dividers(after) > allowed
-            if has_divider or count_markers(after) > count_markers(before):
+            is_suspect = has_new_markers or allowed is not None
+            if has_divider or (is_suspect and count_markers(after) > count_markers(before)):
                 raise NotPatchable(f"{path} has conflict markers. Resolve the conflict.")
         return tree
 
     def _land(self, answer: Checked, copy: Copy, tree: Tree) -> Checked:
         landing, branch = self._landing(), self._branch
-        if commit := self.landed():  # Another process has run the same plan.
+        if commit := self._earlier_commit():  # Another process has run the same plan.
             return self._as_landed(answer, commit)
         tree, checked = self._check_on(branch.tip(), answer, copy, tree)
         if not checked.value.files:
             return checked
         message = self._message(answer.value)
         with branch.queue.turn(copy.base.differences(tree), self._reservation, landing.until):
-            while not (commit := self.landed()):
+            while not (commit := self._earlier_commit()):
                 if (tip := branch.tip()) != self._base:
                     tree, checked = self._check_on(tip, answer, copy, tree)
                 changes = checked.value._changes
@@ -132,10 +176,12 @@ class BranchWorkspace(EditWorkspace):
                     return checked
                 if landing.until.cancelled.done:
                     raise CancelledError("The turn ended before its edit had landed.")
+                if not landing.secrets_in(text := to_bytes(answer.data).decode()):
+                    branch.keep_answer(landing.plan, text)
                 if branch.advance(tip, commit):
                     landing.note(LandingStep("landed", commit))
                     edit = self._new_edit(answer.value, changes, checked.value.patch, copy, commit)
-                    return self._stored(answer, edit)
+                    return self._with_patch(answer, edit)
         return self._as_landed(answer, commit)
 
     def _check_on(self, tip: str, answer: Checked, copy: Copy, tree: Tree) -> tuple[Tree, Checked]:
@@ -168,7 +214,7 @@ class BranchWorkspace(EditWorkspace):
         if self._conflicts >= _CONFLICTS_BEFORE_RESERVING:
             self._reservation = self._reservation or self._branch.queue.reserve()
             self._reservation.add(files)
-            if not self.landing:  # The run has ended meanwhile.
+            if not self._run:  # The run has ended meanwhile.
                 self._reservation.release()
         raise Conflict(answer.data, problems)
 
@@ -179,7 +225,7 @@ class BranchWorkspace(EditWorkspace):
         changes = snapshot.repository.changes(old, new, snapshot.prefix)
         patch = snapshot.repository.patch(old, new, snapshot.prefix)
         edit = self._new_edit(answer.value, changes, patch, Copy(snapshot, old), commit)
-        return self._stored(answer, edit)
+        return self._with_patch(answer, edit)
 
     def _message(self, value: Any) -> str:
         given = self._spec.message
@@ -191,9 +237,13 @@ class BranchWorkspace(EditWorkspace):
         return "\n".join(visible(line.rstrip()) for line in lines)
 
     def _landing(self) -> Landing:
-        if landing := self.landing:
+        if landing := self._run:
             return landing
         raise CancelledError("The turn is over.")
+
+
+def _command_of(check: EditCheck) -> CommandCheck | None:
+    return check.test if isinstance(check.test, CommandCheck) else None
 
 
 def _explain(has_theirs: bool, has_ours: bool) -> str:

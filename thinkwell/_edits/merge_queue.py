@@ -14,7 +14,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
 
-from thinkwell._errors import CancelledError, EditError
+from thinkwell._errors import AgentTimeoutError, CancelledError, EditError, ThinkwellError
 from thinkwell._runtime.file_locks import try_lock, unlock, wait_for_lock
 from thinkwell._runtime.threads import Deadline
 
@@ -62,7 +62,7 @@ class MergeQueue:
                 # Whoever is at the door is next, so the one who has just left cannot barge in.
                 with _lock_file(self._folder / "door") as door:
                     if not (wait_for_lock(door, deadline) and wait_for_lock(turn, deadline)):
-                        raise CancelledError("The turn ended while its edit waited to land.")
+                        raise _left_the_queue(deadline)
                 if not (ahead := self._reservation_of(files, own)):
                     try:
                         _turns_held.set((*outer, self._folder))
@@ -70,10 +70,9 @@ class MergeQueue:
                     finally:
                         _turns_held.set(outer)
                     return
-            while self._is_in_force(ahead) and not deadline.cancelled.wait(0.02):
-                pass
-            if deadline.cancelled.done:
-                raise CancelledError("The turn ended while its edit waited to land.")
+            while self._is_in_force(ahead):
+                if deadline.cancelled.wait(0.02) or deadline.passed():
+                    raise _left_the_queue(deadline)
 
     def _reservation_of(self, files: Collection[str], own: Reservation | None) -> Path | None:
         """Only one that is older than the edit's own counts, so no two wait for each other."""
@@ -91,6 +90,15 @@ class MergeQueue:
                 return time.time() - reservation.stat().st_mtime < _RESERVED_SECONDS
             reservation.unlink()  # Its process was killed.
         return False
+
+
+def _left_the_queue(deadline: Deadline) -> ThinkwellError:
+    if deadline.cancelled.done:
+        return CancelledError("The turn ended while its edit waited to land.")
+    return AgentTimeoutError(
+        f"The edit was still waiting to land after {deadline.seconds} s. Raise timeout=, or use "
+        "fewer workers. With a cache, the next run lands it without asking again."
+    )
 
 
 @contextmanager

@@ -106,7 +106,8 @@ def replace_files(folder: Path, steps: Sequence[Change], edit: str) -> None:
         Row(path, fingerprint(old), fingerprint(new), f"{_room(folder, path, written)}{name}-{n}")
         for n, (path, old, new) in enumerate(steps)
     ]
-    journal, origins = Journal(folder / f"{name}.journal.new", edit, rows), predecessors(steps)
+    journal = Journal(folder / f"{name}.journal.new", edit, rows)
+    origins = predecessors(folder, steps)
     replacement = _Replacement(folder, origins, [row.path for row in rows if not row.after])
     try:
         journal.write()

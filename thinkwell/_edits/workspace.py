@@ -4,10 +4,10 @@ import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from thinkwell._backends.seam import Capabilities, Workplace
-from thinkwell._errors import EditError, ResultError
+from thinkwell._errors import EditError, ResultError, shorten
 from thinkwell._sandbox.access import Sandbox, is_within
 from thinkwell._sandbox.policy import Policy
 from thinkwell._schema import Checked, Invalid
@@ -34,6 +34,13 @@ class EditSpec(NamedTuple):
     message: str | Callable[[Any], str] | None = None
     #: The edit that it works on top of.
     earlier: Edit[Any] | None = None
+
+
+class EditCheck(Protocol):
+    @property
+    def test(self) -> object: ...
+
+    def problem_with(self, value: Any) -> str | None: ...
 
 
 class Snapshots:
@@ -73,17 +80,20 @@ class Snapshots:
 class EditWorkspace:
     """Makes an `Edit` of each valid answer, and has the user's checks judge that."""
 
+    _plan: str | None = None
+
     def __init__(
         self,
         spec: EditSpec,
-        check: Callable[[Checked], object] | None,
+        checks: Sequence[EditCheck],
         policy: Policy,
         temp_dir: EditTempDir,
         shared: Snapshots | None,
     ) -> None:
         """`shared` snapshots are a batch's. A run by itself takes and removes its own."""
         self._spec = spec
-        self._check = check
+        self._checks = checks
+        self._failed_check: EditCheck | None = None
         self._policy = policy
         self._temp_dir = temp_dir
         self._own = Snapshots()
@@ -95,7 +105,8 @@ class EditWorkspace:
 
     def prepare(self) -> Json:
         """Take the snapshot, and return its share of the cache key."""
-        return {"edit": self._base_tree().id, **self._on_top_of()}
+        earlier = {"on top of": digest(self._spec.earlier.patch)} if self._spec.earlier else {}
+        return {"edit": self._base_tree().id, **earlier}
 
     def open(self, backend: Capabilities) -> tuple[Workplace, Policy]:
         """Make the agent's copy, and keep it from changing anything else."""
@@ -146,9 +157,6 @@ class EditWorkspace:
             self._commits().tree_of(self._base) if self._base else self._snapshot().working_tree()
         )
 
-    def _on_top_of(self) -> Json:
-        return {"on top of": digest(self._spec.earlier.patch)} if self._spec.earlier else {}
-
     def _begin_copy(self) -> "Copy":
         from .copy import Copy
 
@@ -173,7 +181,7 @@ class EditWorkspace:
                 tree = copy.begin(patch)
             except EditError:
                 raise Invalid(answer.data, ["its patch does not apply"]) from None
-            if self._check:
+            if self._checks:
                 copy.check_out(tree)
             yield answer, copy, tree
             is_left = True
@@ -205,13 +213,16 @@ class EditWorkspace:
 
     def _checked(self, answer: Checked, copy: "Copy", tree: "Tree") -> Checked:
         edit = self._edit(answer.value, copy, tree)
-        try:
-            if self._check:
-                self._check(Checked(answer.data, edit))
-        except Invalid:
-            copy.go_to(tree)  # Or what a check left would be in the next patch.
-            raise
-        return self._stored(answer, edit)
+        dropped = copy.drop_strays() if self._checks else []
+        for check in self._checks:
+            if check is not self._checks[0]:
+                copy.undo_changes_to_files()
+            if problem := check.problem_with(edit):
+                self._failed_check = check
+                copy.go_to(tree)  # Or what a check left would be in the next patch.
+                note = f"No patch would have {shorten(str(dropped))}, so that was removed first."
+                raise Invalid(answer.data, [problem, note] if dropped else [problem])
+        return self._with_patch(answer, edit)
 
     def _edit(self, value: Any, copy: "Copy", tree: "Tree") -> Edit[Any]:
         self._last_edit = self._new_edit(value, copy.changes(tree), copy.patch(tree), copy)
@@ -228,10 +239,11 @@ class EditWorkspace:
         files, original = sorted(change.path for change in changes), self._spec.folder
         edit = Edit(value, patch, files, copy.folder, original, tuple(changes), commit=commit)
         vars(edit).update(_policy=self._policy, _base=self._base, _copy=weakref.ref(copy))
+        vars(edit).update(_plan=self._plan)
         return edit
 
-    def _stored(self, answer: Checked, edit: Edit[Any]) -> Checked:
-        """With what the cache and the log keep of it."""
+    def _with_patch(self, answer: Checked, edit: Edit[Any]) -> Checked:
+        """Its JSON is what the cache and the log keep."""
         facts = without_none(base=edit._base, commit=edit.commit)
         return Checked({"value": answer.data, "patch": edit.patch, **facts}, edit)
 

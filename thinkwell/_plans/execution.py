@@ -11,19 +11,20 @@ from thinkwell._answers.prompt_wording import brief_plan
 from thinkwell._backends.seam import Capabilities, Prompt, Workplace
 from thinkwell._budgets.spending import budgets_with
 from thinkwell._edits import EditTempDir, EditWorkspace, Snapshots
-from thinkwell._options import PlanOptions, for_backend, read_plan_options
+from thinkwell._options import PlanOptions, for_backend
 from thinkwell._runtime.threads import Deadline
 from thinkwell._sandbox.policy import Policy
 from thinkwell._schema import Checked
 from thinkwell._turns.engine import ConversationScope, Engine
 from thinkwell._turns.task import Task
-from thinkwell._turns.turn import Turn, run_to_end
+from thinkwell._turns.turn import Running, run_to_end
 from thinkwell._util.json import Json, digest
 from thinkwell._values.backend_options import CacheMode
 from thinkwell._values.permissions import READING
 
 if TYPE_CHECKING:
     from thinkwell._cache import Cache, CachedRun, FolderScans
+    from thinkwell._edits.landing import Landed
 
 
 class Storage(NamedTuple):
@@ -75,20 +76,23 @@ class PlainWorkspace:
         pass
 
 
+class RunRequest(NamedTuple):
+    """A plan, where it is to run, and how."""
+
+    scope: ConversationScope
+    storage: Storage | None
+    parts: PlanParts
+    options: PlanOptions
+    streams: bool
+    shared: SharedFolders | None
+
+
 class PlanExecution:
     """One run of a plan. Making it starts nothing, so an interrupt leaves nothing to clean up."""
 
-    def __init__(
-        self,
-        scope: ConversationScope,
-        storage: Storage | None,
-        parts: PlanParts,
-        given: PlanOptions,
-        *,
-        streams: bool,
-        shared: SharedFolders | None,
-    ) -> None:
-        options = read_plan_options(given)
+    def __init__(self, request: RunRequest, whole: "PlanExecution | None" = None) -> None:
+        """With `whole`, it is one of the turns of that run, and has no record of its own."""
+        scope, storage, parts, options, streams, shared = self._request = request
         self._scope = scope
         self._parts = parts
         self._may_give_up = options["give_up"]
@@ -97,32 +101,32 @@ class PlanExecution:
         self._workspace = _workspace_for(parts, scope.engine.policy, storage, snapshots)
         self._cache, self._cache_mode = _cache_for(scope.engine, parts, storage, options)
         self._cache_key: str | None = None
-        self._sample = 0
+        self._sample: int = whole._sample if whole else 0
         #: For an edit of a branch: what its trailer names, and the key that also has its agent.
         self._plan_id = self._asked_of = ""
-        self.task = self._new_task(options, streams)
+        self.task: Task = self._new_task(options, streams, whole.task if whole else None)
         if self._cache:
             from thinkwell._cache import check_mode_suits
 
             check_mode_suits(self._cache_mode, scope.engine, parts, self.task.prompt.options)
-        scope.engine.accept(self.task)
+        (scope.engine.check if whole else scope.engine.accept)(self.task)
 
     def run(self) -> Checked:
         answer: Checked = run_to_end(self.task, self.begin)
         return answer
 
-    def begin(self) -> Turn | None:
+    def begin(self, deadline: Deadline | None = None) -> Running | None:
         """Prepare the folder, look in the cache, run the turn, and keep the result.
 
         It returns once the prompt is sent, and whoever waits on the turn then drives it. If there
         is no turn, the task already has its outcome.
         """
-        task, deadline = self.task, Deadline(self.task.timeout, self.task.outcome)
+        task, deadline = self.task, deadline or Deadline(self.task.timeout, self.task.outcome)
         with task.failing(), self._removing_workspace():
             self._scope.engine.track(task)
             self._prepare_folder()
             cached = self._cached_run(deadline)
-            landed = self._join_branch(cached)
+            landed = self._join_branch(cached, deadline)
             if cached and (answer := cached.look_up(self._check_stored, landed)):
                 task.observers.is_cached = True
                 task.outcome.resolve(answer)
@@ -133,7 +137,7 @@ class PlanExecution:
             workplace, policy = self._workspace.open(self._scope.engine.capabilities)
             turn = self._scope.begin(task, deadline, workplace, policy)
             if cached:
-                task.outcome.then(cached.keep)
+                task.outcome.then(partial(self._keep, cached))
             return turn
         return None
 
@@ -167,7 +171,7 @@ class PlanExecution:
 
     def _prepare_folder(self) -> None:
         self.task.check_not_over()
-        facts = self._workspace.prepare()
+        facts = self._workspace.prepare() | self._more_of_key()
         parts, engine = self._parts, self._scope.engine
         if parts.edit and parts.edit.spec.branch:
             self._plan_id = plan_id(parts, engine.instructions, facts)
@@ -179,6 +183,13 @@ class PlanExecution:
             if parts.edit and self._plan_id:  # What has landed is done, whichever agent did it.
                 self._asked_of = self._cache_key
                 self._cache_key = keys.of_landing(self._plan_id, parts.edit.spec.folder)
+
+    def _more_of_key(self) -> Json:
+        return {}
+
+    @staticmethod
+    def _keep(cached: "CachedRun", outcome: object) -> None:
+        cached.keep(outcome)
 
     def _cached_run(self, deadline: Deadline) -> "CachedRun | None":
         if not ((cache := self._cache) and (key := self._cache_key)):
@@ -192,22 +203,22 @@ class PlanExecution:
             cache, mode, engine, self.task, self._parts, key, self._sample, scans, deadline, route
         )
 
-    def _join_branch(self, cached: "CachedRun | None") -> str | None:
-        """For an edit of a branch. Return its commit, if it has landed and is not to run again."""
+    def _join_branch(self, cached: "CachedRun | None", deadline: Deadline) -> "Landed | None":
         if not (self._parts.edit and self._parts.edit.spec.branch):
             return None
         from thinkwell._edits.landing import BranchWorkspace, Landing
 
         assert isinstance(self._workspace, BranchWorkspace)
-        self._workspace.landing = Landing(
+        landing = Landing(
             plan=digest([self._plan_id, self._sample])[:32],
             default_message=self._parts.text().strip().partition("\n")[0] or "Edit",
             lands_once=bool(cached) and self._cache_mode != "refresh",
             note=self.task.observers.note,
             keep=cached.keep if cached else lambda answer: None,
-            until=Deadline(None, self.task.outcome),
+            secrets_in=self.task.observers.redact.found_in,
+            until=deadline,
         )
-        return self._workspace.landed()
+        return self._workspace.join(landing)
 
     def _check_stored(self, stored: Any) -> Checked:
         parts = self._parts
@@ -215,7 +226,7 @@ class PlanExecution:
             stored, lambda data: run_checks(parts.checks, parts.checker.check(data))
         )
 
-    def _new_task(self, options: PlanOptions, streams: bool) -> Task:
+    def _new_task(self, options: PlanOptions, streams: bool, whole: Task | None) -> Task:
         engine, parts, workspace = self._scope.engine, self._parts, self._workspace
         chosen = for_backend(options, engine.options)
         chosen.pop("response_format", None)  # The plan's type takes its place.
@@ -223,24 +234,23 @@ class PlanExecution:
         briefing = brief_plan(
             backend, in_session, engine.tools, parts, may_give_up=self._may_give_up
         )
-        form, observers = briefing.answer, engine.new_observers(chosen)
+        form, observers = briefing.answer, engine.new_observers(chosen, whole)
         assert form
-        preamble, text = briefing.arrange(parts)
+        preamble, messages = briefing.arrange(parts)
+        prompt = Prompt(messages, briefing.listed, chosen, form, streams, preamble=preamble)
 
         def finish(answer: Checked) -> Checked:
             return workspace.finish(run_checks(parts.checks, answer))
 
         names, retries, last_edit = briefing.tool_names, options["retries"], workspace.last_attempt
         return Task(
-            Prompt(
-                [parts.message(text)], briefing.listed, chosen, form, streams, preamble=preamble
-            ),
+            prompt._replace(shared_items=len(messages) - 1),
             briefing.tools,
             Judge(parts.checker, form, retries, observers, names, finish, briefing.held, last_edit),
             observers,
             self._scope.instructions,
             options.get("timeout"),
-            budgets_with(options.get("budget")),
+            whole.budgets if whole else budgets_with(options.get("budget")),
             options["tool_errors"],
         )
 
@@ -250,12 +260,12 @@ def _workspace_for(
 ) -> PlainWorkspace | EditWorkspace:
     if not (parts.edit and storage):
         return PlainWorkspace(parts.cwd, policy)
-    check = partial(run_checks, parts.edit.checks) if parts.edit.checks else None
-    if not parts.edit.spec.branch:
-        return EditWorkspace(parts.edit.spec, check, policy, storage.edits, snapshots)
+    spec, checks = parts.edit
+    if not spec.branch:
+        return EditWorkspace(spec, checks, policy, storage.edits, snapshots)
     from thinkwell._edits.landing import BranchWorkspace
 
-    return BranchWorkspace(parts.edit.spec, check, policy, storage.edits, snapshots)
+    return BranchWorkspace(spec, checks, policy, storage.edits, snapshots)
 
 
 def _cache_for(

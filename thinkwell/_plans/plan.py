@@ -9,25 +9,26 @@ from typing import Any, Generic, TypeAlias, TypeVar, cast, overload
 
 from typing_extensions import TypeForm, Unpack
 
-from thinkwell._answers.plan_parts import Attachment, Check, EditRequest, PlanParts
+from thinkwell._answers.plan_parts import Attachment, Check, EditRequest, Example, PlanParts, Vote
 from thinkwell._answers.prompt_wording import Briefing, brief_plan
-from thinkwell._edits import Edit, EditSpec, check_can_edit, command_check
+from thinkwell._edits import CommandCheck, Edit, EditSpec, check_can_edit
 from thinkwell._errors import SkillError, UnsupportedError, shorten
-from thinkwell._options import PlanOptions
+from thinkwell._options import PlanOptions, read_plan_options
 from thinkwell._records.recorder import Recorder
 from thinkwell._records.run import Run
 from thinkwell._runtime.programs import Command
-from thinkwell._schema import Schema, SchemaProvider, checker_for, to_data
+from thinkwell._schema import Invalid, Schema, SchemaProvider, checker_for, to_data
 from thinkwell._skills import SkillSource, find_skills, load_skill
 from thinkwell._streams import ThoughtStream
 from thinkwell._tools.tool import ToolSource, make_tool, tools_from, with_tool
 from thinkwell._turns.engine import ConversationScope
-from thinkwell._util.arguments import check_text
-from thinkwell._util.json import Json, to_text
-from thinkwell._util.text import Part, code_block, paragraphs, quote_block
+from thinkwell._util.arguments import check_count, check_text, is_missing
+from thinkwell._util.json import Json, parse, to_text
+from thinkwell._util.text import Part, bullets, code_block, paragraphs, quote_block
 
 from .attachments import FileSource, PilImage, load_file, load_image
-from .execution import PlanExecution, SharedFolders, Storage
+from .execution import PlanExecution, RunRequest, SharedFolders, Storage
+from .votes import VoteExecution, check_can_vote
 
 T = TypeVar("T", covariant=True)
 Answer = TypeVar("Answer")
@@ -82,6 +83,39 @@ class Plan(Generic[T]):
         if isinstance(content := load_file(source), Part):
             return self._add(content)
         return self._attach(Attachment(content, self._parts.chain, is_file=True))
+
+    def example(self, input: object, answer: object) -> "Plan[T]":
+        """Show a worked case: a text, or a value as `data` takes it, and its right answer.
+
+        The answer must fit the plan's type. Wherever this is called, examples are sent ahead of
+        the text, so that the items of a batch share them.
+        """
+        if is_missing(input):
+            check_text("example()", cast(str, input))
+        try:
+            text = input if isinstance(input, str) else to_text(to_data(input))
+            checked = self._parts.checker.check(to_data(answer, for_check=True))
+        except TypeError as error:
+            raise TypeError(f"example() cannot send this: {error}.") from None
+        except Invalid as invalid:
+            heading = (
+                f"The example's answer, {shorten(repr(answer))}, does not fit the plan's type:"
+            )
+            raise ValueError(bullets(heading, invalid.problems)) from None
+        example = Example(check_text("example()", text), parse(to_text(checked.data)))
+        return self._with(examples=(*self._parts.examples, example))
+
+    def vote(self, n: int, key: Callable[[T], object] | None = None) -> "Plan[T]":
+        """Ask in up to `n` separate conversations, until more than half of `n` agree.
+
+        Answers agree if they are equal, or if `key` gives equal values for them. Giving up is a
+        vote too. With no majority, `ResultError` is raised. A `Run` has the `agreement`.
+        """
+        check_count("vote()'s n", n, 1)
+        if not (key is None or callable(key)):
+            raise TypeError(f"key must be a function of the answer. Got {shorten(repr(key))}.")
+        check_can_vote(self._scope, self._parts)
+        return self._with(vote=Vote(n, key))
 
     @overload
     def tool(self, function: Handler, /) -> "Plan[T]": ...
@@ -177,11 +211,8 @@ class Plan(Generic[T]):
         """
         if not (edit := self._parts.edit):
             raise ValueError("check_command() judges an edit. Call edit() before it.")
-        plan = self._with(edit=edit._replace(runs_commands=True))
-        plan._check_can_edit()
-        return plan.check(
-            cast(Callable[[T], None], command_check(edit.spec.folder, command, env, timeout))
-        )
+        self._check_can_edit(will_run_commands=True)
+        return self.check(CommandCheck(edit.spec.folder, command, env, timeout))
 
     def edit(
         self,
@@ -214,6 +245,8 @@ class Plan(Generic[T]):
         earlier = folder if isinstance(folder, Edit) else None
         path = existing_folder(folder._original if isinstance(folder, Edit) else folder)
         request = EditRequest(EditSpec(Path(path).resolve(), branch, message, earlier))
+        if self._parts.vote:
+            check_can_vote(self._scope, self._parts._replace(edit=request))
         return cast("Plan[Edit[T]]", self._with(edit=request))
 
     def cwd(self, path: str | os.PathLike[str]) -> "Plan[T]":
@@ -233,11 +266,14 @@ class Plan(Generic[T]):
         moved: Plan[T] = Plan(agent._scope, agent._storage, self._parts)
         if self._parts.edit:
             moved._check_can_edit()
+        if self._parts.vote:
+            check_can_vote(agent._scope, self._parts)
         return moved.cwd(self._parts.cwd) if self._parts.cwd else moved
 
     def render(self) -> str:
         """Return the text that would be sent."""
-        return paragraphs(*self._briefing().arrange(self._parts))
+        preamble, messages = self._briefing().arrange(self._parts)
+        return paragraphs(preamble, *(message.text for message in messages))
 
     def run(self, **options: Unpack[PlanOptions]) -> T:
         """Block until the agent has given a valid answer, and return it.
@@ -272,21 +308,21 @@ class Plan(Generic[T]):
     def _execution(
         self, options: PlanOptions, *, streams: bool = False, shared: SharedFolders | None = None
     ) -> PlanExecution:
-        return PlanExecution(
-            self._scope, self._storage, self._parts, options, streams=streams, shared=shared
-        )
+        checked = read_plan_options(options)
+        request = RunRequest(self._scope, self._storage, self._parts, checked, streams, shared)
+        return (VoteExecution if self._parts.vote else PlanExecution)(request)
 
     def _briefing(self) -> Briefing:
         engine = self._scope.engine
         return brief_plan(engine.capabilities, self._scope.persistent, engine.tools, self._parts)
 
-    def _check_can_edit(self) -> None:
-        engine, edit = self._scope.engine, self._parts.edit
+    def _check_can_edit(self, *, will_run_commands: bool = False) -> None:
+        engine, checks = self._scope.engine, self._parts.edit.checks if self._parts.edit else ()
         check_can_edit(
             engine.capabilities,
             engine.policy,
             in_session=self._scope.persistent,
-            runs_commands=bool(edit and edit.runs_commands),
+            runs_commands=will_run_commands or any(type(it.test) is CommandCheck for it in checks),
         )
 
     def _with(self, **changes: Any) -> "Plan[T]":

@@ -5,6 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from datetime import datetime, timezone
+from itertools import groupby
 from typing import Any
 
 from thinkwell._backends.seam import Prompt, Unasked
@@ -12,6 +13,7 @@ from thinkwell._edits import Edit
 from thinkwell._errors import CancelledError, ResultError
 from thinkwell._schema import Checked
 from thinkwell._turns.task import (
+    Ballot,
     Happening,
     Rejection,
     Task,
@@ -74,7 +76,7 @@ class Recorder:
             )
         moments = [round(moment - self._zero, 6) for moment in self._moments.copy()]
         timed = list(zip(moments, self._happenings.copy(), strict=False))
-        events = list(_events(timed))
+        turns = [list(_events(turn)) for turn in _by_turn(timed)]
         value, data = _answer(
             with_usage(outcome, observers) if isinstance(outcome, Response) else outcome
         )
@@ -94,9 +96,11 @@ class Recorder:
             "value": data,
             "error": error and {"type": type(error).__name__, "message": str(error)},
             "usage": fields_of(usage),
-            "events": list(event_lines(events)),
+            "events": [line for events in turns for line in event_lines(events)],
             **_incidents(timed),
         }
+        if observers.agreement is not None:
+            line["agreement"] = observers.agreement
         if isinstance(value, Edit):
             line |= {"value": data["value"], "patch": value.patch, "commit": value.commit}
         elif isinstance(error, ResultError) and error.edit:
@@ -104,13 +108,14 @@ class Recorder:
         return Run(
             prompt=prompt,
             error=error,
-            events=[event for _, event in events],
+            events=[event for events in turns for _, event in events],
             rejected=list(observers.rejected),
             denied=[denial.request for denial in observers.denied],
             usage=usage,
             seconds=seconds,
             cached=observers.is_cached,
             stale=observers.stale,
+            agreement=observers.agreement,
             agent=observers.agent,
             model=observers.model,
             _value=value,
@@ -151,7 +156,7 @@ def prompt_text(prompt: Prompt) -> str:
         for item in prompt.input
         if isinstance(item, MessageItem | FunctionCallOutput)
     ]
-    return paragraphs(prompt.preamble, "\n\n".join(texts))
+    return paragraphs(prompt.preamble, *texts)
 
 
 def _answer(outcome: object) -> tuple[Any, Any]:
@@ -164,6 +169,12 @@ def _answer(outcome: object) -> tuple[Any, Any]:
     if calls and not outcome.output_text and outcome.output_parsed is None:
         return outcome, [{"call": call.name, "arguments": call.arguments} for call in calls]
     return outcome, outcome.output_text if outcome.output_parsed is None else outcome.output_parsed
+
+
+def _by_turn(timed: list[tuple[float, Happening]]) -> Iterator[list[tuple[float, Happening]]]:
+    """So that the last message of one vote is not joined to the first of the next."""
+    for _, turn in groupby(timed, lambda each: isinstance(each[1], Ballot)):
+        yield list(turn)
 
 
 def _events(timed: list[tuple[float, Happening]]) -> Iterator[tuple[float, ThoughtEvent]]:
@@ -191,6 +202,8 @@ def _incidents(timed: list[tuple[float, Happening]]) -> Json:
             lists[key].append({"at": at, **fields_of(each.request)})
         elif isinstance(each, LandingStep):
             lists.setdefault("landing", []).append({"at": at, **each._asdict()})
+        elif isinstance(each, Ballot):
+            lists.setdefault("votes", []).append({"at": at, **each._asdict()})
         elif isinstance(each, Prompt) and each.is_retry:
             lists["reminders"].append({"at": at, "text": prompt_text(each)})
     return lists

@@ -23,7 +23,7 @@ class Run(Generic[T]):
 
     `rejected` lists each wrong answer, with its `value` and `problems`, and `denied` each refused
     request. `cached` says whether the answer came from the cache, and `stale` why a stored one was
-    not served. `agent` and `model` are names.
+    not served. `agent` and `model` are names. `agreement` is the share of its votes that agreed.
     """
 
     prompt: str
@@ -37,6 +37,7 @@ class Run(Generic[T]):
     agent: str
     model: str | None
     stale: str | None = field(default=None, kw_only=True)
+    agreement: float | None = field(default=None, kw_only=True)
     _value: Any = field(kw_only=True)
     #: What `to_dict` gives. It is made at once, while the agent can still blank out its keys.
     _line: Json = field(kw_only=True)

@@ -66,7 +66,8 @@ def amounts_of(run: Json) -> list[str]:
 def headline(run: Json) -> str:
     stale = run.get("stale") and f"stale: {run['stale']}"
     landed = run.get("commit") and f"commit {run['commit'][:12]}"
-    parts = [name_of(run), status_of(run), landed, *amounts_of(run), stale]
+    agreed = f"{run['agreement']:.0%} agreed" if "agreement" in run else ""
+    parts = [name_of(run), status_of(run), landed, agreed, *amounts_of(run), stale]
     return printable(", ".join(filter(None, parts)))
 
 
@@ -130,6 +131,10 @@ def _incidents(run: Json) -> Iterator[Step]:
         style, heading = _LANDING.get(each["type"], ("plan", each["type"]))
         files = ["\n".join(each["files"])] if each["files"] else []
         yield Step(each["at"], style, f"{heading} {each['commit'][:12]}", files)
+    for number, each in enumerate(run.get("votes", ()), 1):
+        style, said = ("failed", each["error"]) if each["error"] else ("plan", each["value"])
+        heading = f"Vote {number}{', from the cache' if each['cached'] else ''}"
+        yield Step(each["at"], style, heading, [_pretty(said)])
     for each in run["reminders"]:
         yield Step(each["at"], "prompt", "Asked again", [each["text"]])
 

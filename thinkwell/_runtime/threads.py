@@ -56,6 +56,12 @@ class Deadline:
             return self
         return Deadline(seconds, self.cancelled)
 
+    def for_work(self, cancelled: "Promise[Any]") -> "Deadline":
+        """The same moment, for a part of the work that can end by itself."""
+        deadline = Deadline(self.seconds, cancelled)
+        deadline._moment = self._moment
+        return deadline
+
     def wait_for(self, promise: "Promise[Any]", unless: "Promise[Any] | None" = None) -> bool:
         """Wait for a promise, and say whether it was done in time, and before `unless`."""
         if not promise.done:

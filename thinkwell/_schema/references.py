@@ -62,6 +62,21 @@ def descriptions(schema: Json) -> dict[str, str]:
     return found
 
 
+def choices_of(root: Json, node: Any, depth: int = 5) -> list[Any]:
+    """All the values that a schema allows, or nothing if it is open."""
+    if not isinstance(node, dict) or depth < 0:
+        return []
+    if "const" in node or node.get("type") == "null":
+        return [node.get("const")]
+    if "enum" in node:
+        return list(node["enum"])
+    if "$ref" in node:
+        return choices_of(root, follow(root, node["$ref"]), depth - 1)
+    members = node.get("anyOf") or node.get("oneOf") or ()
+    branches = [choices_of(root, member, depth - 1) for member in members]
+    return [value for branch in branches for value in branch] if all(branches) else []
+
+
 def follow(root: Json, reference: str) -> Any:
     advice = 'Copy its target into "$defs", and refer to it as "#/$defs/NAME".'
     if reference != "#" and not reference.startswith("#/"):

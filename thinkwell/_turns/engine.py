@@ -73,16 +73,22 @@ class Engine:
         weakref.finalize(self, self._shut_down)  # Also at exit.
         forking.watch(self)
 
-    def new_observers(self, options: Options) -> TurnObservers:
-        return TurnObservers(self.name, options.get("model"), self.meter, self.redact)
+    def new_observers(self, options: Options, whole: Task | None = None) -> TurnObservers:
+        """The usage of a task that is part of a `whole` counts for that."""
+        meter = whole.observers.meter if whole else self.meter
+        return TurnObservers(self.name, options.get("model"), meter, self.redact)
 
-    def accept(self, task: Task) -> None:
-        """Raise if a new task cannot be done here, or else show it to the watchers."""
+    def check(self, task: Task) -> None:
+        """Raise if a new task cannot be done here."""
         self._check_open()
         if task.prompt.options != self.options:  # Those were checked when the agent opened.
             self.backend.check(task.prompt.options)
         check_consent(task.prompt.options)
         check_measurable(task.budgets, self._pricer, self.capabilities)
+
+    def accept(self, task: Task) -> None:
+        """Check a new task, and show it to the watchers."""
+        self.check(task)
         log_everything(task.observers, task.outcome)
         for watch in (*self._watchers, *global_watchers.values()):
             watch(task)

@@ -150,7 +150,16 @@ class Rejection(NamedTuple):
     problems: list[str]
 
 
-Happening: TypeAlias = Prompt | Event | ToolRun | Rejection | Denial | Unasked | LandingStep | Usage
+class Ballot(NamedTuple):
+    """One vote: its `value` as JSON, or else the `error` that says why it has none."""
+
+    value: Any
+    error: str | None
+    cached: bool
+
+
+Incident: TypeAlias = Rejection | Denial | Unasked | LandingStep | Ballot
+Happening: TypeAlias = Prompt | Event | ToolRun | Incident | Usage
 #: It is called on any thread, the backend's included, so it must be quick and must not raise.
 Listener: TypeAlias = Callable[[Happening], None]
 
@@ -166,6 +175,10 @@ class TurnObservers:
         self.is_cached = False
         #: Why a stored answer was not served.
         self.stale: str | None = None
+        #: The share of the votes that agreed.
+        self.agreement: float | None = None
+        #: Whether any turn was spared by the cache, so that the usage is not the answer's price.
+        self.is_partly_cached = False
         #: Whether a tool has run, or anything was allowed that may have changed something.
         self.has_had_effects = False
         #: Whether a listener needs the events and the usage that a backend gives only on request.
@@ -187,6 +200,21 @@ class TurnObservers:
             self._keep(happening)
         for listener in self.listeners:
             listener(happening)
+
+    def share_with(self, part: "TurnObservers") -> None:
+        """Have whoever watches this task watch one of its turns."""
+        part.listeners += self.listeners
+        part.around_tools += self.around_tools
+        part.is_watched = self.is_watched
+
+    def absorb(self, part: "TurnObservers") -> None:
+        """Take in one of this task's turns, once that is over."""
+        self.agent, self.model, self.stale = part.agent, part.model, self.stale or part.stale
+        self.is_partly_cached |= part.is_cached
+        self.has_had_effects |= part.has_had_effects
+        self.rejected += part.rejected
+        self.denied += part.denied
+        self.landing += part.landing
 
     def _keep(self, happening: Usage | Rejection | Denial | LandingStep) -> None:
         if isinstance(happening, Usage):

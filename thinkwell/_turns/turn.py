@@ -9,7 +9,7 @@ from contextlib import ExitStack
 from copy import deepcopy
 from functools import partial
 from queue import SimpleQueue
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from thinkwell._backends.model_text import ReasoningSplitter
 from thinkwell._backends.seam import (
@@ -81,6 +81,14 @@ class TurnRules(NamedTuple):
     stops_at_result: bool
     #: The seconds that it then gets to send its last events and its usage, or None for no limit.
     linger: float | None
+
+
+class Running(Protocol):
+    """A task that has begun. It goes on only while some thread is in one of these."""
+
+    def next_event(self) -> Event | None: ...
+
+    def wait(self) -> None: ...
 
 
 class Turn:
@@ -465,7 +473,7 @@ class Mailbox:
             self._sleepers.discard(sleeper)
 
 
-def run_to_end(task: Task, begin: Callable[[], Turn | None]) -> Any:
+def run_to_end(task: Task, begin: Callable[[], Running | None]) -> Any:
     """Begin a task, wait for its result, and leave nothing running."""
     try:
         if turn := begin():

@@ -15,6 +15,10 @@ def is_missing(value: object) -> bool:
     return kind in ("NoneType", "NAType", "NaTType")
 
 
+def pandas_index(rows: Any) -> Any:
+    return rows.index if hasattr(rows, "iloc") else None
+
+
 def check_text(name: str, text: str) -> str:
     if not isinstance(text, str):
         if is_missing(text):

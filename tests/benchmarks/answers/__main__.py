@@ -4,6 +4,7 @@ It asks through Thinkwell, pydantic-ai and instructor in turn, and prints a tabl
 """
 
 import argparse
+import csv
 import logging
 import os
 import sys
@@ -13,7 +14,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[2]))
 
-from benchmarks.answers import leaderboard, own_questions, text_questions
+from benchmarks.answers import labelled, leaderboard, own_questions, text_questions
 from benchmarks.answers.question import NO_VALUE
 from benchmarks.answers.sides import SHARED, SIDES, Settings
 from pydantic_core import to_jsonable_python
@@ -27,7 +28,11 @@ def parse_arguments():
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     add("agent", help="a name that thinkwell.open() takes")
-    add("sets", nargs="*", help=f"files of questions, or among {', '.join(SETS)} (the default)")
+    add(
+        "sets",
+        nargs="*",
+        help=f"JSON lines of questions, a CSV of labels, or among {', '.join(SETS)} (the default)",
+    )
     add("--answers", type=Path, help="their answers; X.answers.jsonl for X.jsonl by default")
     add("--limit", type=int, help="ask only this many of a set, evenly spread")
     add("--side", action="append", choices=SIDES, help="ask only through this library")
@@ -46,7 +51,11 @@ def questions_of(name, arguments):
     )
     if not questions:
         raise ValueError(f"{file} has no questions.")
-    count = min(max(arguments.limit or len(questions), 1), len(questions))
+    return spread(questions, arguments.limit)
+
+
+def spread(questions, limit):
+    count = min(max(limit or len(questions), 1), len(questions))
     return [questions[index * len(questions) // count] for index in range(count)]
 
 
@@ -85,7 +94,10 @@ def print_table(sets, names, settings):
 
 
 def main(arguments):
-    sets = {Path(name).stem: questions_of(name, arguments) for name in arguments.sets or SETS}
+    tables = [name for name in arguments.sets if name.casefold().endswith(".csv")]
+    others = [name for name in arguments.sets or SETS if name not in tables]
+    sets = {Path(name).stem: questions_of(name, arguments) for name in others}
+    tables = [labelled.read(Path(name)) for name in tables]
     is_shared = arguments.agent.partition(":")[0] in SHARED
     names = arguments.side or (SIDES if is_shared else ["thinkwell"])
     if not is_shared and set(names) != {"thinkwell"}:
@@ -97,10 +109,15 @@ def main(arguments):
         os.environ.clear()
         os.environ.update({"HOME": home} | kept)
         os.chdir(home)
-        print_table(sets, names, settings)
+        if sets:
+            print_table(sets, names, settings)
+        for examples, rows in tables:
+            labelled.print_table(examples, rows, spread(rows, arguments.limit), settings)
 
 
 try:
     main(parse_arguments())
-except (OSError, ValueError, thinkwell.ThinkwellError) as error:
+except UnicodeDecodeError:
+    sys.exit('A file is not UTF-8. In Excel, save it as "CSV UTF-8".')
+except (OSError, csv.Error, ValueError, thinkwell.ThinkwellError) as error:
     sys.exit(str(error))

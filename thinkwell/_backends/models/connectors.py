@@ -172,6 +172,7 @@ class Ollama(Connector):
     key_variables = ("OLLAMA_API_KEY",)
     needs_key = False
     example = "llama3.2"
+    capabilities = Connector.capabilities._replace(vote_temperature=0.8)
 
     def api(self, env: Mapping[str, str]) -> "Api":
         from .apis.ollama import OllamaV1
@@ -205,7 +206,7 @@ class Ollama(Connector):
 class Local(Connector):
     name = "local"
     install = 'In a clone of Thinkwell, run: pip install ".[local]"'
-    capabilities = Connector.capabilities._replace(is_shown_whole_tools=False, has_tiny_model=True)
+    capabilities = Ollama.capabilities._replace(is_shown_whole_tools=False, has_tiny_model=True)
 
     def start(self, access: Access) -> Provider:
         from .local import LocalProvider

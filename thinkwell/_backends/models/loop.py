@@ -210,6 +210,7 @@ class Loop:
             must_call=bool(answer_tool) and self._is_stuck,
             tools_come_first=not (prompt.is_direct or prompt.is_retry),
             has_preamble=bool(prompt.preamble),
+            shared_items=prompt.shared_items,
         )
         if not prompt.is_direct:
             history.compact(request, min(window, history.too_long or window))

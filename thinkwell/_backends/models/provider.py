@@ -42,6 +42,8 @@ class ModelRequest(NamedTuple):
     tools_come_first: bool = False
     #: Whether the instructions end in a preamble, which other conversations may have too.
     has_preamble: bool = False
+    #: How many of the first items those conversations would have as well.
+    shared_items: int = 0
     #: Whether the items or the instructions have changed since the model reasoned about them.
     is_edited: bool = False
     #: The id of the response that the `continuation_token` came with, where that is known.

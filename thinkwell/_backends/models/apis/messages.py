@@ -169,6 +169,8 @@ class Messages(Api):
         tools = [_function(tool, tool.name == request.answer_tool) for tool in request.tools]
         tools += [self._native_tool(tool, model) for tool in native]
         pairs = [pair for item in items for pair in self._blocks(item)]
+        if request.shared_items and (mark := self._caching(options)):  # Each is one block.
+            pairs[request.shared_items - 1][1]["cache_control"] = mark
         pairs = [pair for pair in pairs if pair[1].get("text", "x").strip()]  # It refuses blanks.
         budget = dig(thinking, "budget_tokens") or 0
         body = {

@@ -1,0 +1,41 @@
+"""Makes a pandas or a polars data frame, whose types do not depend on which rows failed."""
+
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Any
+
+from thinkwell._errors import UnsupportedError
+from thinkwell._util.arguments import check_choice
+
+_LIBRARIES = ("pandas", "polars")
+#: Left to itself, pandas makes floats or objects of these as soon as one is missing.
+_NULLABLE = {int: "Int64", bool: "boolean"}
+
+
+def library_of(items: object) -> str | None:
+    name = type(items).__module__.partition(".")[0]
+    return name if name in _LIBRARIES else None
+
+
+def make_frame(columns: dict[str, list[Any]], index: Any, wanted: str | None) -> Any:
+    check_choice("library", wanted, (*_LIBRARIES, None))
+    candidates = [wanted] if wanted else _LIBRARIES
+    if not (name := next(filter(find_spec, candidates), None)):
+        raise UnsupportedError(
+            f"to_frame() needs {' or '.join(candidates)}. Install that, or use to_rows()."
+        )
+    library = import_module(name)
+    if name == "polars":
+        rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+        frame = library.DataFrame(rows or columns, infer_schema_length=None)
+        return frame.cast({"error": library.String})
+    series = {name: library.Series(it, dtype=_dtype_for(it)) for name, it in columns.items()}
+    frame = library.DataFrame(series)
+    return frame if index is None else frame.set_axis(index)
+
+
+def _dtype_for(column: list[Any]) -> str | None:
+    kinds = {type(cell) for cell in column if cell is not None}
+    if int in kinds and any(type(cell) is int and abs(cell) >= 2**63 for cell in column):
+        return "object"
+    return _NULLABLE.get(kinds.pop()) if len(kinds) == 1 else None
