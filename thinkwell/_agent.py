@@ -170,7 +170,7 @@ class Agent(Thinker):
         check_count("workers", workers, 1)
         check_choice("errors", errors, get_args(BatchErrors))
         read_plan_options(options)
-        counter = ProgressCounter(size_of(items), progress)
+        counter = ProgressCounter(size_of(items), progress, self._engine.limiter.retry_at)
         return Batch(self._engine, make_plan, workers, errors, counter, options, record).run(items)
 
     def run(self, input: Input, **options: Unpack[RunOptions]) -> Response:

@@ -3,11 +3,13 @@
 import os
 from collections.abc import Callable, Mapping, Set
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from ._backends.limiter import Limiter
 from ._backends.seam import Backend, Capabilities
-from ._budgets.prices import pricer_for
+from ._budgets.prices import read_prices
 from ._edits import EditTempDir
 from ._errors import UnsupportedError
 from ._options import (
@@ -16,20 +18,22 @@ from ._options import (
     for_backend,
     read_agent_options,
 )
-from ._plans.execution import Storage
+from ._plans.execution import Fallback, Storage
+from ._plans.plan import Thinker
 from ._records.recorder import log_when_over
 from ._runtime.host import current_folder, environment_for_children
 from ._sandbox.policy import Policy
 from ._schema import load_validator
 from ._tools.tool import tools_from
-from ._turns.engine import Engine, Watcher
+from ._turns.engine import Engine, OneOff, Watcher
 from ._util.arguments import check_headers, check_paths
 from ._util.json import Json
 from ._util.secrets import names_a_secret, without_login
+from ._util.text import paragraphs
 
 if TYPE_CHECKING:
     from ._backends.models.provider import Access
-    from ._cache import Cache
+    from ._cache import Cache, Identity
 
 
 class StandIn(NamedTuple):
@@ -49,7 +53,9 @@ def connect(
     # All that can be wrong with the options is found before anything starts.
     options = read_agent_options(model, given)
     policy, tools = _policy(options), tools_from(options["tools"])
-    pricer = None if (prices := options.get("prices")) is None else pricer_for(prices)
+    pricing = None if (prices := options.get("prices")) is None else read_prices(prices)
+    limiter = Limiter(options.get("requests_per_minute"), options.get("max_wait"))
+    second = _check_fallback(options.get("fallback"), policy)
     watchers = [_logger(options["log"])] if "log" in options else []
     honoured = for_backend(options, {"model": model} if model else {})
     options["headers"] = check_headers(options.get("headers"))
@@ -70,7 +76,7 @@ def connect(
 
                 backend = NoAgent(capabilities)
             elif is_model:
-                backend = _start_model(str(name), model, options)
+                backend = _start_model(str(name), model, options, limiter)
             else:
                 backend = _start_agent(name, options, policy, edits, own_files)
         on_failure.callback(backend.close)
@@ -87,12 +93,48 @@ def connect(
             policy=policy,
             stop_at_result=options["stop_at_result"],
             budget=options.get("budget"),
-            pricer=pricer,
+            pricing=pricing,
+            limiter=limiter,
             watchers=watchers,
             on_close=edits.close,
         )
+        storage = Storage(cache, edits, partial(_borrow_cache, name, options, policy))
+        if second:
+            storage = storage._replace(fallback=_adopt(second, engine, cache, own_files))
         on_failure.pop_all()
-    return engine, Storage(cache, edits)
+    return engine, storage
+
+
+def _check_fallback(agent: object, policy: Policy) -> Fallback | None:
+    if agent is None:
+        return None
+    if not (isinstance(agent, Thinker) and isinstance(agent._scope, OneOff) and agent._storage):
+        raise TypeError(f'fallback takes an open agent, such as open("codex"). Got {agent!r}.')
+    engine = agent._scope.engine
+    if engine.capabilities.has_files and (keyword := engine.policy.excess_over(policy)):
+        raise ValueError(
+            f"The fallback may do more than this agent may, by its {keyword}=. Open both with "
+            "the same."
+        )
+    return Fallback(agent._scope, agent._storage)
+
+
+def _adopt(second: Fallback, first: Engine, cache: "Cache | None", own_files: Set[str]) -> Fallback:
+    """It, and its own fallbacks, get the first agent's instructions, and share its cache file."""
+    engine, storage = second.scope.engine, second.storage
+    texts = dict.fromkeys([engine.instructions or "", first.instructions or ""])
+    scope = OneOff(engine, paragraphs(*texts))
+    first.redact |= engine.redact
+    storage.edits.own_files |= own_files
+    if lender := cache or storage.cache:
+        engine.backend.watch_origin()
+        storage = storage._replace(cache=storage.borrow_cache(lender, scope.instructions))
+    return Fallback(
+        scope,
+        storage._replace(
+            fallback=storage.fallback and _adopt(storage.fallback, first, cache, own_files)
+        ),
+    )
 
 
 def split_name(name: str, model: str | None = None) -> tuple[str, str | None]:
@@ -158,14 +200,14 @@ def _start_agent(
     return AcpBackend(launch)
 
 
-def _start_model(name: str, model: str | None, options: AgentOptions) -> Backend:
+def _start_model(name: str, model: str | None, options: AgentOptions, limiter: Limiter) -> Backend:
     from ._backends.models.backend import ModelBackend
     from ._backends.models.connectors import CONNECTORS
     from ._backends.models.loop import Limits
 
     if "cmd" in options:
         raise ValueError(f"{name} is a model connector, and runs no command. Leave out cmd=.")
-    access = _access(model, options)
+    access = replace(_access(model, options), limiter=limiter)
     limits = Limits(options.get("context_window"), options["max_iterations"])
     return ModelBackend(CONNECTORS[name].start(access), CONNECTORS[name].capabilities, limits)
 
@@ -200,14 +242,33 @@ def _open_cache(
 ) -> "Cache | None":
     if (path := options.get("cache")) is None:
         return None
+    from ._cache import Backlog, Cache, MemoryStore, Store  # sqlite3 is slow to import.
+
+    mode, agent = options["cache_mode"], _identity(name, options, policy)
+    if stand_ins:
+        return Cache(MemoryStore(path, stand_ins[-1].memory), mode, agent, own_files)
+    return Cache(Backlog(Store(path, writes=mode != "replay")), mode, agent, own_files)
+
+
+def _borrow_cache(
+    name: str | None,
+    options: AgentOptions,
+    policy: Policy,
+    lender: "Cache",
+    instructions: str | None,
+) -> "Cache":
+    return lender.for_agent(_identity(name, options, policy)._replace(instructions=instructions))
+
+
+def _identity(name: str | None, options: AgentOptions, policy: Policy) -> "Identity":
     from ._backends.models.connectors import CONNECTORS
-    from ._cache import Backlog, Cache, Identity, MemoryStore, Store  # sqlite3 is slow to import.
+    from ._cache import Identity
 
     if is_model := name in CONNECTORS:
         route = CONNECTORS[str(name)].route(_access(None, options))
     else:
         route = _settings_in(options.get("env") or {})
-    agent = Identity(
+    return Identity(
         name,
         options.get("cmd"),
         options.get("base_url") or (options.get("env") or {}).get("OPENAI_BASE_URL"),
@@ -218,10 +279,6 @@ def _open_cache(
         route,
         is_rerouted=is_model and bool(route),
     )
-    mode = options["cache_mode"]
-    if stand_ins:
-        return Cache(MemoryStore(path, stand_ins[-1].memory), mode, agent, own_files)
-    return Cache(Backlog(Store(path, writes=mode != "replay")), mode, agent, own_files)
 
 
 def _settings_in(env: Mapping[str, str | None]) -> Json:

@@ -23,6 +23,7 @@ import sys
 import traceback
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from datetime import datetime
 from typing import Any, TypeVar
 
 _RESUMABLE = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
@@ -143,12 +144,15 @@ class AgentError(ThinkwellError):
     """The agent could not start, crashed or reported a failure.
 
     `status` is the HTTP status of its model's reply, if that is known. `retryable` says whether the
-    same call may succeed later, and nothing has had an effect.
+    same call may succeed later, and nothing has had an effect. `retry_at` is when a limit lifts, if
+    that was told.
     """
 
     # Also the values for a pickle that was written without them.
     status: int | None = None
     retryable = False
+    retry_at: datetime | None = None
+    _is_limit = False
 
     def __init__(self, *args: object, status: int | None = None, retryable: bool = False) -> None:
         super().__init__(*args)
@@ -177,6 +181,14 @@ def per_item(error: E) -> E:
     """Mark an error as due to one plan's input, so that a batch can go on past it."""
     error._is_fatal = False
     return error
+
+
+def limit_reached(
+    error: AgentError, retry_at: datetime | None, *, lifts: bool = True
+) -> AgentError:
+    """Mark a rate or usage limit. One that `lifts` only when somebody pays is not waited for."""
+    error._is_limit, error.retry_at, error.retryable = True, retry_at, lifts or bool(retry_at)
+    return error if error.retryable else fatal(error)
 
 
 def is_fatal(error: BaseException) -> bool:

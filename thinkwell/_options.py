@@ -5,12 +5,12 @@ import inspect
 import json
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, Literal, TypeVar, cast, get_args
+from typing import Any, Protocol, TypeVar, cast, get_args
 
 from typing_extensions import TypedDict
 
 from ._budgets.budget import Budget
-from ._budgets.prices import Prices
+from ._budgets.prices import PriceList
 from ._records.run import Run
 from ._runtime.programs import Command
 from ._tools.tool import ToolSource
@@ -40,6 +40,12 @@ from ._values.permissions import Permissions
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Shape = TypeVar("Shape", bound=Mapping[str, Any])
+
+
+class AnyAgent(Protocol):
+    """A `thinkwell.Agent`."""
+
+    def resume_session(self, saved: str) -> Any: ...
 
 
 class _CommonOptions(TypedDict, total=False):
@@ -103,7 +109,11 @@ class AgentOptions(_RequestOptions, total=False):
             always. "replay": always, and nothing is asked. "refresh" and "off": never.
         log: A file to which each finished run is added as a line of JSON, or a function of a `Run`.
         budget: A limit on all that the agent spends.
-        prices: Dollars for a million tokens, or "auto". They give a cost where none is reported.
+        prices: Dollars for a million tokens, a dict of those by model, or "auto". They give a cost
+            where none is reported.
+        requests_per_minute: The most that all threads may send, retries included.
+        max_wait: The seconds that work may wait for a limit to lift or an outage to end: 120.
+        fallback: Another open agent, which takes a one-off plan that this one cannot answer.
 
     For a coding agent:
         cmd: Any ACP program, as a list or as a string. It is never given to a shell.
@@ -133,7 +143,10 @@ class AgentOptions(_RequestOptions, total=False):
     cache: str | os.PathLike[str] | None
     cache_mode: CacheMode
     log: str | os.PathLike[str] | Callable[[Run[Any]], object] | None
-    prices: Prices | Literal["auto"] | None
+    prices: PriceList | None
+    requests_per_minute: float | None
+    max_wait: float | None
+    fallback: AnyAgent | None
     cmd: Command | None
     permissions: Permissions
     readable: Iterable[str | os.PathLike[str]] | None
@@ -248,6 +261,16 @@ def _temperature(name: str, value: Any) -> None:
         raise ValueError(f"{name} must be a number from 0 to 2. Got {value!r}.")
 
 
+def _amount(*, may_be_zero: bool) -> Callable[[str, Any], None]:
+    def check(name: str, value: Any) -> None:
+        is_number = isinstance(value, int | float) and not isinstance(value, bool)
+        if not (is_number and (value >= 0 if may_be_zero else value > 0)):
+            least = "0 or more" if may_be_zero else "above 0"
+            raise ValueError(f"{name} must be a number, {least}. Got {value!r}.")
+
+    return check
+
+
 def _budget(name: str, value: Any) -> None:
     if not isinstance(value, Budget):
         raise TypeError(f"{name} takes a thinkwell.Budget, such as Budget(cost=5). Got {value!r}.")
@@ -350,10 +373,12 @@ _CHECKS: dict[str, Callable[[str, Any], object]] = {
     "log": _log,
     "max_iterations": _at_least(1),
     "max_output_tokens": _at_least(1),
+    "max_wait": _amount(may_be_zero=True),
     "model": _model,
     "native_tools": _native_tools,
     "previous_response_id": check_text,
     "prompt_cache": _prompt_cache,
+    "requests_per_minute": _amount(may_be_zero=False),
     "response_format": _response_format,
     "retries": _at_least(0),
     "sandbox": _switch,

@@ -190,6 +190,9 @@ class Judge(Goal):
             return ask_for_value(self._held)
         return paragraphs(news, ask_again(problems, self._asked, has_tools=not ended.tools_unseen))
 
+    def start_over(self) -> None:
+        self._message.clear()
+
     def follow_up(self, prompt: Prompt) -> Prompt:
         is_as_before = self._asked is self._form
         return prompt if is_as_before else prompt._replace(answer=self._asked, tools=())

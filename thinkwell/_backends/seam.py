@@ -57,6 +57,10 @@ class Capabilities(NamedTuple):
     vote_temperature: float | None = None
     #: It has been seen to ask before it changes anything.
     is_known_to_ask: bool = True
+    #: It holds each of its requests to the agent's `Limiter`. Otherwise a turn holds each prompt.
+    limits_requests: bool = False
+    #: Its models run on the user's own machine or plan, so no vendor's prices apply.
+    is_self_hosted: bool = False
     #: It takes long enough to start for other work to be done meanwhile.
     starts_slowly: bool = False
     #: Whether its usage has tokens, and a cost. None if that is not known.
@@ -118,6 +122,8 @@ class Setup(NamedTuple):
     has_memory: bool = False
     #: The dollars that it may spend, for an agent that reports cost late but can stop by itself.
     cost_limit: float | None = None
+    #: Whether such an agent is also to estimate its cost as it goes, for the turns beside it.
+    estimates_cost: bool = False
     #: What `Conversation.state` gave, to go on from. If that cannot be done, raise `SessionError`.
     state: Json | None = None
 
@@ -220,6 +226,14 @@ class Uncheckable(NamedTuple):
     title: str
 
 
+class Wait(NamedTuple):
+    """Nothing is sent for this long, which is no silence of the agent's."""
+
+    seconds: float
+    #: The limit or the outage. None is for keeping to `requests_per_minute`.
+    reason: str | None
+
+
 class Ended(NamedTuple):
     #: An ACP stop reason; "denied" if a denied permission ended the turn; or "malformed" if the
     #: vendor threw the model's reply away.
@@ -242,7 +256,7 @@ class NewMessage:
 
 #: A `CallEvent` is posted only for a prompt that has no `answer`.
 Event: TypeAlias = ThoughtEvent | CallEvent
-Notice: TypeAlias = NewMessage | Unasked | Read | Uncheckable | Denial | Usage | Correction
+Notice: TypeAlias = NewMessage | Unasked | Read | Uncheckable | Denial | Usage | Correction | Wait
 Post: TypeAlias = Event | Notice | ToolCall | PermissionCall | Ended | BaseException
 #: Where a conversation reports, from any thread. It never blocks.
 Inbox: TypeAlias = Callable[[Post], None]
@@ -320,6 +334,9 @@ class Backend(ABC):
     def cwd_for(self, given: str | None) -> str:
         """The working directory of a plan that names this one, or none."""
         return given or current_folder() or os.sep
+
+    def watch_origin(self) -> None:  # noqa: B027
+        """Make the next three work, for an agent that was opened with no cache and is lent one."""
 
     def model_revision(self, cwd: str, model: str | None, deadline: Deadline) -> object:
         """For the cache: which model answers a plan that names this one, or none."""

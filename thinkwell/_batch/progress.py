@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 
 from thinkwell._pickles import loads_older_pickles
@@ -27,6 +28,7 @@ class Progress:
     `cached`. `rate` is in items a second, without the cached ones. `cost` is in US dollars. What
     is not known is None. Of the edits of a branch, `landed` counts those that were committed,
     `merged` those that met a tip which had moved, and `sent_back` those that needed a repair there.
+    While it waits for a limit to lift or an outage to end, `retry_at` is when it will try again.
     """
 
     done: int
@@ -39,6 +41,7 @@ class Progress:
     landed: int = 0
     merged: int = 0
     sent_back: int = 0
+    retry_at: datetime | None = None
 
     def __str__(self) -> str:
         rate = self.rate
@@ -51,6 +54,7 @@ class Progress:
             self.sent_back and f"{self.sent_back:,} sent back",
             rate and (f"{rate:,.1f}/s" if rate >= 1 else f"{rate * 60:.1f}/min"),
             self.seconds_left and f"{_clock(self.seconds_left)} left",
+            self.retry_at and f"waiting until {self.retry_at.astimezone():%H:%M:%S}",
             self.cost and f"${self.cost:,.{2 if self.cost >= 0.1 else 4}f}",
         ]
         return ", ".join(part for part in parts if isinstance(part, str))
@@ -58,7 +62,10 @@ class Progress:
 
 class ProgressCounter:
     def __init__(
-        self, size: int | None, report: Callable[[Progress], object] | bool | None
+        self,
+        size: int | None,
+        report: Callable[[Progress], object] | bool | None,
+        retry_at: Callable[[], datetime | None],
     ) -> None:
         if not (callable(report) or isinstance(report, bool | None)):
             raise TypeError(f"progress must be a function, True, False or None. Got {report!r}.")
@@ -66,6 +73,8 @@ class ProgressCounter:
         is_shown = report is True or (report is None and is_seen_live(sys.stderr))
         self._display = (_Cell() if in_notebook() else _Line()) if is_shown else None
         self._size = size
+        self._retry_at = retry_at
+        self._last_wait: datetime | None = None
         self._done = self._failed = self._cached = 0
         self._landed = self._merged = self._sent_back = 0
         self._cost: float | None = None
@@ -92,6 +101,10 @@ class ProgressCounter:
         self.tick()
 
     def tick(self) -> None:
+        if (wait := self._retry_at()) and wait != self._last_wait:
+            self._last_wait = wait
+            if self._callback:
+                self._callback(self._progress())
         if self._display and time.monotonic() - self._drawn >= _REDRAW_SECONDS:
             self._drawn = time.monotonic()
             self._display.draw(self._progress(), is_last=False)
@@ -104,17 +117,21 @@ class ProgressCounter:
         asked, elapsed = self._done - self._cached, time.monotonic() - (self._started or 0)
         rate = asked / elapsed if asked and self._started and elapsed else None
         left = max(0, self._size - self._done) / rate if rate and self._size is not None else None
-        counts, landing = (self._done, self._failed, self._cached), (self._landed, self._merged)
-        return Progress(*counts, self._size, rate, left, self._cost, *landing, self._sent_back)
+        counts = self._done, self._failed, self._cached, self._size
+        landing = self._landed, self._merged, self._sent_back
+        return Progress(*counts, rate, left, self._cost, *landing, self._retry_at())
 
 
 class _Line:
+    _news: object = None
+
     def draw(self, progress: Progress, *, is_last: bool) -> None:
         text = str(progress)
         # A line that is lost, with its terminal, is no reason to stop a batch.
         with suppress(OSError, ValueError, AttributeError):
             if not sys.stderr.isatty():
-                return print(text, file=sys.stderr, flush=True)
+                last, self._news = self._news, (progress.done, progress.retry_at, is_last)
+                return None if last == self._news else print(text, file=sys.stderr, flush=True)
             width = (os.get_terminal_size(sys.stderr.fileno()).columns or 80) - 1
             if progress.total and len(text) + _BAR_WIDTH + 3 <= width:
                 filled = min(_BAR_WIDTH, _BAR_WIDTH * progress.done // progress.total)

@@ -10,20 +10,27 @@ from typing import NamedTuple
 from thinkwell._backends.seam import Capabilities, Correction, usage_added
 from thinkwell._errors import AgentError, BudgetError, ThinkwellError, UnsupportedError
 from thinkwell._runtime.threads import Deadline
-from thinkwell._values.usage import Usage
+from thinkwell._values.usage import RequestUsage, Usage
 
 from .budget import Budget
 from .prices import Pricer
 
 log = logging.getLogger("thinkwell")
 
+_NO_REPORT = "Try stop_at_result=False, pass prices= for a cost, or limit tool_calls instead."
 _CUT_OFF = "That happens when one is cut off, so limit tool_calls too, and set a timeout."
+
+
+class Reporting(dict[str, bool]):
+    """Whether an agent has been seen to give "tokens", and a "cost", with its answers."""
 
 
 class Spending:
     """The backend's threads report usage to it, and any thread may find a budget used up."""
 
-    def __init__(self, budgets: Sequence[Budget], pricer: Pricer | None, can: Capabilities) -> None:
+    def __init__(
+        self, budgets: Sequence[Budget], pricer: Pricer | None, can: Capabilities, seen: "Reporting"
+    ) -> None:
         #: Set once a budget is used up, or cannot hold. The turn may then finish, but not spend.
         self.refusal: ThinkwellError | None = None
         #: Whether it needs the usage that a backend gives only on request.
@@ -33,6 +40,7 @@ class Spending:
         self._limits_tokens = any(budget.tokens is not None for budget in budgets)
         self._pricer = pricer
         self._can = can
+        self._seen = seen
         self._model: str | None = None
         self._on_refusal: Callable[[], None] = lambda: None
         #: What prices have added since the agent last reported a cost.
@@ -47,6 +55,9 @@ class Spending:
         for ledger in self._ledgers:
             ledger.stoppers.add(self._refuse)
             ledger.check()
+        for limit in self._limits():
+            if self._seen.get(limit) is False:
+                raise _unmeasurable(f"has answered, and reported no {limit}", limit, _NO_REPORT)
 
     def end(self, usage: Usage, outcome: object) -> None:
         for ledger in self._ledgers:
@@ -54,7 +65,7 @@ class Spending:
         self._on_refusal = lambda: None  # Or the turn and this would keep each other alive.
         if self._has_asked:
             self._has_asked = False
-            self._warn_if_unmeasured(usage, outcome)
+            self._note_if_unmeasured(usage, outcome)
 
     def check(self) -> None:
         """Raise if the turn may spend no more."""
@@ -64,6 +75,10 @@ class Spending:
     def dollars_left(self) -> float | None:
         budgets = [ledger.budget for ledger in self._ledgers]
         return min((b.cost - b.spent.cost for b in budgets if b.cost is not None), default=None)
+
+    @property
+    def needs_estimates(self) -> bool:
+        return self._limits_cost and not self._pricer
 
     def use_model(self, model: str | None) -> None:
         self._model = model
@@ -83,7 +98,10 @@ class Spending:
     def charge(self, report: Usage | Correction) -> Usage:
         """Return what the report adds to the turn's usage, with a cost if prices can give one."""
         usage = usage_added(report)
-        if self._pricer:
+        if self._pricer and isinstance(report, RequestUsage):
+            cost = self._pricer(report, self._model) if report.total_tokens is not None else None
+            usage = replace(usage, cost=cost if report.cost is None else report.cost)
+        elif self._pricer:
             usage = replace(usage, cost=self._cost_added(report, usage.cost))
         for ledger in self._ledgers:
             ledger.charge(usage)
@@ -109,17 +127,24 @@ class Spending:
         self.refusal = self.refusal or error
         self._on_refusal()
 
-    def _warn_if_unmeasured(self, usage: Usage, outcome: object) -> None:
+    def _limits(self) -> list[str]:
+        return ["tokens"] * self._limits_tokens + ["cost"] * self._limits_cost
+
+    def _note_if_unmeasured(self, usage: Usage, outcome: object) -> None:
+        """One turn may be cut off. An agent that answers and has never reported is refused."""
         is_turned_away = isinstance(outcome, AgentError) and outcome.status is not None
-        if (is_turned_away or self.refusal) and not usage.total_tokens:
+        if self._can.is_fake or ((is_turned_away or self.refusal) and not usage.total_tokens):
             return
-        lacks_cost = self._limits_cost and not usage.cost and not (self._pricer and usage.cost == 0)
-        lacks_tokens = self._limits_tokens and not usage.total_tokens
-        if (lacks_cost or lacks_tokens) and not self._can.is_fake:
+        is_free = usage.cost == 0 and (self._pricer or self._can.keeps_history)
+        for limit in self._limits():
+            if usage.total_tokens if limit == "tokens" else usage.cost or is_free:
+                self._seen[limit] = True
+                continue
+            if not (isinstance(outcome, BaseException) or (usage.total_tokens and self.refusal)):
+                self._seen.setdefault(limit, False)
             log.warning(
                 "The agent reported no %s for a turn, so the budget was not charged for it. %s",
-                "cost" if lacks_cost else "tokens",
-                "Pass prices=." if usage.total_tokens else _CUT_OFF,
+                *(limit, "Pass prices=." if usage.total_tokens else _CUT_OFF),
             )
 
     def _unpriced(self) -> UnsupportedError:

@@ -3,6 +3,7 @@
 import logging
 import weakref
 from collections.abc import Callable, Set
+from copy import copy
 from typing import TYPE_CHECKING, Any
 
 from thinkwell._answers.plan_parts import PlanParts
@@ -40,6 +41,12 @@ class Cache:
         self.keys = Keys(agent, store.path.parent)
         self.files = Files(own_files)
         self.close = weakref.finalize(self, store.close)  # Also at exit.
+
+    def for_agent(self, agent: Identity) -> "Cache":
+        """The same file and mode, for a fallback."""
+        other = copy(self)
+        other.agent, other.keys = agent, Keys(agent, self.store.path.parent)
+        return other
 
     def new_scans(self) -> FolderScans:
         return FolderScans(self.files)

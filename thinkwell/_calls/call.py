@@ -195,6 +195,11 @@ class Responder(Goal):
         self.is_reached = True
         return None
 
+    def start_over(self) -> None:
+        self._seen.clear()
+        if self._judge:
+            self._judge.start_over()
+
     def result(self) -> Response:
         answer = self._judge.result() if self._judge and self._judge.is_reached else None
         if response := self._ended.response:

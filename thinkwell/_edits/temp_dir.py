@@ -24,7 +24,7 @@ class EditTempDir:
 
     def __init__(self, own_files: Set[str]) -> None:
         """`own_files` are the agent's cache and log, which change with every run."""
-        self._own_files = own_files
+        self.own_files = {*own_files}
         self._root: Path | None = None
         self._held: list[int] = []
         self._lock = new_lock()
@@ -48,7 +48,7 @@ class EditTempDir:
 
     def is_ours(self, path: str, top: str) -> bool:
         """Whether it is the cache or the log, or is in this or another such folder."""
-        return path in self._own_files or _ROOT.search(path, len(top)) is not None
+        return path in self.own_files or _ROOT.search(path, len(top)) is not None
 
     def close(self) -> None:
         while self._held:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -9,13 +10,14 @@ from thinkwell._answers.judge import Judge
 from thinkwell._answers.plan_parts import PlanParts, plan_id, run_checks
 from thinkwell._answers.prompt_wording import brief_plan
 from thinkwell._backends.seam import Capabilities, Prompt, Workplace
+from thinkwell._budgets.budget import Budget
 from thinkwell._budgets.spending import budgets_with
 from thinkwell._edits import EditTempDir, EditWorkspace, Snapshots
 from thinkwell._options import PlanOptions, for_backend
 from thinkwell._runtime.threads import Deadline
 from thinkwell._sandbox.policy import Policy
 from thinkwell._schema import Checked
-from thinkwell._turns.engine import ConversationScope, Engine
+from thinkwell._turns.engine import ConversationScope, Engine, OneOff
 from thinkwell._turns.task import Task
 from thinkwell._turns.turn import Running, run_to_end
 from thinkwell._util.json import Json, digest
@@ -32,6 +34,20 @@ class Storage(NamedTuple):
 
     cache: "Cache | None"
     edits: EditTempDir
+    #: Gives this agent's side of another's cache file, under these instructions.
+    borrow_cache: "Callable[[Cache, str | None], Cache]"
+    fallback: "Fallback | None" = None
+
+
+@dataclass(eq=False)
+class Fallback:
+    """The agent that takes over, made ready for the plans of the one that names it."""
+
+    scope: OneOff
+    storage: Storage
+    #: Until this time on the monotonic clock, the first agent is known to be of no use.
+    skip_until: float = 0.0
+    reason: str = ""
 
 
 class SharedFolders:
@@ -85,6 +101,10 @@ class RunRequest(NamedTuple):
     options: PlanOptions
     streams: bool
     shared: SharedFolders | None
+    #: Which of the plan's votes it is for.
+    vote: int | None = None
+    #: For a fallback, those of the agents before it.
+    budgets: tuple[Budget, ...] = ()
 
 
 class PlanExecution:
@@ -92,7 +112,7 @@ class PlanExecution:
 
     def __init__(self, request: RunRequest, whole: "PlanExecution | None" = None) -> None:
         """With `whole`, it is one of the turns of that run, and has no record of its own."""
-        scope, storage, parts, options, streams, shared = self._request = request
+        scope, storage, parts, options, streams, shared, *_ = self._request = request
         self._scope = scope
         self._parts = parts
         self._may_give_up = options["give_up"]
@@ -104,6 +124,9 @@ class PlanExecution:
         self._sample: int = whole._sample if whole else 0
         #: For an edit of a branch: what its trailer names, and the key that also has its agent.
         self._plan_id = self._asked_of = ""
+        #: Those of the agent that was asked, also if this is for its fallback.
+        self._instructions: str | None = whole._instructions if whole else scope.instructions
+        self._cached: CachedRun | None = None
         self.task: Task = self._new_task(options, streams, whole.task if whole else None)
         if self._cache:
             from thinkwell._cache import check_mode_suits
@@ -121,16 +144,26 @@ class PlanExecution:
         It returns once the prompt is sent, and whoever waits on the turn then drives it. If there
         is no turn, the task already has its outcome.
         """
-        task, deadline = self.task, deadline or Deadline(self.task.timeout, self.task.outcome)
+        deadline = deadline or Deadline(self.task.timeout, self.task.outcome)
+        self.look_up(deadline)
+        return self.ask(deadline)
+
+    def look_up(self, deadline: Deadline) -> None:
+        task = self.task
         with task.failing(), self._removing_workspace():
             self._scope.engine.track(task)
             self._prepare_folder()
-            cached = self._cached_run(deadline)
+            self._cached = cached = self._cached_run(deadline)
             landed = self._join_branch(cached, deadline)
             if cached and (answer := cached.look_up(self._check_stored, landed)):
                 task.observers.is_cached = True
                 task.outcome.resolve(answer)
-                return None
+
+    def ask(self, deadline: Deadline) -> Running | None:
+        task, cached = self.task, self._cached
+        if task.outcome.done:
+            return None
+        with task.failing(), self._removing_workspace():
             if cached:
                 cached.watch()
             task.check_not_over()
@@ -174,7 +207,7 @@ class PlanExecution:
         facts = self._workspace.prepare() | self._more_of_key()
         parts, engine = self._parts, self._scope.engine
         if parts.edit and parts.edit.spec.branch:
-            self._plan_id = plan_id(parts, engine.instructions, facts)
+            self._plan_id = plan_id(parts, self._instructions, facts)
         if not self._may_give_up:  # A guess must not be served to a run that wants none.
             facts = {**facts, "give_up": False}
         if self._cache and not self._cache_key:
@@ -250,7 +283,9 @@ class PlanExecution:
             observers,
             self._scope.instructions,
             options.get("timeout"),
-            whole.budgets if whole else budgets_with(options.get("budget")),
+            (*whole.budgets, *self._request.budgets)
+            if whole
+            else budgets_with(options.get("budget")),
             options["tool_errors"],
         )
 

@@ -28,6 +28,7 @@ from thinkwell._util.text import Part, bullets, code_block, paragraphs, quote_bl
 
 from .attachments import FileSource, PilImage, load_file, load_image
 from .execution import PlanExecution, RunRequest, SharedFolders, Storage
+from .fallback import with_fallback
 from .votes import VoteExecution, check_can_vote
 
 T = TypeVar("T", covariant=True)
@@ -310,7 +311,7 @@ class Plan(Generic[T]):
     ) -> PlanExecution:
         checked = read_plan_options(options)
         request = RunRequest(self._scope, self._storage, self._parts, checked, streams, shared)
-        return (VoteExecution if self._parts.vote else PlanExecution)(request)
+        return VoteExecution(request) if self._parts.vote else with_fallback(PlanExecution, request)
 
     def _briefing(self) -> Briefing:
         engine = self._scope.engine

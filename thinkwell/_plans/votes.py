@@ -16,6 +16,7 @@ from thinkwell._util.text import bullets
 from thinkwell._values.permissions import READING
 
 from .execution import PlanExecution, RunRequest
+from .fallback import with_fallback
 
 if TYPE_CHECKING:
     from thinkwell._cache import CachedRun
@@ -64,7 +65,7 @@ class VoteExecution(PlanExecution):
     def _poll(self, vote: Vote) -> Parts:
         observers, tally, hits = self.task.observers, Tally(vote), 0
         while tally.is_open():
-            one = OneVote(self._request, self, len(tally.outcomes))
+            one = with_fallback(OneVote, self._request._replace(vote=len(tally.outcomes)), self)
             yield one.task, one.begin
             if not isinstance(outcome := one.task.outcome.value, Checked | ResultError):
                 raise outcome
@@ -78,12 +79,8 @@ class VoteExecution(PlanExecution):
 class OneVote(PlanExecution):
     """The cache also keeps one that gave up. Asked again at each run, it would guess in the end."""
 
-    def __init__(self, request: RunRequest, whole: PlanExecution, number: int) -> None:
-        self._number = number
-        super().__init__(request, whole)
-
     def _more_of_key(self) -> Json:
-        return {"vote": self._number}
+        return {"vote": self._request.vote}
 
     @staticmethod
     def _keep(cached: "CachedRun", outcome: object) -> None:

@@ -8,12 +8,13 @@ from datetime import datetime, timezone
 from itertools import groupby
 from typing import Any
 
-from thinkwell._backends.seam import Prompt, Unasked
+from thinkwell._backends.seam import Prompt, Unasked, Wait
 from thinkwell._edits import Edit
 from thinkwell._errors import CancelledError, ResultError
 from thinkwell._schema import Checked
 from thinkwell._turns.task import (
     Ballot,
+    HandOver,
     Happening,
     Rejection,
     Task,
@@ -172,8 +173,8 @@ def _answer(outcome: object) -> tuple[Any, Any]:
 
 
 def _by_turn(timed: list[tuple[float, Happening]]) -> Iterator[list[tuple[float, Happening]]]:
-    """So that the last message of one vote is not joined to the first of the next."""
-    for _, turn in groupby(timed, lambda each: isinstance(each[1], Ballot)):
+    """So that the last message of one vote or attempt is not joined to the first of the next."""
+    for _, turn in groupby(timed, lambda each: isinstance(each[1], Ballot | Wait | HandOver)):
         yield list(turn)
 
 
@@ -204,6 +205,9 @@ def _incidents(timed: list[tuple[float, Happening]]) -> Json:
             lists.setdefault("landing", []).append({"at": at, **each._asdict()})
         elif isinstance(each, Ballot):
             lists.setdefault("votes", []).append({"at": at, **each._asdict()})
+        elif isinstance(each, Wait | HandOver):
+            key = "waits" if isinstance(each, Wait) else "hand_overs"
+            lists.setdefault(key, []).append({"at": at, **each._asdict()})
         elif isinstance(each, Prompt) and each.is_retry:
             lists["reminders"].append({"at": at, "text": prompt_text(each)})
     return lists

@@ -135,6 +135,7 @@ class Spans:
     def _end(self, outcome: object) -> None:
         observers, span, usage = self._observers, self._span, self._observers.meter.usage
         figures = {
+            "gen_ai.provider.name": _PROVIDERS.get(observers.agent, observers.agent),
             "gen_ai.request.model": observers.model,
             "gen_ai.usage.input_tokens": usage.input_tokens,
             "gen_ai.usage.output_tokens": usage.output_tokens,

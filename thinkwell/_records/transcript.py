@@ -135,6 +135,10 @@ def _incidents(run: Json) -> Iterator[Step]:
         style, said = ("failed", each["error"]) if each["error"] else ("plan", each["value"])
         heading = f"Vote {number}{', from the cache' if each['cached'] else ''}"
         yield Step(each["at"], style, heading, [_pretty(said)])
+    for each in run.get("waits", ()):
+        yield Step(each["at"], "plan", f"Waiting for {each['seconds']:,.1f} s", [each["reason"]])
+    for each in run.get("hand_overs", ()):
+        yield Step(each["at"], "failed", f"Moved on from {each['agent']}", [each["reason"]])
     for each in run["reminders"]:
         yield Step(each["at"], "prompt", "Asked again", [each["text"]])
 

@@ -12,6 +12,7 @@ from thinkwell._values.permissions import (
     Permissions,
 )
 
+from .access import is_within
 from .path_rules import PathRules
 
 _PRESETS = {"none": frozenset[str](), "read": READING, "all": KINDS}
@@ -54,6 +55,27 @@ class Policy:
     def rules_for_unasked_reads(self) -> PathRules | None:
         """There is no point in closing the other ways to a file, if a command can read it."""
         return None if "execute" in self.kinds else self.reading_rules
+
+    def excess_over(self, other: "Policy") -> str | None:
+        """The keyword by which it allows something that the other does not."""
+        if not self.kinds <= other.kinds or (
+            other.callback not in (None, self.callback) and self.kinds
+        ):
+            return "permissions"
+        if not self.kinds:
+            return None
+        if other.paths and not all(is_within(it, *other.readable) for it in self.readable):
+            return "readable"
+        if other.uses_sandbox and not self.uses_sandbox:
+            return "sandbox"
+        if self.kinds <= READING:
+            return None
+        # With no `writable`, path rules open only the working directory, and the kernel everything.
+        writable = other.writable if other.writable is not None else () if other.paths else ("/",)
+        is_unlimited = self.writable is None and other.writable is not None
+        if is_unlimited or not all(is_within(it, *writable) for it in self.writable or ()):
+            return "writable"
+        return None
 
     def to_plain(self) -> dict[str, Any]:
         """The arguments for one that confines a command alike, as values that pickle."""

@@ -6,10 +6,11 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NoReturn, TypeAlias
 
+from thinkwell._backends.limiter import Limiter
 from thinkwell._backends.seam import Backend, Conversation, Setup, Workplace
 from thinkwell._budgets.budget import Budget
-from thinkwell._budgets.prices import Pricer
-from thinkwell._budgets.spending import Spending, check_measurable
+from thinkwell._budgets.prices import Pricer, Pricing
+from thinkwell._budgets.spending import Reporting, Spending, check_measurable
 from thinkwell._errors import START_AFRESH, AgentError, CancelledError, ThinkwellError, agent_closed
 from thinkwell._runtime import forking
 from thinkwell._runtime.threads import Deadline, Promise, new_lock
@@ -47,7 +48,8 @@ class Engine:
         policy: Policy,
         stop_at_result: bool,
         budget: Budget | None,
-        pricer: Pricer | None,
+        pricing: Pricing | None,
+        limiter: Limiter,
         watchers: Sequence[Watcher],
         on_close: Callable[[], None],
     ) -> None:
@@ -63,20 +65,25 @@ class Engine:
         self.meter = Meter()
         self.closed = False
         self.backend = backend
-        self._budgets = (budget,) if budget else ()
-        self._pricer = pricer
+        self.limiter = limiter
+        self.budgets = (budget,) if budget else ()
+        has_no_price = pricing and pricing.is_published and self.capabilities.is_self_hosted
+        self._pricing = None if has_no_price else pricing
+        self._reporting = Reporting()
         self._watchers = watchers
         self._stops_at_result = stop_at_result
         self._tasks: set[Task] = set()
-        check_measurable(self._budgets, pricer, self.capabilities)
+        check_measurable(self.budgets, self._pricer_for(options), self.capabilities)
         self._shut_down = partial(_shut_down, self._tasks, backend, on_close)
         weakref.finalize(self, self._shut_down)  # Also at exit.
         forking.watch(self)
 
     def new_observers(self, options: Options, whole: Task | None = None) -> TurnObservers:
         """The usage of a task that is part of a `whole` counts for that."""
-        meter = whole.observers.meter if whole else self.meter
-        return TurnObservers(self.name, options.get("model"), meter, self.redact)
+        meters = [whole.observers.meter] if whole else []
+        meters += [] if any(each.feeds(self.meter) for each in meters) else [self.meter]
+        redact = whole.observers.redact if whole else self.redact
+        return TurnObservers(self.name, options.get("model"), Meter(*meters), redact)
 
     def check(self, task: Task) -> None:
         """Raise if a new task cannot be done here."""
@@ -84,7 +91,7 @@ class Engine:
         if task.prompt.options != self.options:  # Those were checked when the agent opened.
             self.backend.check(task.prompt.options)
         check_consent(task.prompt.options)
-        check_measurable(task.budgets, self._pricer, self.capabilities)
+        check_measurable(task.budgets, self._pricer_for(task.prompt.options), self.capabilities)
 
     def accept(self, task: Task) -> None:
         """Check a new task, and show it to the watchers."""
@@ -102,13 +109,19 @@ class Engine:
         self._check_open()
 
     def new_spending(self, task: Task) -> Spending:
-        return Spending((*self._budgets, *task.budgets), self._pricer, self.capabilities)
+        budgets, pricer = (*self.budgets, *task.budgets), self._pricer_for(task.prompt.options)
+        check_measurable(self.budgets, pricer, self.capabilities)
+        return Spending(budgets, pricer, self.capabilities, self._reporting)
 
-    def rules(self, policy: Policy, *, in_session: bool) -> TurnRules:
+    def rules(self, policy: Policy, *, in_session: bool, in_copy: bool) -> TurnRules:
+        can = self.capabilities
+        limiter = None if can.limits_requests or can.is_fake else self.limiter
         if not in_session:
-            return TurnRules(policy, self._stops_at_result, _LINGER_SECONDS)
+            return TurnRules(policy, self._stops_at_result, _LINGER_SECONDS, limiter, in_copy)
         # A session has to remember its turn, so that is neither cut off nor left before it ends.
-        return TurnRules(policy, self._stops_at_result and self.capabilities.stops_cleanly, None)
+        return TurnRules(
+            policy, self._stops_at_result and can.stops_cleanly, None, limiter, in_copy
+        )
 
     def open(self, setup: Setup, deadline: Deadline) -> Conversation:
         self._check_open()
@@ -133,6 +146,10 @@ class Engine:
         while self._tasks:  # Cleaning up after them, and logging them, is left to the parent.
             problem = "This turn belongs to the parent process, which forked. Run it again."
             self._tasks.pop().outcome.abandon(CancelledError(problem))
+
+    def _pricer_for(self, options: Options) -> Pricer | None:
+        pricing, is_another = self._pricing, options.get("model") != self.options.get("model")
+        return pricing.pricer if pricing and not (pricing.is_for_own_model and is_another) else None
 
     def _check_open(self) -> None:
         if self.closed:
@@ -163,10 +180,14 @@ class ConversationScope(ABC):
         """Send the prompt of a task that the engine is tracking."""
         task.check_not_over()
         spending = self.engine.new_spending(task)
-        rules = self.engine.rules(policy or self.engine.policy, in_session=self.persistent)
-        dollars = spending.dollars_left() or None
+        policy, workplace = policy or self.engine.policy, workplace or Workplace()
+        rules = self.engine.rules(policy, in_session=self.persistent, in_copy=workplace.is_copy)
         setup = Setup(
-            task.prompt.tools, workplace or Workplace(), task.instructions, cost_limit=dollars
+            task.prompt.tools,
+            workplace,
+            task.instructions,
+            cost_limit=spending.dollars_left() or None,
+            estimates_cost=spending.needs_estimates,
         )
         turn = Turn(task, rules, spending, deadline)
         turn.begin(lambda: self._conversation_for(task, setup, deadline))
@@ -182,9 +203,9 @@ class OneOff(ConversationScope):
 
     persistent = False
 
-    def __init__(self, engine: Engine) -> None:
+    def __init__(self, engine: Engine, instructions: str | None = None) -> None:
         self.engine = engine
-        self.instructions = engine.instructions
+        self.instructions = instructions or engine.instructions
 
     def _conversation_for(self, task: Task, setup: Setup, deadline: Deadline) -> Conversation:
         conversation = self.engine.open(setup, deadline)

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Generator
 from contextlib import suppress
+from functools import partial
 from typing import Any, TypeAlias
 
 from thinkwell._backends.seam import Event
@@ -11,8 +12,8 @@ from thinkwell._runtime.threads import Deadline, new_lock
 from .task import Task
 from .turn import Running
 
-#: Yields each part's task with the function that begins it, and is resumed once that is over. What
-#: it returns or raises is the outcome of the whole.
+#: Yields each part's task with a function that works on it, and is resumed once any turn that this
+#: has begun is over. What it returns or raises is the outcome of the whole.
 Parts: TypeAlias = Generator[tuple[Task, Callable[[Deadline], Running | None]], None, Any]
 
 
@@ -25,6 +26,7 @@ class TurnSequence:
         self._latest: Running | None = None
         #: Those whose events have not all been read.
         self._unread: deque[Running] = deque()
+        self._adopted: set[Task] = set()
         self._lock = new_lock()
 
     def begin(self) -> "TurnSequence | None":
@@ -61,7 +63,10 @@ class TurnSequence:
                     self._unread.append(turn)
 
     def _adopt(self, part: Task) -> None:
+        if part in self._adopted:
+            return
+        self._adopted.add(part)
         whole = self._task.observers
         whole.share_with(part.observers)
-        part.outcome.then(lambda _: whole.absorb(part.observers))
+        part.outcome.then(partial(whole.absorb, part.observers))
         self._task.outcome.then(lambda _: part.cancel())

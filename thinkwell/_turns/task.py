@@ -17,6 +17,7 @@ from thinkwell._backends.seam import (
     ToolReply,
     Unasked,
     Uncheckable,
+    Wait,
 )
 from thinkwell._budgets.budget import Budget
 from thinkwell._errors import AgentError, CancelledError, ThinkwellError, blank_out_secrets, shorten
@@ -62,6 +63,9 @@ class Goal(ABC):
     @abstractmethod
     def conclude(self, ended: Ended) -> str | None:
         """Reach the goal, or return the words with which to ask again, or raise."""
+
+    def start_over(self) -> None:  # noqa: B027
+        """The prompt is to be sent again, so what the agent said of its failure is no answer."""
 
     def follow_up(self, prompt: Prompt) -> Prompt:
         """The prompt that asks again, which may want the answer in another form."""
@@ -158,7 +162,14 @@ class Ballot(NamedTuple):
     cached: bool
 
 
-Incident: TypeAlias = Rejection | Denial | Unasked | LandingStep | Ballot
+class HandOver(NamedTuple):
+    """The plan moves from one `agent` to its fallback, for this `reason`."""
+
+    agent: str
+    reason: str
+
+
+Incident: TypeAlias = Rejection | Denial | Unasked | LandingStep | Ballot | Wait | HandOver
 Happening: TypeAlias = Prompt | Event | ToolRun | Incident | Usage
 #: It is called on any thread, the backend's included, so it must be quick and must not raise.
 Listener: TypeAlias = Callable[[Happening], None]
@@ -167,9 +178,7 @@ Listener: TypeAlias = Callable[[Happening], None]
 class TurnObservers:
     """Keeps a turn's usage, rejections and denials, and tells its listeners of everything."""
 
-    def __init__(
-        self, agent: str, model: str | None, agents_meter: Meter, redact: Redactor
-    ) -> None:
+    def __init__(self, agent: str, model: str | None, meter: Meter, redact: Redactor) -> None:
         self.agent = agent
         self.model = model
         self.is_cached = False
@@ -181,11 +190,12 @@ class TurnObservers:
         self.is_partly_cached = False
         #: Whether a tool has run, or anything was allowed that may have changed something.
         self.has_had_effects = False
+        self.has_used_own_tools = False
         #: Whether a listener needs the events and the usage that a backend gives only on request.
         self.is_watched = False
         #: Each is entered with the name and the arguments of a user's tool, while that runs.
         self.around_tools: list[Callable[[str, Any], AbstractContextManager[object]]] = []
-        self.meter = Meter(agents_meter)
+        self.meter = meter
         self.rejected: list[Rejection] = []
         self.denied: list[Denial] = []
         self.landing: list[LandingStep] = []
@@ -207,9 +217,11 @@ class TurnObservers:
         part.around_tools += self.around_tools
         part.is_watched = self.is_watched
 
-    def absorb(self, part: "TurnObservers") -> None:
+    def absorb(self, part: "TurnObservers", outcome: object) -> None:
         """Take in one of this task's turns, once that is over."""
-        self.agent, self.model, self.stale = part.agent, part.model, self.stale or part.stale
+        if not isinstance(outcome, CancelledError):
+            self.agent, self.model = part.agent, part.model
+        self.stale = self.stale or part.stale
         self.is_partly_cached |= part.is_cached
         self.has_had_effects |= part.has_had_effects
         self.rejected += part.rejected

@@ -11,6 +11,7 @@ from functools import partial
 from queue import SimpleQueue
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
+from thinkwell._backends.limiter import Limiter, Ticket
 from thinkwell._backends.model_text import ReasoningSplitter
 from thinkwell._backends.seam import (
     TURN_OVER,
@@ -27,6 +28,7 @@ from thinkwell._backends.seam import (
     ToolReply,
     Unasked,
     Uncheckable,
+    Wait,
     post_tool_end,
     post_tool_start,
 )
@@ -63,6 +65,10 @@ Demand: TypeAlias = ToolCall | PermissionCall | Ended | BaseException
 DEMANDS = (ToolCall, PermissionCall, Ended, BaseException)
 _SPOKEN = (Message, Thought)
 _AFTER_A_MESSAGE = (ToolStart, CallStart, NewMessage, Ended, BaseException)
+#: A message is none, since agents also give their model's failure as one.
+_SIGNS_OF_A_MODEL = (Thought, ToolStart, ToolCall, PermissionCall, Ended)
+#: How often a prompt is sent again after its model had begun on it. It may always fail there.
+_MOST_RESTARTS = 3
 #: When a budget runs out, the seconds left for an answer that is already paid for to arrive.
 _BUDGET_GRACE = 0.5
 #: The characters that an agent may send in a turn. Records and unread streams keep them all.
@@ -81,6 +87,10 @@ class TurnRules(NamedTuple):
     stops_at_result: bool
     #: The seconds that it then gets to send its last events and its usage, or None for no limit.
     linger: float | None
+    #: For each prompt, unless the backend keeps to it by itself.
+    limiter: Limiter | None
+    #: Whether the agent works in an edit's copy, where what it does has no effect.
+    is_in_copy: bool
 
 
 class Running(Protocol):
@@ -117,6 +127,10 @@ class Turn:
         self._serving_thread: int | None = None
         #: The reply to the latest answer, which is pending until a reader has judged that.
         self._verdict: Promise[ToolReply] | None = None
+        #: The latest prompt, and its ticket until that is seen to have got through.
+        self._prompt = task.prompt
+        self._ticket: Ticket | None = None
+        self._restarts = 0
         self._overdue = False
         self._last_progress = time.monotonic()
         self._last_report: Event | None = None
@@ -161,12 +175,20 @@ class Turn:
         """Block until the task is over, however it ends."""
         self._advance(until_event=False)
 
-    def _send(self, prompt: Prompt) -> None:
+    def _send(self, prompt: Prompt, ticket: Ticket | None = None) -> None:
+        """A `ticket` is that of the same prompt's last attempt."""
+        if self._observers.is_watched or self._spending.is_watching:
+            prompt = prompt._replace(is_watched=True)
+        if not ticket:
+            self._observers.note(prompt)
+        if limiter := self._rules.limiter:
+            # A coding agent has already tried again by itself.
+            ticket = ticket or Ticket(limiter, 1, self._deadline, self._receive)
+            self._outcome.then(ticket.leave)
+            ticket.wait()
         if not self._outcome.done:
-            if self._observers.is_watched or self._spending.is_watching:
-                prompt = prompt._replace(is_watched=True)
+            self._prompt, self._ticket = prompt, ticket
             with self._spending.prompting():
-                self._observers.note(prompt)
                 self._conversation.prompt(prompt, self._receive, self._deadline)
             self._last_progress = time.monotonic()
 
@@ -185,6 +207,9 @@ class Turn:
                 for event in self._splitter.feed(post):
                     self._pass_on(event)
             return
+        if isinstance(post, _SIGNS_OF_A_MODEL) and (ticket := self._ticket):
+            self._ticket = None
+            ticket.succeed()
         if isinstance(post, _AFTER_A_MESSAGE):
             for event in self._splitter.finish():
                 self._pass_on(event)
@@ -206,6 +231,10 @@ class Turn:
             self._judge_unasked(post)
         elif isinstance(post, Read | Uncheckable):
             self._observers.reads[post] = None
+        elif isinstance(post, Wait):
+            self._last_progress = time.monotonic() + post.seconds
+            if post.reason:
+                self._observers.note(post)
         elif isinstance(post, Denial):
             self._observers.note(post)
         elif isinstance(post, NewMessage):
@@ -218,12 +247,16 @@ class Turn:
             self._pass_on(post)
 
     def _note_own_tool(self, call: ToolStart) -> None:
-        self._observers.has_had_effects |= call.kind not in READING
+        self._observers.has_used_own_tools = True
+        self._note_effect(call.kind)
         try:
             if not self._goal.is_reached:
                 self._spending.take_tool_call()
         except BudgetError as error:
             self._stop_at_once(error)
+
+    def _note_effect(self, kind: str) -> None:
+        self._observers.has_had_effects |= kind not in READING and not self._rules.is_in_copy
 
     def _judge_unasked(self, change: Unasked) -> None:
         policy, observers = self._rules.policy, self._observers
@@ -316,9 +349,7 @@ class Turn:
         if self._breach:
             self._task.fail(self._breach, despite_answer=True)
         elif isinstance(demand, AgentError):
-            if self._observers.denied:
-                demand.args = (f"{demand}{self._observers.denials_text()}",)
-            self._task.fail(self._spending.refusal or demand)
+            self._send_again_or_fail(demand)
         elif isinstance(demand, BaseException):
             self._task.fail(demand)
         elif isinstance(demand, Ended):
@@ -331,6 +362,20 @@ class Turn:
         else:
             demand.reply.resolve(self._reply_to(demand.name, demand.arguments))
 
+    def _send_again_or_fail(self, error: AgentError) -> None:
+        """Only a prompt that has had no effect is sent again, once its limit or outage is over."""
+        observers, limiter = self._observers, self._rules.limiter
+        if observers.denied:
+            error.args = (f"{error}{observers.denials_text()}",)
+        is_over = self._spending.refusal or self._goal.is_reached or observers.has_had_effects
+        self._restarts += not self._ticket
+        if is_over or self._restarts > _MOST_RESTARTS or not (limiter and error.retryable):
+            return self._task.fail(self._spending.refusal or error)
+        ticket = self._ticket or Ticket(limiter, 1, self._deadline, self._receive)
+        ticket.fail(error)
+        self._goal.start_over()
+        return self._send(self._prompt, ticket)
+
     def _decide(self, call: PermissionCall) -> None:
         """Allow or deny a request. A valid answer ends the work, so nothing is allowed after it."""
         if self._goal.is_reached:
@@ -342,8 +387,8 @@ class Turn:
             objection = self._rules.policy.objection_to(call.request, self._conversation.cwd)
         if objection:
             self._observers.note(Denial(call.request, objection))
-        elif call.request.kind not in READING:
-            self._observers.has_had_effects = True
+        else:
+            self._note_effect(call.request.kind)
         return call.reply.resolve(not objection)
 
     def _reply_to(self, name: str, arguments: Any) -> ToolReply:

@@ -96,6 +96,9 @@ class Redactor:
         in_url = [(f"the URL's {name}", value) for name, value in query if is_secret(name, value)]
         return cls([*headers.items(), *tokens, *in_url, ("api_key", key)])
 
+    def __or__(self, other: "Redactor") -> "Redactor":
+        return Redactor((name, secret) for secret, name in (self._names | other._names).items())
+
     def __call__(self, text: str) -> str:
         for secret in self._names:
             text = text.replace(secret, "[redacted]")

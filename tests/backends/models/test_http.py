@@ -58,7 +58,7 @@ def test_a_refused_key_is_not_retried_or_shown(create, server, caplog, api, refu
     assert "sk-" not in str(raised.value) + caplog.text + repr(agent)
 
 
-@pytest.mark.parametrize("code", [408, 409, 429, 500, 529])
+@pytest.mark.parametrize("code", [408, 409, 500, 529])
 def test_a_passing_failure_gets_three_attempts(create, server, code):
     agent = create()
     server.play(*[Status(code, headers=AT_ONCE)] * 5)

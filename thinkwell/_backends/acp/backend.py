@@ -39,7 +39,7 @@ class AcpBackend(Backend):
         self._pool = ProcessPool(launch)
         self._behaviour = ObservedBehaviour(launch.profile)
         self._lock = new_lock()
-        self._closed = False
+        self._closed = self._is_origin_watched = False
         self._server: ToolServer | None = None
         forking.watch(self)
         try:
@@ -61,7 +61,11 @@ class AcpBackend(Backend):
             self._first.process.stop("was restarted")
             self._restart_as(profile)
         if self._pool.launch.is_cached:
-            self._origin = Origin(self._pool, self._first.spec)
+            self.watch_origin()
+
+    def watch_origin(self) -> None:
+        if not self._is_origin_watched:
+            self._origin, self._is_origin_watched = Origin(self._pool, self._first.spec), True
 
     def reported_name(self) -> str:
         if (profile := self._pool.launch.profile).is_known:
@@ -93,7 +97,7 @@ class AcpBackend(Backend):
             raise UnsupportedError('An ACP agent takes no thinking budget. Use thinking="high".')
 
     def open(self, setup: Setup, deadline: Deadline) -> Conversation:
-        if self._pool.launch.is_cached and not setup.workplace.is_copy:
+        if self._is_origin_watched and not setup.workplace.is_copy:
             self._origin.restart_if_outdated(self.cwd_for(setup.workplace.cwd))
         first = self._open(setup, deadline)
         if self._behaviour.is_transport_settled and first.transport == self._behaviour.transport:

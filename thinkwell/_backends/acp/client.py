@@ -4,8 +4,11 @@ import logging
 import re
 import time
 from collections.abc import Callable
+from datetime import datetime
 from typing import Any, Protocol
 
+from thinkwell._backends.limit_messages import is_about_limit, is_spent, lifting_time
+from thinkwell._backends.limiter import moment_in
 from thinkwell._backends.seam import Workplace
 from thinkwell._backends.unsupported import is_temporary
 from thinkwell._errors import (
@@ -14,10 +17,11 @@ from thinkwell._errors import (
     AuthenticationError,
     ThinkwellError,
     fatal,
+    limit_reached,
     shorten,
 )
 from thinkwell._runtime.threads import Deadline, Promise, start_thread
-from thinkwell._util.json import Json, as_text, dig
+from thinkwell._util.json import Json, as_text, dig, to_text
 from thinkwell._version import __version__
 
 from .file_service import read_file, write_file
@@ -32,13 +36,14 @@ PROTOCOL_VERSION = 1
 PATIENCE = 3.0
 _NOT_SIGNED_IN = (-32000, 401)
 _NO_STATE = "write in the folder where it keeps its state, add that to writable="
-_NO_SUCH_FILE, _FAILED = -32002, -32603
+_NO_SUCH_FILE, _QUOTA_EXCEEDED, _FAILED = -32002, -32003, -32603
 _STATUS = re.compile(r'(?:error:|status(?: ?code)?"?:?|HTTP|details": "|\() ?([45]\d\d)\b', re.I)
-_PASSING = re.compile("rate.?limit|overloaded|server_error|high demand", re.IGNORECASE)
+_PASSING = re.compile("overloaded|server_error|high demand", re.IGNORECASE)
 
 
 class SessionListener(Protocol):
     def on_update(self, update: Json) -> None: ...
+    def on_extension(self, method: str, params: Json) -> None: ...
     def on_permission(self, params: Json, answer: Callable[[bool | None], None]) -> None: ...
     def on_write(self, params: Json, answer: Callable[[bool], None]) -> None: ...
     def refusal_of_file(self, kind: str, path: str) -> str | None: ...
@@ -59,6 +64,7 @@ class Client:
         # Requests that nobody waits for any more, and when each is overdue.
         self._owed: dict[Promise[RpcReply], Deadline] = {}
         self._answers_pings = True
+        self._quota_resets: datetime | None = None
         self._startup = Deadline(launch.timeout)
         self.process, self.spec = launch.start(workplace)
         self.peer = Peer(self.process, self._handle)
@@ -163,6 +169,7 @@ class Client:
             f'"thinkwell" logger to DEBUG to see the whole exchange.{self._confinement_clue()}',
             detail,
             reply.error,
+            resets if (resets := self._quota_resets) and resets > moment_in(0) else None,
         )
 
     def _timeout(self, doing: str, deadline: Deadline) -> AgentTimeoutError:
@@ -188,6 +195,11 @@ class Client:
         if method == "session/update":
             if listener := self.listeners.get(params["sessionId"]):
                 listener.on_update(params["update"])
+        elif method == "quota/status_update":
+            self._quota_resets = _reset_time(params)
+        elif method.startswith("_") and id is None:
+            if listener := self.listeners.get(str(params.get("sessionId"))):
+                listener.on_extension(method, params)
         elif method == "session/request_permission":
             self._on_permission(params, id)
         elif method == "fs/read_text_file" and dig(self._abilities, "fs", "readTextFile"):
@@ -257,12 +269,25 @@ def option_id(params: Json, allowed: bool | None) -> object:
     return next((each.get("optionId") for each in listed if dig(each, "kind") == wanted), None)
 
 
-def model_failure(message: str, detail: str, error: object = None) -> AgentError:
+def model_failure(
+    message: str, detail: str, error: object = None, quota_resets: datetime | None = None
+) -> AgentError:
     """`detail` is what the agent said, and `error` its JSON-RPC error, if it sent one."""
     status = _status_in(detail, error)
-    if status is None:
-        return AgentError(message, retryable=bool(_PASSING.search(detail)))
-    return AgentError(message, status=status, retryable=is_temporary(status))
+    is_quota = dig(error, "code") == _QUOTA_EXCEEDED or (not status and is_about_limit(detail))
+    if is_quota or status in (402, 429) or is_spent(detail):
+        failure = AgentError(message, status=status or 429)
+        lifts = status != 402 and not is_spent(detail)
+        return limit_reached(failure, lifting_time(detail) or quota_resets, lifts=lifts)
+    retryable = is_temporary(status) if status else bool(_PASSING.search(detail))
+    return AgentError(message, status=status, retryable=retryable)
+
+
+def _reset_time(quota: Json) -> datetime | None:
+    """When the last of the meters that are used up starts again."""
+    meters = [meter for pool in quota["pools"] for meter in pool.get("meters", ())]
+    times = [lifting_time(to_text(it)) for it in meters if it.get("status") == "exceeded"]
+    return max(filter(None, times), default=None)
 
 
 def _status_in(detail: str, error: object) -> int | None:

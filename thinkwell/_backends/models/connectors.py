@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from thinkwell._backends.limiter import Limiter
 from thinkwell._backends.seam import Capabilities
 from thinkwell._errors import AuthenticationError, UnsupportedError
 from thinkwell._util.arguments import check_headers
@@ -41,6 +42,7 @@ class Connector:
         stops_cleanly=True,
         takes_preamble=True,
         is_shown_whole_tools=True,
+        limits_requests=True,
         reports_tokens=True,
         reports_cost=False,
     )
@@ -56,7 +58,8 @@ class Connector:
         if not re.fullmatch("[!-~]*", key):
             raise AuthenticationError(f"The key has a space or a stray character in it. {advice}")
         headers = {**(check_headers(self.headers(env)) or {}), **access.headers}
-        return self.provider_class()(self.name, self.api(env), url, key, advice, env, headers)
+        provider, limiter = self.provider_class(), access.limiter or Limiter()
+        return provider(self.name, self.api(env), url, key, advice, env, headers, limiter)
 
     def api(self, env: Mapping[str, str]) -> "Api":
         raise NotImplementedError
@@ -153,6 +156,7 @@ class Compatible(Connector):
     url_variable = "OPENAI_BASE_URL"
     key_variables = ("OPENAI_API_KEY",)
     needs_key = False
+    capabilities = Connector.capabilities._replace(reports_cost=None)  # A gateway may.
 
     def api(self, env: Mapping[str, str]) -> "Api":
         from .apis.chat import ChatCompletions
@@ -172,7 +176,7 @@ class Ollama(Connector):
     key_variables = ("OLLAMA_API_KEY",)
     needs_key = False
     example = "llama3.2"
-    capabilities = Connector.capabilities._replace(vote_temperature=0.8)
+    capabilities = Connector.capabilities._replace(vote_temperature=0.8, is_self_hosted=True)
 
     def api(self, env: Mapping[str, str]) -> "Api":
         from .apis.ollama import OllamaV1
@@ -206,7 +210,9 @@ class Ollama(Connector):
 class Local(Connector):
     name = "local"
     install = 'In a clone of Thinkwell, run: pip install ".[local]"'
-    capabilities = Ollama.capabilities._replace(is_shown_whole_tools=False, has_tiny_model=True)
+    capabilities = Ollama.capabilities._replace(
+        is_shown_whole_tools=False, has_tiny_model=True, limits_requests=False
+    )
 
     def start(self, access: Access) -> Provider:
         from .local import LocalProvider

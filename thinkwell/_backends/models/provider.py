@@ -6,7 +6,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
-from thinkwell._backends.seam import Event, ToolSpec
+from thinkwell._backends.limiter import Limiter
+from thinkwell._backends.seam import Event, ToolSpec, Wait
 from thinkwell._runtime.threads import Deadline
 from thinkwell._util.secrets import Redactor
 from thinkwell._values.backend_options import Options
@@ -25,6 +26,7 @@ class Access:
     #: The seconds allowed for loading a local model.
     timeout: float | None = None
     headers: Mapping[str, str] = field(default_factory=dict)
+    limiter: Limiter | None = None
 
 
 class ModelRequest(NamedTuple):
@@ -73,8 +75,9 @@ class Control(NamedTuple):
 
     emit: Emit
     deadline: Deadline
-    #: Takes the usage of a reply that was paid for, but is not returned.
-    charge: Callable[[Usage], None]
+    #: Takes each wait, and the usage of a reply that was paid for but is not returned.
+    report: Callable[[Usage | Wait], None]
+    wait_to_send: Callable[[], None] = lambda: None
 
 
 class Abandoned(Exception):

@@ -7,11 +7,12 @@ from fnmatch import fnmatch
 from pathlib import Path
 from typing import ClassVar
 
-from thinkwell._backends.seam import Setup
+from thinkwell._backends.seam import Correction, Setup
 from thinkwell._runtime.threads import Promise
 from thinkwell._sandbox.path_rules import DOTENV_NAMES, PathRules
 from thinkwell._util.json import Json, dig
 from thinkwell._values.items import Pdf
+from thinkwell._values.usage import Usage, total
 
 from .. import project_settings
 from ..process_spec import ProcessSpec
@@ -23,9 +24,53 @@ from ..session.tool_calls import permission_request
 from ..tool_matching import SERVER, Listed
 
 _RESULT_LIMIT = 500_000
+#: Anthropic's prices, as multiples of that of plain input.
+_INPUT_WEIGHTS = {
+    "input_tokens": 1,
+    "cache_read_input_tokens": 0.1,
+    "cache_creation_input_tokens": 1.25,
+}
+_OUTPUT_WEIGHT = 5
+_GUESSED_PRICES = {"haiku": 1, "sonnet": 3, "opus": 5}
+
+
+class ClaudeExchange(Exchange):
+    """It tells its cost only when a turn ends. Turns that share a budget need to know sooner."""
+
+    #: Dollars for a million tokens of input. A guess stands until a turn has shown the model's own.
+    input_prices: ClassVar[dict[str, float]] = {}
+    _model = ""
+    _weight = _estimate = 0.0
+
+    def on_model_event(self, event: Json) -> None:
+        if event["type"] == "message_start":
+            self._model, usage = event["message"]["model"], event["message"]["usage"]
+            weight = sum(n * (usage.get(key) or 0) for key, n in _INPUT_WEIGHTS.items())
+        elif event["type"] == "message_delta":
+            weight = _OUTPUT_WEIGHT * event["usage"]["output_tokens"]
+        else:
+            return
+        guess = next((price for name, price in _GUESSED_PRICES.items() if name in self._model), 10)
+        cost = weight * self.input_prices.get(self._model, guess) / 1e6
+        self._weight, self._estimate = self._weight + weight, self._estimate + cost
+        self.post(Correction(Usage(cost=cost), Usage()))
+
+    def on_usage(self, update: Json) -> None:
+        if self._weight and (cost := total(dig(update, "cost", "amount"))):
+            if cost > self._tally.cost:
+                self.input_prices[self._model] = 1e6 * (cost - self._tally.cost) / self._weight
+            self.post(Correction(Usage(), Usage(cost=self._estimate)))
+            self._weight = self._estimate = 0
+        super().on_usage(update)
 
 
 class ClaudeConversation(AcpConversation):
+    exchange_class = ClaudeExchange
+
+    def on_extension(self, method: str, params: Json) -> None:
+        if method == "_claude/sdkMessage" and isinstance(self._exchange, ClaudeExchange):
+            self._exchange.on_model_event(params["message"]["event"])
+
     def on_permission(self, params: Json, answer: Callable[[bool | None], None]) -> None:
         """It may read the user's skills, and the long results that it has put aside itself."""
         request = permission_request(params.get("toolCall") or {}, self.workplace)
@@ -116,7 +161,8 @@ class Claude(Profile):
                 options["settings"] = self._settings(spec, params["cwd"])
             else:
                 options["settings"] = {"permissions": {"ask": self.always_asked(spec)}}
-        params["_meta"] = {"claudeCode": {"options": options}}
+        raw = {"emitRawSDKMessages": [{"type": "stream_event"}]} if setup.estimates_cost else {}
+        params["_meta"] = {"claudeCode": {"options": options, **raw}}
 
     def mode(self, spec: ProcessSpec, modes: Modes) -> str:
         return "default"

@@ -11,6 +11,7 @@ from thinkwell._backends.seam import (
     Conversation,
     Inbox,
     Prompt,
+    Read,
     Setup,
     ToolCall,
     ToolReply,
@@ -153,6 +154,10 @@ class AcpConversation(Conversation):
         )
         exchange.response.then(lambda reply: self.on_response(exchange, reply))
         exchange.activity.on_prompt()
+        launch = self.client.launch
+        if launch.policy.kinds and not (launch.is_cached or self.workplace.is_copy):
+            for shown in (self.cwd, os.path.join(self.cwd, ".git")):  # A listing, and git's status.
+                post(Read(shown))
 
         def send() -> None:
             with self._lock:
@@ -252,6 +257,9 @@ class AcpConversation(Conversation):
             exchange.on_update(update)
         elif kind.endswith("message_chunk"):
             self._replayed.resolve(None)
+
+    def on_extension(self, method: str, params: Json) -> None:
+        """A notification of the agent's own."""
 
     def on_permission(self, params: Json, answer: Callable[[bool | None], None]) -> None:
         exchange = self._exchange

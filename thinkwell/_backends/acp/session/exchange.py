@@ -181,7 +181,8 @@ class Exchange:
             # The total shows whether the input already has the cache, and the output the thoughts.
             read = min(read, max(whole - written, total(reported.get("inputTokens")) or 0))
             written = max(written, whole - read)
-        return tokens(read, cached, written)
+        writes = total(reported.get("cachedWriteTokens")) or None
+        return replace(tokens(read, cached, written), cache_write_tokens=writes)
 
     def error(self, reply: Failure | Gone) -> ThinkwellError:
         return self.client.error(reply, "answer")

@@ -1,5 +1,7 @@
 """Turns what an agent reports of a session's usage into what each turn used."""
 
+from dataclasses import replace
+
 from thinkwell._backends.seam import Correction
 from thinkwell._values.usage import Usage, tokens
 
@@ -84,4 +86,5 @@ def _growth(before: Usage, after: Usage) -> Usage:
         now: int | None = getattr(after, figure)
         return None if now is None else max(0, now - (getattr(before, figure) or 0))
 
-    return tokens(of("input_tokens"), of("cached_input_tokens"), of("output_tokens"))
+    grown = tokens(of("input_tokens"), of("cached_input_tokens"), of("output_tokens"))
+    return replace(grown, cache_write_tokens=of("cache_write_tokens"))

@@ -40,7 +40,6 @@ class Api(ABC):
     windows: Sequence[tuple[str, int]]
     #: What an error's body holds when its status does not tell.
     bad_key_mark: str | None = None
-    no_credit_mark: str | None = None
     #: What the content type of a stream holds.
     stream_type = "event-stream"
 

@@ -22,7 +22,7 @@ from thinkwell._values.items import (
     parse_arguments,
 )
 from thinkwell._values.response import ArgumentsDelta, CallStart
-from thinkwell._values.usage import tokens
+from thinkwell._values.usage import request_usage
 
 from ..provider import Emit, ModelReply, ModelRequest, new_call_id
 from .api import (
@@ -35,7 +35,7 @@ from .api import (
     present,
     text,
 )
-from .openai import OpenAIStyle, function, output_text
+from .openai import CACHE_COUNTS, OpenAIStyle, function, output_text
 
 _LACKING = {"continuation_token", "previous_response_id", "native_tools"}
 _STOP_REASONS = {"length": "max_tokens", "model_length": "max_tokens", "content_filter": "refusal"}
@@ -98,8 +98,9 @@ class ChatCompletions(OpenAIStyle):
             output.append(function_call(call["id"], name, arguments, self.keep(call)))
         reason = _STOP_REASONS.get(choice.get("finish_reason"), "end_turn")
         used = body.get("usage") or {}
-        cached = dig(used, "prompt_tokens_details", "cached_tokens")
-        usage = tokens(used.get("prompt_tokens"), cached, used.get("completion_tokens"))
+        read, written = used.get("prompt_tokens"), used.get("completion_tokens")
+        cached, writes = (dig(used, "prompt_tokens_details", key) for key in CACHE_COUNTS)
+        usage = request_usage(used, read, cached, written, writes)
         stop_reason = "refusal" if message.get("refusal") else reason
         reply = ModelReply(str(body.get("id", "")), body.get("model"), output, stop_reason, usage)
         return reply._replace(may_cut_prompts=body.get("system_fingerprint") == "fp_ollama")

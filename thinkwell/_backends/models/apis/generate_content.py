@@ -28,7 +28,7 @@ from thinkwell._values.items import (
     model_says,
 )
 from thinkwell._values.response import ArgumentsDelta, CallStart
-from thinkwell._values.usage import tokens, total
+from thinkwell._values.usage import request_usage, total
 
 from ..provider import Emit, ModelReply, ModelRequest, new_call_id
 from .api import (
@@ -142,13 +142,14 @@ class GenerateContent(GoogleStyle):
             if candidate.get(key)
         ]
         used = body.get("usageMetadata") or {}
+        read = total(used.get("promptTokenCount"), used.get("toolUsePromptTokenCount"))
         written = total(used.get("candidatesTokenCount"), used.get("thoughtsTokenCount"))
         return ModelReply(
             str(body.get("responseId", "")),
             body.get("modelVersion"),
             [*sources, *map(self._output, parts)],
             stop_reason,
-            tokens(used.get("promptTokenCount"), used.get("cachedContentTokenCount"), written),
+            request_usage(used, read, used.get("cachedContentTokenCount"), written),
             candidate.get("continuationToken"),
         )
 

@@ -21,7 +21,7 @@ from thinkwell._values.items import (
     parse_arguments,
 )
 from thinkwell._values.response import ArgumentsDelta, CallStart
-from thinkwell._values.usage import tokens, total
+from thinkwell._values.usage import request_usage, total
 
 from ..provider import Emit, ModelReply, ModelRequest
 from .api import (
@@ -106,7 +106,8 @@ class Interactions(GoogleStyle):
             stop_reason = "refusal"
         used = body.get("usage") or {}
         written = total(used.get("total_output_tokens"), used.get("total_thought_tokens"))
-        usage = tokens(used.get("total_input_tokens"), used.get("total_cached_tokens"), written)
+        read = total(used.get("total_input_tokens"), used.get("total_tool_use_tokens"))
+        usage = request_usage(used, read, used.get("total_cached_tokens"), written)
         output, token = [self._output(step) for step in steps], body.get("continuation_token")
         return ModelReply(
             str(body.get("id") or ""), body.get("model"), output, stop_reason, usage, token

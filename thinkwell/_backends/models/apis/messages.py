@@ -26,7 +26,7 @@ from thinkwell._values.items import (
     parse_arguments,
 )
 from thinkwell._values.response import ArgumentsDelta, CallStart
-from thinkwell._values.usage import tokens, total
+from thinkwell._values.usage import request_usage, total
 
 from ..provider import Emit, ModelReply, ModelRequest
 from .api import (
@@ -137,7 +137,6 @@ class Claude:
 class Messages(Api):
     name = "Anthropic"
     windows = ((r"claude-(3|\w+-4(-[0-5]|-20|$))", 200_000), ("", 1_000_000))
-    no_credit_mark = "credit balance is too low"
 
     def json_hint(self, request: ModelRequest) -> str:
         return "" if self._format(request.options) else ask_for_format(request.options)
@@ -205,9 +204,12 @@ class Messages(Api):
             if isinstance(item, FunctionCall) and item.original:
                 item.original.payload[_CONTAINER] = container
         used = body.get("usage") or {}
-        cached = used.get("cache_read_input_tokens")
-        read = total(used.get("input_tokens"), cached, used.get("cache_creation_input_tokens"))
-        usage = tokens(read, cached, used.get("output_tokens"))
+        cached, writes = (
+            used.get("cache_read_input_tokens"),
+            used.get("cache_creation_input_tokens"),
+        )
+        read = total(used.get("input_tokens"), cached, writes)
+        usage = request_usage(used, read, cached, used.get("output_tokens"), writes)
         return ModelReply(text(body["id"]), body.get("model"), output, stop_reason, usage)
 
     def assemble(self, events: Iterator[Json], emit: Emit) -> Json:

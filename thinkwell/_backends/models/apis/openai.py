@@ -12,10 +12,10 @@ from ..provider import ModelRequest
 from .api import Api, ask_for_format, present
 from .strict import for_openai
 
+CACHE_COUNTS = "cached_tokens", "cache_write_tokens"
+
 
 class OpenAIStyle(Api):
-    no_credit_mark = "insufficient_quota"
-
     def json_hint(self, request: ModelRequest) -> str:
         form = request.options["response_format"]
         if "schema" in form:

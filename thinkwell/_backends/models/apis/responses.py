@@ -21,11 +21,11 @@ from thinkwell._values.items import (
     model_says,
 )
 from thinkwell._values.response import ArgumentsDelta, CallStart
-from thinkwell._values.usage import tokens
+from thinkwell._values.usage import request_usage
 
 from ..provider import Emit, ModelReply, ModelRequest
 from .api import ApiRequest, Failed, Unfinished, finished, present, text
-from .openai import OpenAIStyle, function, output_text
+from .openai import CACHE_COUNTS, OpenAIStyle, function, output_text
 
 _NATIVE_TOOLS: dict[str, Json] = {
     "web_search": {"type": "web_search"},
@@ -58,10 +58,13 @@ class Responses(OpenAIStyle):
         tools += map(self._native_tool, options.get("native_tools", ()))
         if name := chosen_tool(options):
             choice = {"type": "function", "name": name}
+        instructions, items = request.instructions, [*filter(None, map(self._input, request.items))]
+        if request.has_preamble and _caches_at_breakpoints(request):
+            instructions, items = None, _with_breakpoint(request, items)
         body = {
             "model": request.model,
-            "instructions": request.instructions,
-            "input": [item for item in map(self._input, request.items) if item],
+            "instructions": instructions,
+            "input": items,
             "tools": tools,
             "tool_choice": choice if tools else None,
             "temperature": options.get("temperature"),
@@ -86,8 +89,9 @@ class Responses(OpenAIStyle):
         else:
             stop_reason = "max_tokens" if body.get("status") == "incomplete" else "end_turn"
         used = body.get("usage") or {}
-        cached = dig(used, "input_tokens_details", "cached_tokens")
-        usage = tokens(used.get("input_tokens"), cached, used.get("output_tokens"))
+        read, written = used.get("input_tokens"), used.get("output_tokens")
+        cached, writes = (dig(used, "input_tokens_details", key) for key in CACHE_COUNTS)
+        usage = request_usage(used, read, cached, written, writes)
         output = [self._output(item) for item in body["output"]]
         finals = [
             item.text
@@ -171,8 +175,9 @@ class Responses(OpenAIStyle):
 
     def _caching(self, request: ModelRequest) -> Json:
         hint = cache_hint(self.name, request.options, ("mode", "ttl", "key"))
-        if not hint:
-            return {}
+        if not hint:  # With no breakpoint, this is how its caching is turned off.
+            is_off = _HAS_CACHE_OPTIONS.match(request.model) and not _caches_at_breakpoints(request)
+            return {"prompt_cache_options": {"mode": "explicit"}} if is_off else {}
         fields: Json = {"prompt_cache_key": hint.get("key")}
         if "ttl" in hint and _HAS_CACHE_OPTIONS.match(request.model):
             ttl = "30m" if hint["ttl"] == "short" else "12h"
@@ -183,6 +188,23 @@ class Responses(OpenAIStyle):
         elif "ttl" in hint:
             fields["prompt_cache_retention"] = "in_memory" if hint["ttl"] == "short" else "24h"
         return fields
+
+
+def _caches_at_breakpoints(request: ModelRequest) -> bool:
+    is_off = dig(request.options, "prompt_cache", "mode") == "off"
+    return bool(_HAS_CACHE_OPTIONS.match(request.model)) and not is_off
+
+
+def _with_breakpoint(request: ModelRequest, items: list[Json]) -> list[Json]:
+    """By itself it caches only at the last message, so each item would pay to write, and never hit.
+
+    Neither the instructions nor an answer can have a breakpoint, so those become a message.
+    """
+    instructions = [{"type": "input_text", "text": request.instructions}]
+    items = [{"type": "message", "role": "developer", "content": instructions}, *items]
+    last_shared = items[max(0, request.shared_items - 1)]
+    last_shared["content"][-1]["prompt_cache_breakpoint"] = {"mode": "explicit"}
+    return items
 
 
 def _part(part: ContentPart) -> Json:

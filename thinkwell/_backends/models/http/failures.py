@@ -8,10 +8,20 @@ import re
 import ssl
 from collections.abc import Callable
 from contextlib import suppress
+from datetime import datetime
 from typing import Any, NamedTuple
 
+from thinkwell._backends.limit_messages import is_spent, lifting_time
+from thinkwell._backends.limiter import moment_in
 from thinkwell._backends.unsupported import is_temporary
-from thinkwell._errors import AgentError, AgentTimeoutError, AuthenticationError, fatal, shorten
+from thinkwell._errors import (
+    AgentError,
+    AgentTimeoutError,
+    AuthenticationError,
+    fatal,
+    limit_reached,
+    shorten,
+)
 from thinkwell._util.json import as_text, dig, parse
 from thinkwell._values.usage import Usage
 
@@ -64,18 +74,23 @@ class Failures(NamedTuple):
         is_barred = status == 403 and not has_key_worked
         if status == 401 or is_barred or _is_marked(text, self.api.bad_key_mark):
             return AuthenticationError(f"{self.who} {problem}\n{self.key_advice}", status=status)
-        if status in (402, 404, 405, 407) or _is_marked(text, self.api.no_credit_mark):
-            advice = "Check the model, the base URL and your account."
-            return fatal(self.error(problem, advice, status))
+        wait = requested_wait(response.headers)
+        retry_at = _retry_time(text) if wait is None else moment_in(wait)
+        if status == 402 or (status < 500 and is_spent(text)):
+            error = self.error(problem, "Check your account's credit and its limits.", status)
+            limit_reached(error, retry_at, lifts=False)
+            return RetryableError(error) if error.retryable else error
+        if status in (404, 405, 407):
+            return fatal(
+                self.error(problem, "Check the model, the base URL and your account.", status)
+            )
         verdict = response.headers.get("x-should-retry")
         if verdict == "false" or not (verdict == "true" or is_temporary(status)):
-            return self.error(problem, "Change the request as that says.", status)
-        wait = requested_wait(response.headers)
-        wait = _wait_in(text) if wait is None else wait
-        advice = f"It asks for a wait of {wait:.0f} s." if wait else "Try again later."
-        return RetryableError(
-            self.error(problem, advice, status), wait, is_rate_limit=status == 429
-        )
+            error = self.error(problem, "Change the request as that says.", status)
+            return limit_reached(error, None, lifts=False) if status == 429 else error
+        wait = (retry_at - moment_in(0)).total_seconds() if retry_at else 0
+        advice = f"It asks for a wait of {wait:.0f} s." if wait > 0 else "Try again later."
+        return _passing(self.error(problem, advice, status), retry_at)
 
     def of_report(self, report: object, *, has_begun: bool, has_shown: bool) -> Exception:
         """For a failure that came within a 200."""
@@ -83,8 +98,7 @@ class Failures(NamedTuple):
         if _is_about_length(report) and status != 429 and not has_shown:
             return TooLong(self.error(problem, _SEND_LESS, status))
         if status and (status == 429 or status >= 500) and not has_begun:
-            error = self.error(problem, status=status)
-            return RetryableError(error, _wait_in(report), is_rate_limit=status == 429)
+            return _passing(self.error(problem, status=status), _retry_time(report))
         return self.error(problem, status=status, retryable=True)
 
     def of_connection(self, error: Exception) -> Exception:
@@ -98,6 +112,11 @@ class Failures(NamedTuple):
         if isinstance(error, TimeoutError):
             return AgentTimeoutError(f"{self.who} was silent for {SILENCE_SECONDS} s. Try again.")
         return RetryableError(self.error(f"dropped the connection: {self.detail(repr(error))}"))
+
+
+def _passing(error: AgentError, retry_at: datetime | None) -> RetryableError:
+    error.retry_at = retry_at
+    return RetryableError(limit_reached(error, retry_at) if error.status == 429 else error)
 
 
 def _is_marked(text: str, mark: str | None) -> bool:
@@ -131,12 +150,12 @@ def _status_in(body: Any) -> int | None:
     return None
 
 
-def _wait_in(body: Any) -> float | None:
+def _retry_time(body: Any) -> datetime | None:
     details = dig(_error_in(body), "details")
     for detail in details if isinstance(details, list) else ():
         if found := re.fullmatch(r"(\d+(\.\d+)?)s", str(dig(detail, "retryDelay"))):
-            return float(found[1])
-    return None
+            return moment_in(float(found[1]))
+    return lifting_time(as_text(body))
 
 
 def as_reply(body: Any) -> ModelReply | None:

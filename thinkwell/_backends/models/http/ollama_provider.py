@@ -27,6 +27,7 @@ from ..apis.api import ApiRequest
 from ..apis.ollama import SMALLEST_WINDOW, OllamaNative
 from ..history import estimated_tokens
 from ..provider import Control, ModelReply, ModelRequest, PreparedRequest, TooLong
+from .retries import with_retries
 from .sending import HttpProvider
 
 log = logging.getLogger("thinkwell")
@@ -128,7 +129,7 @@ class OllamaProvider(HttpProvider):
         )
         try:
             with suppress(ValueError):
-                return parse(str(self._retries.attempt(lambda: send(control), control)))
+                return parse(str(with_retries(self._limiter, send, control)))
         except (AgentError, AuthenticationError) as error:
             if error.status == 404 and re.search("model .* not found", str(error)):
                 advice = f"Check the name, or run: ollama pull {model}"
@@ -162,7 +163,7 @@ class OllamaProvider(HttpProvider):
             if reply.was_streamed:  # It has been shown, so only the next one gets the room.
                 self._keep(request.model, window)
                 return reply
-            control.charge(reply.usage)
+            control.report(reply.usage)
 
     def _keep(self, model: str, window: Window) -> None:
         """Only once it has worked, since a size that does not fit in memory fails every request."""

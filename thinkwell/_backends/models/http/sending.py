@@ -9,8 +9,9 @@ from contextlib import suppress
 from typing import TypeAlias, TypeVar
 from urllib.parse import urljoin
 
+from thinkwell._backends.limiter import Limiter
 from thinkwell._backends.seam import Event
-from thinkwell._errors import AgentError, fatal
+from thinkwell._errors import AgentError, AgentTimeoutError, fatal
 from thinkwell._runtime.host import without_sigpipe
 from thinkwell._util.json import Json, parse, to_bytes
 from thinkwell._util.lines import LINE_LIMIT, LineTooLong
@@ -28,7 +29,7 @@ from .optional_features import (
     misapplied_feature,
     rejected_feature,
 )
-from .retries import RetryableError, RetryPolicy
+from .retries import RetryableError, with_retries
 
 log = logging.getLogger("thinkwell")
 
@@ -51,11 +52,12 @@ class HttpProvider(Provider):
         key_advice: str,
         env: Mapping[str, str],
         headers: Mapping[str, str],
+        limiter: Limiter,
     ) -> None:
         self.always_takes_tools = api.always_takes_tools
         self._api = api
         self._pool = ConnectionPool(url, env)
-        self._retries = RetryPolicy()
+        self._limiter = limiter
         self.redact = Redactor.for_server(url, headers, key)
         who, proxy = f"{name} at {self._pool.origin}", self._pool.proxy
         self._failures = Failures(
@@ -95,11 +97,11 @@ class HttpProvider(Provider):
                 else:
                     if not (feature := misapplied_feature(reply, refused, api, request)):
                         return self._learn(refused, request, reply)
-                    control.charge(reply.usage)
+                    control.report(reply.usage)
                 refused.append(feature)
                 send = self._sender(build_without(refused, api, request), receive)
 
-        return lambda control: self._retries.attempt(lambda: attempt(control), control)
+        return functools.partial(with_retries, self._limiter, attempt)
 
     def _learn(
         self, refused: list[Feature], request: ModelRequest, reply: ModelReply
@@ -151,6 +153,7 @@ class HttpProvider(Provider):
     ) -> T | ModelReply:
         try:
             for _ in range(_MOST_REDIRECTS + 1):
+                control.wait_to_send()
                 if log.isEnabledFor(logging.DEBUG):
                     shown = without_authorizations(self.redact(body.decode()))
                     log.debug("-> %s %s", target.partition("?")[0], shown)
@@ -162,6 +165,8 @@ class HttpProvider(Provider):
                     if reply := as_reply(text):
                         return reply
                     target = self._redirect_or_raise(response, text, target)
+        except AgentTimeoutError:  # It is an OSError too.
+            raise
         except (OSError, http.client.HTTPException) as error:
             if control.deadline.cancelled.done:
                 raise Abandoned from None
@@ -242,7 +247,7 @@ class HttpProvider(Provider):
         """Return the next target, if this is a redirect that the key may follow."""
         status, origin, failures = response.status, self._pool.origin, self._failures
         if status >= 400:
-            path, has_key_worked = target.partition("?")[0], bool(self._retries.successes)
+            path, has_key_worked = target.partition("?")[0], bool(self._limiter.successes)
             raise failures.of_status(response, text, path, has_key_worked=has_key_worked)
         address = urljoin(origin + target, response.headers.get("location", ""))
         if status in (307, 308) and address.startswith(f"{origin}/"):
