@@ -86,7 +86,10 @@ with thinkwell.open("claude", permissions="none", cache=f"{arguments.output}.db"
         "The till freezes, and we cannot sell.", Triage(kind="bug", urgent=True)
     )
     if labelled:
-        first, second = (classify(plan, labelled).score(labelled) for plan in (plain, taught))
+        try:
+            first, second = (classify(plan, labelled).score(labelled) for plan in (plain, taught))
+        except ValueError as error:
+            parser.error(f"among the tickets that have labels: {error}")
         print(f"Plain: {first}", f"With examples: {second}", second.compare(first), sep="\n\n")
         best = taught if second.right > first.right else plain
     results = classify(best.vote(3), others)
@@ -106,6 +109,4 @@ with arguments.output.open("w", encoding="utf-8-sig" if has_mark else "utf-8", n
 
 print(f"Wrote {len(tickets)} tickets to {arguments.output}.")
 if results.errors:
-    sys.exit(
-        f"{len(results.errors)} failed: see the error column. Run it again to retry just those."
-    )
+    sys.exit(f"{len(results.errors)} have no answer: see the error column.")

@@ -90,7 +90,7 @@ def test_the_triage_example_retries_only_what_failed(any_agent, journal, tmp_pat
     (tmp_path / "in.csv").write_bytes("\ufeffid,text \r\n1,Good é\r\n\r\n2,Bad\r\n".encode())
     command = EXAMPLES / "triage.py", "in.csv", "out.csv"
     first = run_python(*command, env={"AGENT_SCRIPT": "assert 'Good' in self.text; improvise()"})
-    assert first.returncode == 1 and "2,Bad,,,," in (tmp_path / "out.csv").read_text("utf-8")
+    assert first.returncode == 1 and "2,Bad,,,0.0," in (tmp_path / "out.csv").read_text("utf-8")
     assert run_python(*command).returncode == 0 and len(journal.prompts()) == 5
     written = (tmp_path / "out.csv").read_text("utf-8-sig")
     assert (

@@ -83,13 +83,14 @@ def test_temperature_and_cache_mode_hold_for_one_run(create, server):
 )
 def test_an_apis_failure_says_whether_to_try_again(create, server, status, retryable):
     server.otherwise = Status(status, headers=AT_ONCE)
-    assert failure(create().think(int)) == (status, retryable)
+    assert failure(create(max_wait=0).think(int)) == (status, retryable)
 
 
 def test_nothing_is_retryable_once_a_tool_has_run(create, server):
     server.play(lambda seen: [seen.call("pay")])
     server.otherwise = Status(503, headers=AT_ONCE)
-    assert failure(create().think(int).tool("pay", "Pay.", lambda: "Paid")) == (503, False)
+    plan = create(max_wait=0).think(int).tool("pay", "Pay.", lambda: "Paid")
+    assert failure(plan) == (503, False)
 
 
 @pytest.mark.parametrize(

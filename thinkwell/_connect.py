@@ -110,18 +110,30 @@ def _check_fallback(agent: object, policy: Policy) -> Fallback | None:
         return None
     if not (isinstance(agent, Thinker) and isinstance(agent._scope, OneOff) and agent._storage):
         raise TypeError(f'fallback takes an open agent, such as open("codex"). Got {agent!r}.')
-    engine = agent._scope.engine
-    if engine.capabilities.has_files and (keyword := engine.policy.excess_over(policy)):
-        raise ValueError(
-            f"The fallback may do more than this agent may, by its {keyword}=. Open both with "
-            "the same."
-        )
-    return Fallback(agent._scope, agent._storage)
+    second = Fallback(agent._scope, agent._storage)
+    link: Fallback | None = second
+    while link:
+        engine = link.scope.engine
+        if engine.closed:
+            raise ValueError(
+                f"The fallback {engine.name} is closed. Keep it open while this one is."
+            )
+        if engine.capabilities.has_files and (keyword := engine.policy.excess_over(policy)):
+            raise ValueError(
+                f"The fallback {engine.name} may do more than this agent may, by its {keyword}=. "
+                "Open both with the same."
+            )
+        link = link.storage.fallback
+    return second
 
 
 def _adopt(second: Fallback, first: Engine, cache: "Cache | None", own_files: Set[str]) -> Fallback:
     """It, and its own fallbacks, get the first agent's instructions, and share its cache file."""
     engine, storage = second.scope.engine, second.storage
+    try:
+        engine.check_can_measure(first.budgets, engine.options)
+    except UnsupportedError as error:
+        raise UnsupportedError(f"The fallback {engine.name} shares the budget. {error}") from None
     texts = dict.fromkeys([engine.instructions or "", first.instructions or ""])
     scope = OneOff(engine, paragraphs(*texts))
     first.redact |= engine.redact

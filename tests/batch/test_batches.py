@@ -166,7 +166,7 @@ def test_a_rate_limit_is_a_queue_and_an_oversized_item_fails_alone(create, serve
     ("arguments", "message"),
     [
         ({"items": "abc"}, "its letters"),
-        ({"items": pandas.DataFrame({"a": [1]})}, "column names"),
+        ({"items": pandas.DataFrame({"a": [1]})}, "its columns"),
         ({"make_plan": str}, "must return a plan"),
         ({"make_plan": []}, "takes a function"),
         ({"workers": 0}, "workers must be"),

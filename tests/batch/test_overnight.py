@@ -130,8 +130,43 @@ def test_a_request_that_fails_by_itself_holds_up_nobody(create, server):
     assert list(agent.map(agent.think(int).text, items(), workers=2, errors="keep").errors) == [1]
 
 
+def test_requests_that_always_fail_do_not_stop_the_batch(create, server):
+    server.otherwise = lambda seen: Status(500) if "poison" in seen.text else "1"
+    agent, items = create(max_wait=1), ["a", "poison", "poison", "poison", "b"]
+    assert agent.map(agent.think(int).text, items, workers=2, errors="keep") == [1, *[None] * 3, 1]
+
+
+def test_a_slow_probe_that_gets_through_ends_the_pause(create, server):
+    """The first is answered only after a second has taken over, which never is."""
+    second_came, done = threading.Event(), threading.Event()
+    server.play(
+        Status(429, headers={"Retry-After": 0.2}),
+        lambda seen: second_came.wait(30) and "1",
+        lambda seen: second_came.set() or (done.wait(30) and "1"),
+    )
+    server.otherwise, agent = "1", create()
+    plan = agent.think(int).text("How many?")
+    first = plan.stream()
+    eventually(lambda: len(server.requests) == 2)
+    second = plan.stream()
+    assert first.result() == 1 and plan.run(timeout=3) == 1
+    done.set(), second.result()
+
+
+def test_a_budget_that_is_used_up_ends_a_coding_agents_wait(open_scripted, create, caplog):
+    budget = thinkwell.Budget(tokens=100)
+    plan = open_scripted(max_wait=3600).think(int).text(script("fail(429, 'Try again in 50m')"))
+
+    def spend():
+        eventually(lambda: caplog.text)
+        create().run_direct("Hi", budget=budget)
+
+    threading.Thread(target=spend).start()
+    assert isinstance(plan.record(budget=budget).error, thinkwell.BudgetError)
+
+
 def test_a_server_that_goes_away_is_waited_for(create, server):
-    server.play("1", *[Status(502)] * 4, "2")
+    server.play("1", *[Status(503)] * 4, "2")
     plan = create(max_wait=30).think(int).text("How many?")
     assert (plan.run(), plan.run()) == (1, 2)
 
@@ -164,7 +199,8 @@ def test_what_an_agent_said_of_its_limit_is_no_part_of_the_reply(agent):
         ("fail(-32603, 'You have hit your usage limit. Try again at %(local)s.')", 7200),
         (
             "write(json.dumps({'method': 'quota/status_update', 'params': {'pools': [{'meters': "
-            "[{'status': 'exceeded', 'resetsAt': '%(iso)s'}]}]}}) .encode() + bytes([10])); fail(429, 'No')",
+            "[{'status': 'exceeded', 'resetsAt': '%(iso)s'}]}]}}).encode()"
+            " + bytes([10])); fail(429, 'No')",
             7200,
         ),
     ],

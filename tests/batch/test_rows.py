@@ -57,12 +57,27 @@ def frame_of(items, result_type, *answers, **options):
         return agent.map(lambda _: plan, items, workers=1, errors="keep").to_frame(**options)
 
 
-@pytest.mark.parametrize("items", [lambda it: it["text"], lambda it: it.itertuples()])
+@pytest.mark.parametrize(
+    "items", [lambda it: it["text"], pandas.DataFrame.itertuples, pandas.DataFrame.iterrows]
+)
 def test_a_frame_joins_the_filtered_rows_that_were_mapped(items):
     tickets = pandas.DataFrame({"text": list("abcd")}).iloc[[3, 1]]
     frame = frame_of(items(tickets), int, 2**60 + 1, thinkwell.AgentError("Down"))
     joined = tickets.join(frame)
     assert joined["value"].tolist() == [2**60 + 1, pandas.NA] and joined["error"][1][-4:] == "Down"
+
+
+def test_rows_that_would_be_mixed_up_are_refused():
+    with pytest.raises(ValueError, match="duplicates"):
+        frame_of(pandas.Series(["a", "b"], [0, 0]), int, 1, 2)
+    with pytest.raises(TypeError, match="iter_rows"):
+        frame_of(polars.DataFrame({"text": ["a"]}), int)
+
+
+def test_a_row_that_all_votes_gave_up_on_is_among_the_doubtful():
+    with testing.fake(*[testing.call("give_up", reason="No")] * 2), thinkwell.open() as agent:
+        results = agent.map(agent.think(int).vote(3).text, ["a"], errors="keep")
+    assert results.to_rows()[0]["agreement"] == 0
 
 
 def test_a_batch_that_stopped_has_a_frame_of_its_first_rows():

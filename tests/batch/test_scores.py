@@ -13,6 +13,7 @@ from typing import Literal
 
 import pandas
 import polars
+import pydantic
 import pytest
 from scipy.stats import binomtest
 from support.model_server import Status
@@ -98,6 +99,7 @@ def test_labels_count_alike_in_every_form(labels, travel):
     ("kind", "answer", "same", "other"),
     [
         (int, 5, ["5", 5.0, " 5 "], "6"),
+        (int | str, 7, ["7"], "8"),
         (bool, True, ["True", "yes", 1, "1"], "FALSE"),
         (str, "007", ["007", " 007"], "7"),
         (Literal["1", "2"], "1", [1, 1.0], 2),
@@ -145,6 +147,39 @@ def test_one_column_scores_the_field_that_it_is_named_for_or_what_a_key_gives():
 def test_labels_that_do_not_fit_are_refused_by_row(labels, problem):
     with pytest.raises(ValueError, match=problem):
         batch(Kind, ["bug", "bug"], pandas.Series(["a", "b"], [10, 30])).score(labels)
+
+
+@dataclass
+class Person:
+    full_name: str
+    age: int
+
+
+def test_a_key_is_always_applied_and_never_reads_the_answer_as_its_own_label():
+    results, key = batch(Person, [Person("ada", 1)] * 2), lambda it: it.full_name.casefold()
+    assert results.score(pandas.Series(["Ada", "Bo"], name="Full Name"), key).right == 1
+    score = results.score([{"fullName": "ADA", "age": ""}, {"fullName": "", "age": 9}], key)
+    assert (score.right, score.skipped) == (1, 1)
+    assert results.score(pandas.DataFrame({"x": ["yes", "no"]}), lambda it: it.age < 9).right == 1
+    with pytest.raises(ValueError, match="'tru'"):
+        results.score(["tru", "no"], lambda it: it.age < 9)
+
+
+def test_what_was_not_scored_is_said():
+    assert "not scored: age" in str(batch(Person, [Person("a", 1)]).score([{"full_name": "a"}]))
+    labels = pandas.read_csv(io.StringIO("n\n3\nnull\nnone\n"))
+    score = batch(int | None, [3, 4, None]).score(labels)
+    assert (score.right, score.skipped) == (2, 1) and "keep_default_na" in str(score)
+    with pytest.raises(ValueError, match="part of a field"):
+        batch(Person, [Person("a", 1)]).score([{"age": 1, "full_name.first": "b"}])
+
+
+def test_a_label_that_the_types_own_code_refuses_is_an_error():
+    class Price(pydantic.BaseModel):
+        amount: Decimal
+
+    with pytest.raises(ValueError, match="row 0"):
+        batch(Price, [{"amount": "1.50"}]).score(["$1.50"])
 
 
 def test_each_row_is_read_by_its_own_type():

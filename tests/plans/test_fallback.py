@@ -95,6 +95,36 @@ def test_a_session_stays_and_so_does_a_plan_that_the_fallback_cannot_take(
         assert plan.text(down).record().error.status == 503 and not server.requests
 
 
+def test_the_failure_of_an_agent_that_a_check_asks_is_no_reason(create, server, agent):
+    server.otherwise = "1"
+    judge = agent.think(bool).text(script("fail(429, 'Try again in 5h')"))
+    plan = create(fallback=create("anthropic")).think(int).check(lambda answer: judge.run())
+    assert plan.record().error.status == 429 and len(server.requests) == 1
+
+
+def test_an_agent_that_was_down_is_asked_when_its_fallback_fails(create, server):
+    by_api(server, first=Status(429, headers={"Retry-After": 9999}), second="7")
+    plan = create(fallback=create("anthropic")).think(int)
+    assert plan.run() == 7
+    by_api(server, first="1", second=SPENT)
+    assert plan.run() == 1
+
+
+def test_a_fallback_that_is_of_no_use_is_named(create, server):
+    server.play("1", SPENT)
+    plan = create(fallback=(second := create("anthropic"))).think(int)
+    with pytest.raises(thinkwell.UnsupportedError, match="fallback anthropic shares the budget"):
+        create(fallback=second, budget=Budget(cost=1), prices={"input": 1, "output": 1})
+    second.close()
+    assert plan.run() == 1 and "fallback anthropic could not" in str(plan.record().error)
+
+
+def test_a_model_in_between_opens_no_way_to_more_permissions(create, open_scripted):
+    last = open_scripted(permissions="all")
+    with pytest.raises(ValueError, match="by its permissions="):
+        open_scripted(permissions="none", fallback=create(permissions="all", fallback=last))
+
+
 def test_if_all_fail_the_error_has_each_and_no_key(create, server):
     by_api(server, first=SPENT, second=Status(503, f"{KEY}-2", DOWN.headers))
     first = create(fallback=create("anthropic", api_key=f"{KEY}-2"))

@@ -141,7 +141,8 @@ def test_a_log_is_still_read(later_release):
 
 
 def test_every_class_that_can_be_pickled_still_loads(instances):
-    assert {type(each) for each in instances.values()} == public_classes() - UNPICKLABLE
+    newer = {thinkwell.Score, thinkwell.types.Miss, thinkwell.types.Comparison}
+    assert {type(each) for each in instances.values()} | newer == public_classes() - UNPICKLABLE
     run, declined = instances["Run"], instances["DeclinedError"]
     assert (run.value, run.rejected[0].value, run.events[0].text) == (1, "x", "Hm")
     assert run.to_dict()["value"] == 1 and "Rejected answer" in str(run)

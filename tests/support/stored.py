@@ -245,7 +245,9 @@ def one_of_each_class(values, editor):
     run = editor.think(int).text(script(steps)).record()
     with testing.fake(1, testing.call("shout", text="a")) as fake:
         thinkwell.open("claude").think(int).text("One?").run()
+    score = thinkwell.Results([1]).score([2])
     found = [
+        *(score, score.misses[0], score.compare(score)),
         *values.values(),
         *values["history"],
         *values["events"],

@@ -64,7 +64,7 @@ class Briefing(NamedTuple):
     def arrange(self, plan: PlanParts) -> tuple[str, list[MessageItem]]:
         """A plan's preamble, if it has one, and its messages. Only the last is its very own."""
         users, ours = plan.text(), paragraphs(self.tools_text, self.answer_text)
-        examples = _list_examples(plan.examples)
+        examples = list_examples(plan.examples)
         if not (self.is_preamble and (users.strip() or plan.attachments)):
             text = paragraphs(users, IN_A_COPY if plan.edit else "", ours)
             return "", [plan.message(examples, text or WITHOUT_TEXT)]
@@ -150,7 +150,7 @@ def servers_instructions(tools: Iterable[Tool]) -> str:
     )
 
 
-def _list_examples(examples: Sequence[Example]) -> str:
+def list_examples(examples: Sequence[Example]) -> str:
     cases = [
         f"{quote_block(each.input, 'example').text}Answer: {to_text(each.answer)}\n"
         for each in examples

@@ -7,7 +7,9 @@ from datetime import date, datetime, timezone
 from .limiter import moment_in
 
 _LIMIT = re.compile(
-    r"rate.?limit|usage.?limit|too many requests|resource.exhausted|quota|hit your .*limit", re.I
+    r"rate.?limit|usage.?limit|too many requests|resource.exhausted|(?<!disk )quota"
+    r"|hit your .*limit",
+    re.IGNORECASE,
 )
 #: These last until somebody pays.
 _SPENT = re.compile(

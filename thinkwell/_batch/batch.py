@@ -30,11 +30,11 @@ from thinkwell._records.recorder import Recorder, unsent
 from thinkwell._records.run import Run
 from thinkwell._runtime.host import is_from_signal_handler
 from thinkwell._runtime.threads import join_threads, new_queue, start_thread
-from thinkwell._schema import Checker
+from thinkwell._schema import Checked, Checker
 from thinkwell._turns.engine import Engine
 from thinkwell._util.arguments import pandas_index
 
-from .frames import library_of
+from .frames import library_of, row_label
 from .progress import ProgressCounter
 from .results import Results, Row, preview
 
@@ -193,8 +193,7 @@ class Batch:
             raise self._batch_error(index, error, "Mend the source of the items.") from error
         self._results.append(None)
         self._rows.append(Row(item if self._keeps_items else preview(item)))
-        if type(item).__name__ == "Pandas" and hasattr(item, "Index"):  # From `itertuples()`.
-            self._row_labels.append(item.Index)
+        self._row_labels += row_label(item)
         try:
             plan = self._make_plan(item)
         except Exception as error:
@@ -302,7 +301,8 @@ class Batch:
         outcome, observers = job.execution.task.outcome.value, job.execution.task.observers
         self._results.usage += (usage := observers.meter.usage)
         price = None if observers.is_cached or observers.is_partly_cached else usage
-        self._rows[index] = self._rows[index]._replace(usage=price, agreement=observers.agreement)
+        agreement = observers.agreement and observers.agreement * isinstance(outcome, Checked)
+        self._rows[index] = self._rows[index]._replace(usage=price, agreement=agreement)
         if job.recorder:
             self._runs[index] = job.recorder.run(outcome)
         if isinstance(outcome, BaseException):
@@ -364,10 +364,9 @@ class Batch:
 def _iterate(items: Iterable[T]) -> Iterator[T]:
     if isinstance(items, str | bytes):
         raise TypeError("items is one string, whose items are its letters. Pass a list.")
-    if hasattr(items, "itertuples"):
+    if rows := next((it for it in ("itertuples", "iter_rows") if hasattr(items, it)), None):
         raise TypeError(
-            "items is a table, whose items are its column names. Pass one column, or "
-            "table.itertuples()."
+            f"items is a table, whose items are its columns. Pass one column, or table.{rows}()."
         )
     return iter(items)
 

@@ -17,6 +17,15 @@ def library_of(items: object) -> str | None:
     return name if name in _LIBRARIES else None
 
 
+def row_label(item: Any) -> list[Any]:
+    """Its label in a pandas index, if it is from `itertuples()` or `iterrows()`."""
+    if not isinstance(item, tuple):
+        return []
+    is_labelled = getattr(item, "_fields", ())[:1] == ("Index",)
+    is_row = len(item) == 2 and library_of(item[1]) == "pandas" and hasattr(item[1], "iloc")
+    return [item[0]] if is_labelled or is_row else []
+
+
 def make_frame(columns: dict[str, list[Any]], index: Any, wanted: str | None) -> Any:
     check_choice("library", wanted, (*_LIBRARIES, None))
     candidates = [wanted] if wanted else _LIBRARIES
@@ -27,8 +36,13 @@ def make_frame(columns: dict[str, list[Any]], index: Any, wanted: str | None) ->
     library = import_module(name)
     if name == "polars":
         rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
-        frame = library.DataFrame(rows or columns, infer_schema_length=None)
+        frame = library.DataFrame(rows or columns, infer_schema_length=None, strict=False)
         return frame.cast({"error": library.String})
+    if index is not None and not index.is_unique:
+        raise ValueError(
+            "The mapped rows have an index with duplicates, so a join would mix them up. Call "
+            "reset_index() on their table first, or use to_rows()."
+        )
     series = {name: library.Series(it, dtype=_dtype_for(it)) for name, it in columns.items()}
     frame = library.DataFrame(series)
     return frame if index is None else frame.set_axis(index)

@@ -48,7 +48,7 @@ class Results(list[T]):
     _has_votes = False
     #: That of the pandas series that was mapped.
     _index: Any = None
-    #: Whose series that was.
+    #: "pandas" or "polars", if the items were a series of one.
     _library: str | None = None
 
     def __init__(self, answers: Iterable[T] = ()) -> None:
@@ -69,7 +69,8 @@ class Results(list[T]):
             labels: One for each item: a list, a series or a frame, of typed values or of the text
                 that a CSV holds. Columns are matched to the answer's fields by name, and others
                 are passed over. A row with no label is skipped.
-            key: Compare `key(answer)` with `key(label)`, as with `key=str.casefold`.
+            key: Compare `key(answer)` with `key(label)`, as with `key=str.casefold`. If the answer
+                has several fields and the labels name none, with the label itself.
         """
         from thinkwell._scoring.marking import Answered, score
 
@@ -77,8 +78,10 @@ class Results(list[T]):
         usual = next((row.checker for row in rows if row.checker), None)
         checker = cache(partial(_as_checker, answers))
         answered = [
-            Answered(it.item, answer, self.errors.get(at), checker(it.checker or usual), *it[2:])
-            for at, (answer, it) in enumerate(zip(answers, rows, strict=True))
+            Answered(item, answer, self.errors.get(at), checker(own or usual), usage, agreement)
+            for at, (answer, (item, own, usage, agreement)) in enumerate(
+                zip(answers, rows, strict=True)
+            )
         ]
         return score(answered, self._index, labels, key)
 
@@ -99,7 +102,6 @@ class Results(list[T]):
         """
         from .frames import make_frame
 
-        self._kept_rows()
         return make_frame(self._columns(), self._index, library or self._library)
 
     def _answers(self) -> list[Any]:
@@ -119,7 +121,7 @@ class Results(list[T]):
         errors = {index: f"{type(each).__name__}: {each}" for index, each in self.errors.items()}
         ours: dict[str, list[Any]] = {"error": [errors.get(index) for index in range(len(self))]}
         if self._has_votes:
-            ours = {"agreement": [row.agreement for row in self._kept_rows()], **ours}
+            ours = {"agreement": [row.agreement or 0.0 for row in self._kept_rows()], **ours}
         return {
             _unused_name(name, names) if name in ours else name: [it.get(name) for it in fields]
             for name in names

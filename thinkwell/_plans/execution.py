@@ -1,5 +1,6 @@
 """Runs a plan. `PlanExecution.begin` shows the whole way."""
 
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -13,12 +14,13 @@ from thinkwell._backends.seam import Capabilities, Prompt, Workplace
 from thinkwell._budgets.budget import Budget
 from thinkwell._budgets.spending import budgets_with
 from thinkwell._edits import EditTempDir, EditWorkspace, Snapshots
+from thinkwell._errors import ThinkwellError
 from thinkwell._options import PlanOptions, for_backend
 from thinkwell._runtime.threads import Deadline
 from thinkwell._sandbox.policy import Policy
 from thinkwell._schema import Checked
 from thinkwell._turns.engine import ConversationScope, Engine, OneOff
-from thinkwell._turns.task import Task
+from thinkwell._turns.task import Task, TurnObservers
 from thinkwell._turns.turn import Running, run_to_end
 from thinkwell._util.json import Json, digest
 from thinkwell._values.backend_options import CacheMode
@@ -48,6 +50,10 @@ class Fallback:
     #: Until this time on the monotonic clock, the first agent is known to be of no use.
     skip_until: float = 0.0
     reason: str = ""
+
+    @property
+    def is_passed_over(self) -> bool:
+        return time.monotonic() < self.skip_until
 
 
 class SharedFolders:
@@ -255,9 +261,10 @@ class PlanExecution:
 
     def _check_stored(self, stored: Any) -> Checked:
         parts = self._parts
-        return self._workspace.restore(
-            stored, lambda data: run_checks(parts.checks, parts.checker.check(data))
-        )
+        with _checking(self.task.observers):
+            return self._workspace.restore(
+                stored, lambda data: run_checks(parts.checks, parts.checker.check(data))
+            )
 
     def _new_task(self, options: PlanOptions, streams: bool, whole: Task | None) -> Task:
         engine, parts, workspace = self._scope.engine, self._parts, self._workspace
@@ -273,7 +280,8 @@ class PlanExecution:
         prompt = Prompt(messages, briefing.listed, chosen, form, streams, preamble=preamble)
 
         def finish(answer: Checked) -> Checked:
-            return workspace.finish(run_checks(parts.checks, answer))
+            with _checking(observers):
+                return workspace.finish(run_checks(parts.checks, answer))
 
         names, retries, last_edit = briefing.tool_names, options["retries"], workspace.last_attempt
         return Task(
@@ -288,6 +296,15 @@ class PlanExecution:
             else budgets_with(options.get("budget")),
             options["tool_errors"],
         )
+
+
+@contextmanager
+def _checking(observers: TurnObservers) -> Iterator[None]:
+    try:
+        yield
+    except ThinkwellError:  # Such as that of another agent, which a check has asked.
+        observers.has_check_raised = True
+        raise
 
 
 def _workspace_for(

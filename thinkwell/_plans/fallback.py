@@ -3,27 +3,24 @@
 import logging
 import time
 from collections.abc import Iterator
-from contextlib import suppress
 from datetime import datetime, timezone
-from typing import cast
+from typing import Any, cast
 
 from thinkwell._edits import CommandCheck, check_can_edit
 from thinkwell._errors import (
     AgentError,
     AgentTimeoutError,
-    CacheError,
     ThinkwellError,
     UnsupportedError,
     is_fatal,
 )
 from thinkwell._options import PlanOptions
 from thinkwell._runtime.threads import Deadline
-from thinkwell._schema import Checked
 from thinkwell._turns.sequence import Parts, TurnSequence
 from thinkwell._turns.task import HandOver
 from thinkwell._turns.turn import Running
 
-from .execution import PlanExecution, RunRequest
+from .execution import Fallback, PlanExecution, RunRequest
 
 log = logging.getLogger("thinkwell")
 
@@ -51,6 +48,8 @@ class FallbackExecution(PlanExecution):
     ) -> None:
         super().__init__(request, whole)
         self._single = single
+        #: Why some fallback cannot take this plan.
+        self._unfit: list[str] = []
 
     def begin(self, deadline: Deadline | None = None) -> Running | None:
         deadline = deadline or Deadline(self.task.timeout)
@@ -60,66 +59,75 @@ class FallbackExecution(PlanExecution):
         return None
 
     def _try_each(self, deadline: Deadline) -> Parts:
-        tries, observers = list(self._executions()), self.task.observers
+        tries = list(self._executions())
         for one in tries if self._cache else ():
             yield one.task, one.look_up
-            if one.task.observers.is_cached:
-                observers.is_cached = True
-                return one.task.result()
-            if one.task.outcome.done and not (self._is_miss(one) or _cannot_answer(one, deadline)):
-                return one.task.result()
+            is_miss = self._cache_mode == "replay" and one.task.outcome.done
+            if one.task.observers.is_cached or not (is_miss or _may_go_on(one, deadline)):
+                return self._result_of(one)
         if self._cache and self._cache_mode == "replay":
-            return tries[0].task.result()
-        failures: list[ThinkwellError] = []
-        options = self._request.options
+            return self._result_of(tries[0])
+        return (yield from self._ask_each(tries, deadline))
+
+    def _ask_each(self, tries: list[PlanExecution], deadline: Deadline) -> Parts:
+        """Those that are known to be down come last."""
+        observers, failures = self.task.observers, list[ThinkwellError]()
+        down = {one: link for one in tries if (link := self._link_of(one)) and link.is_passed_over}
+        if tries[0] in down and tries[1:]:
+            observers.note(HandOver(observers.agent, down[tries[0]].reason))
+        tries = sorted(tries, key=down.__contains__)
         for one, after in zip(tries, [*tries[1:], None], strict=True):
-            fallback = after and one._request.storage and one._request.storage.fallback
-            if fallback and time.monotonic() < fallback.skip_until and "model" not in options:
-                observers.note(HandOver(one.task.observers.agent, fallback.reason))
-                continue
             started = time.monotonic()
             if not one.task.outcome.done:
                 yield one.task, one.ask if self._cache else one.begin
-            if not (error := _cannot_answer(one, deadline)):
-                return one.task.result()
-            failures.append(error)
+            if not _may_go_on(one, deadline):
+                return self._result_of(one)
+            failures.append(error := one.task.outcome.value)
             # A model would answer a question about files without having seen them.
-            needs_files = one.task.observers.has_used_own_tools
-            if not (fallback and after) or (needs_files and not _has_files(after)):
+            if not after or (one.task.observers.has_used_own_tools and not _has_files(after)):
                 break
-            fallback.reason, now = str(error).partition("\n")[0], time.monotonic()
-            if "model" not in options:  # One model may be down, and not the others.
-                fallback.skip_until = now + _seconds_down(error, now - started)
-            observers.note(HandOver(one.task.observers.agent, fallback.reason))
-            log.info("A plan moves to %s. %s", after.task.observers.agent, fallback.reason)
-        raise _combined(failures)
+            reason, now = str(error).partition("\n")[0], time.monotonic()
+            if link := self._link_of(one):
+                link.reason, link.skip_until = reason, now + _seconds_down(error, now - started)
+            observers.note(HandOver(one.task.observers.agent, reason))
+            log.info("A plan moves to %s. %s", after.task.observers.agent, reason)
+        raise _combined(failures, self._unfit)
 
-    def _is_miss(self, one: PlanExecution) -> bool:
-        return self._cache_mode == "replay" and isinstance(one.task.outcome.value, CacheError)
+    def _link_of(self, one: PlanExecution) -> Fallback | None:
+        """It notes that the agent is down. One model may be, and not the others."""
+        storage, options = one._request.storage, one._request.options
+        return storage.fallback if storage and "model" not in options else None
+
+    def _result_of(self, one: PlanExecution) -> Any:
+        self.task.observers.is_cached = one.task.observers.is_cached
+        return one.task.result()
 
     def _executions(self) -> Iterator[PlanExecution]:
         """One for each agent that could take this plan."""
         request = self._request
         yield self._single(request, self)
         while request.storage and (fallback := request.storage.fallback):
-            engine, plan = request.scope.engine, request.parts
-            kept = {name: it for name, it in request.options.items() if name not in _SET_ASIDE}
-            if request.vote is not None and (
-                usual := fallback.scope.engine.capabilities.vote_temperature
-            ):
-                kept["temperature"] = usual
-            own = {tool.spec.name for tool in plan.tools}
-            lent = [tool for tool in engine.tools if tool.spec.name not in own]
-            request = request._replace(
-                scope=fallback.scope,
-                storage=fallback.storage,
-                parts=plan._replace(tools=(*lent, *plan.tools)),
-                options=cast(PlanOptions, kept),
-                budgets=(*request.budgets, *engine.budgets),
-            )
-            with suppress(UnsupportedError):
-                _check_can_take(request)
+            try:
+                _check_can_take(request := _moved(request, fallback))
                 yield self._single(request, self)
+            except (UnsupportedError, AgentError) as error:
+                self._unfit.append(f"The fallback {fallback.scope.engine.name} could not: {error}")
+
+
+def _moved(request: RunRequest, fallback: Fallback) -> RunRequest:
+    engine, plan = request.scope.engine, request.parts
+    kept = {name: it for name, it in request.options.items() if name not in _SET_ASIDE}
+    if request.vote is not None and (usual := fallback.scope.engine.capabilities.vote_temperature):
+        kept["temperature"] = usual
+    own = {tool.spec.name for tool in plan.tools}
+    lent = [tool for tool in engine.tools if tool.spec.name not in own]
+    return request._replace(
+        scope=fallback.scope,
+        storage=fallback.storage,
+        parts=plan._replace(tools=(*lent, *plan.tools)),
+        options=cast(PlanOptions, kept),
+        budgets=(*request.budgets, *engine.budgets),
+    )
 
 
 def _check_can_take(request: RunRequest) -> None:
@@ -137,13 +145,17 @@ def _has_files(one: PlanExecution) -> bool:
     return one._scope.engine.capabilities.has_files and bool(one._scope.engine.policy.kinds)
 
 
-def _cannot_answer(one: PlanExecution, deadline: Deadline) -> ThinkwellError | None:
-    """Its error, if that is an outage or a limit, and another agent can safely start afresh."""
-    error = one.task.outcome.value
-    if isinstance(error, Checked) or one.task.observers.has_had_effects or deadline.passed():
-        return None
-    is_down = isinstance(error, AgentError) and (error.retryable or error._is_limit)
-    return error if is_down or isinstance(error, AgentTimeoutError) else None
+def _may_go_on(one: PlanExecution, deadline: Deadline) -> bool:
+    """Whether it is not over, or has met an outage or a limit, and another can start afresh."""
+    outcome, observers = one.task.outcome, one.task.observers
+    if not outcome.done:
+        return True
+    if observers.has_had_effects or observers.has_check_raised or deadline.passed():
+        return False
+    is_down = isinstance(error := outcome.value, AgentError) and (
+        error.retryable or error._is_limit
+    )
+    return is_down or isinstance(error, AgentTimeoutError)
 
 
 def _seconds_down(error: ThinkwellError, took: float) -> float:
@@ -152,10 +164,13 @@ def _seconds_down(error: ThinkwellError, took: float) -> float:
     return _SKIP_SECONDS if took > _SLOW_FAILURE else 0
 
 
-def _combined(failures: list[ThinkwellError]) -> ThinkwellError:
+def _combined(failures: list[ThinkwellError], unfit: list[str]) -> ThinkwellError:
     """The last, which stops a batch only if all would."""
     *earlier, last = failures
-    for error in earlier:
-        last.args = (f"{last}\nBefore that: {str(error).splitlines()[0]}",)
+    notes = [f"Before that: {str(error).splitlines()[0]}" for error in earlier]
+    last.args = ("\n".join([str(last), *notes, *unfit]),)
     last._is_fatal = all(map(is_fatal, failures))
+    if isinstance(last, AgentError):
+        times = (error.retry_at for error in failures if isinstance(error, AgentError))
+        last.retry_at = min(filter(None, times), default=None)
     return last

@@ -10,7 +10,7 @@ from typing import Any, Generic, TypeAlias, TypeVar, cast, overload
 from typing_extensions import TypeForm, Unpack
 
 from thinkwell._answers.plan_parts import Attachment, Check, EditRequest, Example, PlanParts, Vote
-from thinkwell._answers.prompt_wording import Briefing, brief_plan
+from thinkwell._answers.prompt_wording import Briefing, brief_plan, list_examples
 from thinkwell._edits import CommandCheck, Edit, EditSpec, check_can_edit
 from thinkwell._errors import SkillError, UnsupportedError, shorten
 from thinkwell._options import PlanOptions, read_plan_options
@@ -304,7 +304,8 @@ class Plan(Generic[T]):
 
     def _repr_html_(self) -> str:
         tools_text = self._briefing().tools_text
-        return _as_html(paragraphs(self._parts.text(), tools_text), self._parts.checker.schema)
+        prompt = paragraphs(list_examples(self._parts.examples), self._parts.text(), tools_text)
+        return _as_html(prompt, self._parts.checker.schema)
 
     def _execution(
         self, options: PlanOptions, *, streams: bool = False, shared: SharedFolders | None = None

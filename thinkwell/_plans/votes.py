@@ -36,22 +36,26 @@ def check_can_vote(scope: ConversationScope, parts: PlanParts) -> None:
     raise UnsupportedError(f"vote() cannot work here. {problem}")
 
 
+def _check_varies(request: RunRequest) -> object:
+    """Raise if each vote would be the same. Return the temperature, if one is set."""
+    agents = request.scope.engine.options
+    more = dig(agents, "vendor_options")
+    places = dig(more, "options"), more, request.options, agents  # The first one wins.
+    temperature = next((it for at in places if (it := dig(at, "temperature")) is not None), None)
+    if temperature == 0 or any(dig(at, "seed") is not None for at in places):
+        raise UnsupportedError(
+            "vote() cannot work at a temperature of 0, or with a seed, where every vote is the "
+            "same. Leave that out, or run the plan with temperature=0.8."
+        )
+    return temperature
+
+
 class VoteExecution(PlanExecution):
     """Its own task has no turn. Each vote has one, after the last, whose prefix it can reuse."""
 
     def __init__(self, request: RunRequest, whole: PlanExecution | None = None) -> None:
         engine, options = request.scope.engine, request.options
-        more = dig(engine.options, "vendor_options")
-        places = dig(more, "options"), more, options, engine.options  # The first one wins.
-        given = next(
-            (it for place in places if (it := dig(place, "temperature")) is not None), None
-        )
-        if given == 0:
-            raise UnsupportedError(
-                "vote() cannot work at a temperature of 0, where every vote is the same. Leave "
-                "that out, or run the plan with temperature=0.8."
-            )
-        if given is None and (usual := engine.capabilities.vote_temperature):
+        if _check_varies(request) is None and (usual := engine.capabilities.vote_temperature):
             request = request._replace(options={**options, "temperature": usual})
         super().__init__(request, whole)
 
@@ -59,25 +63,29 @@ class VoteExecution(PlanExecution):
         assert self._parts.vote
         with self.task.failing():
             self._scope.engine.track(self.task)
-            return TurnSequence(self.task, self._poll(self._parts.vote), deadline).begin()
+            return TurnSequence(self.task, self._cast_votes(self._parts.vote), deadline).begin()
         return None
 
-    def _poll(self, vote: Vote) -> Parts:
-        observers, tally, hits = self.task.observers, Tally(vote), 0
-        while tally.is_open():
-            one = with_fallback(OneVote, self._request._replace(vote=len(tally.outcomes)), self)
+    def _cast_votes(self, vote: Vote) -> Parts:
+        observers, poll, hits = self.task.observers, Poll(vote), 0
+        while poll.is_open():
+            one = with_fallback(OneVote, self._request._replace(vote=len(poll.outcomes)), self)
             yield one.task, one.begin
             if not isinstance(outcome := one.task.outcome.value, Checked | ResultError):
                 raise outcome
-            tally.add(outcome)
+            poll.add(outcome)
             hits += one.task.observers.is_cached
             observers.note(_ballot(outcome, one.task.observers.is_cached))
-        observers.is_cached, observers.agreement = hits == len(tally.outcomes), tally.agreement()
-        return tally.winner()
+        observers.is_cached, observers.agreement = hits == len(poll.outcomes), poll.agreement()
+        return poll.winner()
 
 
 class OneVote(PlanExecution):
     """The cache also keeps one that gave up. Asked again at each run, it would guess in the end."""
+
+    def __init__(self, request: RunRequest, whole: PlanExecution | None = None) -> None:
+        _check_varies(request)  # It may be for a fallback.
+        super().__init__(request, whole)
 
     def _more_of_key(self) -> Json:
         return {"vote": self._request.vote}
@@ -96,7 +104,7 @@ class OneVote(PlanExecution):
         raise gave_up(reason)
 
 
-class Tally:
+class Poll:
     """Groups the votes that agree. One that gave no valid answer counts, and agrees with none."""
 
     def __init__(self, vote: Vote) -> None:
@@ -140,6 +148,8 @@ class Tally:
         return max([self._declined, *(group for _, group in self._groups)], key=len)
 
     def _no_majority(self) -> ResultError:
+        if not self._leading() and isinstance(last := self.outcomes[-1], ResultError):
+            return last  # None was valid, and this says why.
         ballots = [_ballot(each, False) for each in self.outcomes]
         lines = [shorten(each.error or to_text(each.value)) for each in ballots]
         summary = bullets(f"No answer can get more than half of {self._size} votes:", lines)

@@ -1,6 +1,7 @@
 """Reads labels, as people keep them, into JSON that the answers' type can hold."""
 
 import ast
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -14,6 +15,8 @@ from thinkwell._util.json import Json, as_text, dig, parse
 
 #: Stands for the name of a field, where the answer has none.
 WHOLE = "value"
+NONE_WORDS = "none", "null"
+_EMPTY_TO_PANDAS = ("None", "null", "NULL", "NA", "N/A", "n/a")
 _SWITCHES = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 
@@ -62,7 +65,8 @@ class LabelReader:
         self._each_field = Checker({"properties": self.fields, **definitions}, unchanged)
 
     def field_for(self, column: object) -> str | None:
-        alike = [name for name in self.fields if _folded(name) == _folded(column)]
+        """`order_id`, `orderId` and "Order ID" are alike."""
+        alike = [name for name in self.fields if _letters(name) == _letters(column)]
         return str(column) if column in alike else alike[0] if len(alike) == 1 else None
 
     def choices(self, name: str) -> list[Any]:
@@ -78,24 +82,28 @@ class LabelReader:
                     return self._each_field.check({name: reading}).data[name]
                 return self.checker.check(reading).data
             except Invalid as invalid:
-                failures.append((reading is not data, invalid))
-        raise min(failures, key=lambda failure: failure[0])[1]
+                failures.append(((isinstance(reading, list | dict), reading is data), invalid))
+        raise max(failures, key=lambda failure: failure[0])[1]
 
     def read_row(self, cells: Mapping[str, Any]) -> Json:
-        """An empty cell is None for a field that can be without a value, and else is no label."""
-        if all(map(is_empty, cells.values())):
-            return {}
+        """An empty cell is None for a field that may be that or be left out, and else no label."""
         return {
             name: None if is_empty(cell) else self.read_cell(name, cell)
             for name, cell in cells.items()
             if not is_empty(cell) or self._may_be_empty(name)
         }
 
+    def has_label_like_empty(self) -> bool:
+        """Whether pandas would read some right label as an empty cell."""
+        with suppress(Invalid):
+            return self.checker.check(None).data is None
+        choices = (choice for name in self.fields for choice in self.choices(name))
+        return any(choice in _EMPTY_TO_PANDAS for choice in choices)
+
     def _may_be_empty(self, name: str) -> bool:
         with suppress(Invalid):
             return self.read_cell(name, None) is None
-        has_default = isinstance(field := self.fields[name], dict) and "default" in field
-        return name not in self._schema.get("required", ()) and not has_default
+        return name not in self._schema.get("required", ())
 
     def _readings(self, name: str, data: Any) -> Iterator[Any]:
         """What a cell may stand for, since a CSV holds only text, and pandas guesses at that."""
@@ -104,7 +112,7 @@ class LabelReader:
         alike = [each for each in choices if _folded(each) == _folded(text)]
         if len(alike) == 1 and data not in choices:
             yield alike[0]
-        if text == "null" and data not in choices:
+        if text.casefold() in NONE_WORDS and data not in choices:
             yield None
         if isinstance(data, str) and text.endswith("T00:00:00") and "date" in self._formats(name):
             yield text.removesuffix("T00:00:00")
@@ -112,11 +120,13 @@ class LabelReader:
         if isinstance(data, str):
             yield text
             with suppress(ValueError):
-                yield parse(text)
+                yield int(text) if text.isdecimal() else parse(text)
+            # pandas writes a list as Python does. That would read numpy's `['a' 'b']` as one text.
             with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-                yield to_data(ast.literal_eval(text))  # As pandas writes a list.
-        if text.casefold() in _SWITCHES:
-            yield _SWITCHES[text.casefold()]
+                if not re.search(r"""['"]\s+['"]""", text):
+                    yield to_data(ast.literal_eval(text))
+        if (word := text.casefold().removesuffix(".0")) in _SWITCHES:
+            yield _SWITCHES[word]
 
     def _formats(self, name: str) -> list[Any]:
         field = self.fields[name]
@@ -131,6 +141,10 @@ def _record_in(root: Json) -> Json | None:
         return None
     node = follow(root, others[0]["$ref"]) if dig(others[0], "$ref") else others[0]
     return node if dig(node, "properties") else None
+
+
+def _letters(name: object) -> str:
+    return "".join(filter(str.isalnum, _folded(name))) or str(name)
 
 
 def _folded(value: object) -> str:

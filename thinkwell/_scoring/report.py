@@ -53,13 +53,14 @@ def _summary(score: Any) -> Iterator[str]:
     counts = {name: getattr(score, name) for name in ("wrong", "declined", "failed", "skipped")}
     if any(counts.values()):
         yield ", ".join(f"{count:,} {name}" for name, count in counts.items() if count)
+    yield from score._notes
     if score.total < _FEW_ROWS:
         yield "With so few rows, a difference from another score may be chance."
     if len(score.by_field) > 1:
         yield "By field: " + ", ".join(f"{name} {it:.0%}" for name, it in score.by_field.items())
-    voted = [each for each in score._verdicts if each.agreement is not None]
+    voted = [(right, share) for _, _, right, share in score._verdicts if share is not None]
     for title, is_whole in (("Where all votes agreed", True), ("Where they did not", False)):
-        if rows := [each.is_right for each in voted if (each.agreement == 1) == is_whole]:
+        if rows := [right for right, share in voted if (share == 1) == is_whole]:
             yield f"{title}: {sum(rows):,} of {len(rows):,} right"
 
 

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from thinkwell._errors import shorten
 
@@ -45,14 +45,9 @@ class Comparison:
         printer.text(str(self))
 
 
-class Verdict(NamedTuple):
-    """On one labelled row."""
-
-    #: Its label in the index of the series that was mapped, or else its position.
-    row: Any
-    label: Any
-    is_right: bool
-    agreement: float | None
+#: A labelled row's position and label, whether it was right, and how its votes agreed. As a plain
+#: tuple, it keeps private names out of pickles.
+Verdict: TypeAlias = tuple[int, Any, bool, float | None]
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -76,6 +71,7 @@ class Score:
     cost: float | None
     misses: list[Miss]
     _verdicts: list[Verdict] = field(kw_only=True)
+    _notes: list[str] = field(kw_only=True)
 
     @property
     def total(self) -> int:
@@ -99,12 +95,13 @@ class Score:
         cure = "Score both batches on the same rows, in the same order."
         if self.total != other.total:
             raise ValueError(f"One score has {self.total} rows, and one {other.total}. {cure}")
-        pairs = list(zip(self._verdicts, other._verdicts, strict=True))
-        for ours, theirs in pairs:
-            if ours.row != theirs.row or ours.label != theirs.label:
-                raise ValueError(f"The scores differ at row {ours.row!r}, or in its label. {cure}")
-        won = sum(ours.is_right > theirs.is_right for ours, theirs in pairs)
-        lost = sum(ours.is_right < theirs.is_right for ours, theirs in pairs)
+        won = lost = 0
+        for (row, label, ours, _), (*same, theirs, _) in zip(
+            self._verdicts, other._verdicts, strict=True
+        ):
+            if [row, label] != same:
+                raise ValueError(f"The scores differ at row {row}, or in its label. {cure}")
+            won, lost = won + (ours > theirs), lost + (ours < theirs)
         return Comparison(won, lost, sign_test(won, lost))
 
     def __repr__(self) -> str:

@@ -73,7 +73,7 @@ class Engine:
         self._watchers = watchers
         self._stops_at_result = stop_at_result
         self._tasks: set[Task] = set()
-        check_measurable(self.budgets, self._pricer_for(options), self.capabilities)
+        self.check_can_measure(self.budgets, options)
         self._shut_down = partial(_shut_down, self._tasks, backend, on_close)
         weakref.finalize(self, self._shut_down)  # Also at exit.
         forking.watch(self)
@@ -83,7 +83,7 @@ class Engine:
         meters = [whole.observers.meter] if whole else []
         meters += [] if any(each.feeds(self.meter) for each in meters) else [self.meter]
         redact = whole.observers.redact if whole else self.redact
-        return TurnObservers(self.name, options.get("model"), Meter(*meters), redact)
+        return TurnObservers(self.name, _model_in(options), Meter(*meters), redact)
 
     def check(self, task: Task) -> None:
         """Raise if a new task cannot be done here."""
@@ -91,7 +91,10 @@ class Engine:
         if task.prompt.options != self.options:  # Those were checked when the agent opened.
             self.backend.check(task.prompt.options)
         check_consent(task.prompt.options)
-        check_measurable(task.budgets, self._pricer_for(task.prompt.options), self.capabilities)
+        self.check_can_measure(task.budgets, task.prompt.options)
+
+    def check_can_measure(self, budgets: Sequence[Budget], options: Options) -> None:
+        check_measurable(budgets, self._pricer_for(options), self.capabilities)
 
     def accept(self, task: Task) -> None:
         """Check a new task, and show it to the watchers."""
@@ -148,12 +151,16 @@ class Engine:
             self._tasks.pop().outcome.abandon(CancelledError(problem))
 
     def _pricer_for(self, options: Options) -> Pricer | None:
-        pricing, is_another = self._pricing, options.get("model") != self.options.get("model")
+        pricing, is_another = self._pricing, _model_in(options) != _model_in(self.options)
         return pricing.pricer if pricing and not (pricing.is_for_own_model and is_another) else None
 
     def _check_open(self) -> None:
         if self.closed:
             raise agent_closed()
+
+
+def _model_in(options: Options) -> str | None:
+    return options.get("vendor_options", {}).get("model") or options.get("model")
 
 
 def _shut_down(tasks: set[Task], backend: Backend, on_close: Callable[[], None]) -> None:

@@ -190,7 +190,7 @@ class TurnObservers:
         self.is_partly_cached = False
         #: Whether a tool has run, or anything was allowed that may have changed something.
         self.has_had_effects = False
-        self.has_used_own_tools = False
+        self.has_used_own_tools = self.has_check_raised = False
         #: Whether a listener needs the events and the usage that a backend gives only on request.
         self.is_watched = False
         #: Each is entered with the name and the arguments of a user's tool, while that runs.

@@ -131,6 +131,7 @@ class Turn:
         self._prompt = task.prompt
         self._ticket: Ticket | None = None
         self._restarts = 0
+        self._stop_waiting: Promise[object] = Promise()
         self._overdue = False
         self._last_progress = time.monotonic()
         self._last_report: Event | None = None
@@ -149,6 +150,7 @@ class Turn:
         """Send the prompt, unless a budget is used up."""
         observers, mailbox, spending = self._observers, self._mailbox, self._spending
         self._outcome.then(mailbox.close)
+        self._outcome.then(self._stop_waiting.resolve)
         try:
             spending.begin(self._end_soon)
         finally:
@@ -181,19 +183,32 @@ class Turn:
             prompt = prompt._replace(is_watched=True)
         if not ticket:
             self._observers.note(prompt)
-        if limiter := self._rules.limiter:
-            # A coding agent has already tried again by itself.
-            ticket = ticket or Ticket(limiter, 1, self._deadline, self._receive)
-            self._outcome.then(ticket.leave)
-            ticket.wait()
+        if ticket := ticket or self._new_ticket():
+            self._wait_with(ticket.wait)
         if not self._outcome.done:
             self._prompt, self._ticket = prompt, ticket
             with self._spending.prompting():
                 self._conversation.prompt(prompt, self._receive, self._deadline)
             self._last_progress = time.monotonic()
 
+    def _new_ticket(self) -> Ticket | None:
+        if not (limiter := self._rules.limiter):
+            return None
+        # It gets one attempt, since a coding agent has already tried again by itself.
+        ticket = Ticket(limiter, 1, self._deadline.for_work(self._stop_waiting), self._receive)
+        self._outcome.then(ticket.leave)
+        return ticket
+
+    def _wait_with(self, wait: Callable[[], None]) -> None:
+        try:
+            wait()
+        except CancelledError:
+            self._spending.check()
+            raise
+
     def _end_soon(self) -> None:
         """On any thread: a budget is used up, by this turn or by another."""
+        self._stop_waiting.resolve(None)
         self._deadline = self._deadline.within(_BUDGET_GRACE)
         self._mailbox.wake()
 
@@ -364,15 +379,15 @@ class Turn:
 
     def _send_again_or_fail(self, error: AgentError) -> None:
         """Only a prompt that has had no effect is sent again, once its limit or outage is over."""
-        observers, limiter = self._observers, self._rules.limiter
+        observers = self._observers
         if observers.denied:
             error.args = (f"{error}{observers.denials_text()}",)
         is_over = self._spending.refusal or self._goal.is_reached or observers.has_had_effects
         self._restarts += not self._ticket
-        if is_over or self._restarts > _MOST_RESTARTS or not (limiter and error.retryable):
+        may_resend = error.retryable and not is_over and self._restarts <= _MOST_RESTARTS
+        if not (ticket := may_resend and (self._ticket or self._new_ticket())):
             return self._task.fail(self._spending.refusal or error)
-        ticket = self._ticket or Ticket(limiter, 1, self._deadline, self._receive)
-        ticket.fail(error)
+        self._wait_with(partial(ticket.fail, error))
         self._goal.start_over()
         return self._send(self._prompt, ticket)
 

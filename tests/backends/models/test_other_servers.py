@@ -55,7 +55,7 @@ def test_a_schema_that_is_refused_is_asked_for_in_words(
     create, server, caplog, api, mark, message, status
 ):
     caplog.set_level(logging.INFO, "thinkwell")
-    server.otherwise, agent = refusing(mark, message, status), create(api)
+    server.otherwise, agent = refusing(mark, message, status), create(api, max_wait=0)
     assert [agent.think(Count).run(), agent.think(Count).run()] == [{"n": 1}] * 2
     assert len(server.requests) == 3 and "JSON Schema" in server.requests[2].text
     assert caplog.text.count("goes without") == 1

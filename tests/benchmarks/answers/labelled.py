@@ -45,7 +45,7 @@ def print_table(examples, rows, chosen, settings):
             taught = taught.example(text, label)
         prompts = {"Plain": (plain, settings.temperature)}
         if examples:
-            prompts[f"With {len(examples)} examples"] = taught, settings.temperature
+            prompts["With examples"] = taught, settings.temperature
         prompts[f"And `vote({VOTES})`"] = taught.vote(VOTES), settings.temperature or None
         score = None
         for title, (plan, temperature) in prompts.items():
@@ -55,6 +55,9 @@ def print_table(examples, rows, chosen, settings):
             )
             seconds = (time.monotonic() - started) / len(texts)
             last, score = score, results.score(labels)
-            cells = title, str(score).split(")")[0] + ")", score.declined, f"{seconds:.1f}"
+            right = "{} of {} right ({:.0%} to {:.0%})".format(
+                score.right, score.total, *score.interval
+            )
+            cells = title, right, score.declined, f"{seconds:.1f}"
             print("|", *(f"{cell} |" for cell in (*cells, score.compare(last) if last else "")))
             print(score, file=sys.stderr, flush=True)
