@@ -68,12 +68,11 @@ class Briefing(NamedTuple):
         if not (self.is_preamble and (users.strip() or plan.attachments)):
             text = paragraphs(users, IN_A_COPY if plan.edit else "", ours)
             return "", [plan.message(examples, text or WITHOUT_TEXT)]
-        message = plan.message("", paragraphs(users, self.recap))
-        if (
-            not self.answer or self.answer.tool
-        ):  # Turns that use no tool would teach it to use none.
-            return paragraphs(ours, examples), [message]
-        return ours, [*_as_turns(plan.examples, self.answer), message]
+        # Turns that use no tool would teach it to use none.
+        if plan.examples and self.answer and not self.answer.tool:
+            # They show the answer's form, so the recap would only double the time.
+            return ours, [*_as_turns(plan.examples, self.answer), plan.message("", users)]
+        return paragraphs(ours, examples), [plan.message("", paragraphs(users, self.recap))]
 
 
 def brief(
