@@ -1,5 +1,6 @@
 """Runs every example, and every Python block in the README and the manual."""
 
+import ast
 import json
 import os
 import re
@@ -152,6 +153,38 @@ def improvise(seen):
     return "Done."
 
 
+#: What the agent does for the examples that show their output. The first phrase in a prompt wins.
+SCRIPTS = {
+    "Sort this message": "answer({'kind': 'billing', 'summary': 'Order 7 was charged twice.'})",
+    "How much must we refund": "answer(json.loads(call('charges', order=7))[0])",
+    "Which tests fail?": "call('give_up', reason='I may not run the tests.')",
+    "Give null if it is not said": "answer(None)",
+    "support ticket.\n<quote>\nI was": "answer({'kind': 'billing', 'urgent': False})",
+    "this ticket.\n<quote>\nI was": "answer('billing')",
+    "Where is my invoice?": (
+        "is_first = 'blank' in self.text and not os.path.exists('voted') and open('voted', 'w');"
+        "answer('bug' if is_first else 'billing')"
+    ),
+    "Review this checkout": "answer([{'file': 'tax.py', 'problem': 'The rate is applied twice.'}])",
+    "Which is the oldest Python": "answer('3.10')",
+    "Was it paid?": "answer(call('refund', order=7, amount=20) == 'Paid.')",
+    "Audit every file": "hang()",
+}
+OUTPUT = re.compile(r"^```python\n(?:(?!```).)*^```\n\n```text\n(.*?)^```", re.DOTALL | re.M)
+
+
+def test_troubleshooting_is_headed_by_real_messages():
+    trees = [ast.parse(path.read_text()) for path in (ROOT / "thinkwell").rglob("*.py")]
+    nodes = (node for tree in trees for node in ast.walk(tree) if isinstance(node, ast.Constant))
+    said = "\n".join(str(node.value) for node in nodes)
+    headings = re.findall(
+        "^## (.*)", (ROOT / "thinkwell/docs/troubleshooting.md").read_text(), re.M
+    )
+    assert (
+        headings and [it for each in headings for it in each.split(" … ") if it not in said] == []
+    )
+
+
 def anchors(page):
     headings = re.findall("^#+ (.*)", page.read_text(), re.MULTILINE)
     return [re.sub(r"[^\w -]", "", heading).replace(" ", "-").lower() for heading in headings]
@@ -174,5 +207,9 @@ def test_a_page(any_agent, server, page, tmp_path):
     server.otherwise = improvise
     env = {"OPENAI_BASE_URL": f"{server.url}/v1", "OPENAI_API_KEY": "dummy"}
     env["PATH"] = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])
-    ran = run_python("-W", "error", program, env=env)
+    scripts = f"(source for phrase, source in {SCRIPTS!r}.items() if phrase in self.text)"
+    env["AGENT_SCRIPT"] = f"exec(next({scripts}, 'improvise()'))"
+    ran = run_python("-W", "error", program, env=env, input="no\n")
     assert ran.returncode == 0, ran.stderr
+    for shown in OUTPUT.findall(text):
+        assert shown in ran.stdout

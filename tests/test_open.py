@@ -147,3 +147,13 @@ def test_noise_is_quoted_if_start_up_times_out():
     )
     with pytest.raises(thinkwell.AgentTimeoutError, match=r"(?s)within 1 s.*Welcome!\n42"):
         thinkwell.open(cmd=[sys.executable, "-c", banner], timeout=1)
+
+
+def test_a_timeout_in_milliseconds_is_refused():
+    with pytest.raises(ValueError, match="not in milliseconds"):
+        thinkwell.open("claude", timeout=30_000)
+
+
+def test_a_models_limits_are_set_aside_for_a_coding_agent(any_agent):
+    with thinkwell.open("openai:gpt-5.5", max_iterations=5, temperature=0) as agent:
+        assert agent.think(int).run() == 1

@@ -41,6 +41,7 @@ T = TypeVar("T")
 Item = TypeVar("Item")
 #: What was meant for another agent. Above all, no key may reach another vendor.
 _SET_ASIDE = ("thinking", "api_key", "base_url", "headers", "context_window", "vendor_options")
+_ONLY_FOR_MODELS = ("max_iterations", "max_output_tokens", "temperature")
 
 
 class Session(Thinker):
@@ -246,15 +247,18 @@ def open(
         name, model = split_name(name, model)
     if override := os.environ.get("THINKWELL_AGENT_CMD", "").strip():
         if given.get("cmd") != override:
-            name, model, given = None, None, {**_for_another_agent(given), "cmd": override}
+            name, model, given = None, None, {**_for_another_agent(given, None), "cmd": override}
     elif override := os.environ.get("THINKWELL_AGENT", "").strip():
         other_name, other_model = split_name(override)
         if other_name != name:
-            model, given = None, _for_another_agent(given)
+            model, given = None, _for_another_agent(given, other_name)
         name, model, given = other_name, other_model or model, {**given, "cmd": None}
     return Agent(*connect(name, model, given))
 
 
-def _for_another_agent(given: dict[str, Any]) -> dict[str, Any]:
-    its_own = _SET_ASIDE if given.get("prices") == "auto" else (*_SET_ASIDE, "prices")
+def _for_another_agent(given: dict[str, Any], name: str | None) -> dict[str, Any]:
+    from ._backends.models.connectors import CONNECTORS
+
+    its_own = {*_SET_ASIDE, *(() if name in CONNECTORS else _ONLY_FOR_MODELS)}
+    its_own |= set() if given.get("prices") == "auto" else {"prices"}
     return {keyword: value for keyword, value in given.items() if keyword not in its_own}

@@ -3,6 +3,7 @@
 import copy
 import inspect
 import json
+import math
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Protocol, TypeVar, cast, get_args
@@ -160,6 +161,7 @@ class AgentOptions(_RequestOptions, total=False):
     max_iterations: int
 
 
+_LONGEST_START = 3600
 # An option that is not listed here is None by default.
 PLAN_DEFAULTS: PlanOptions = {"retries": 2, "tool_errors": "auto", "give_up": True}
 AGENT_DEFAULTS: AgentOptions = {
@@ -198,6 +200,11 @@ def read_agent_options(model: str | None, given: Mapping[str, Any]) -> AgentOpti
     if model is not None:
         _model("model", model)
     options = read_options("An agent", AgentOptions, given, AGENT_DEFAULTS)
+    if _LONGEST_START < (options["timeout"] or 0) < math.inf:
+        raise ValueError(
+            f"timeout={options['timeout']} would allow over an hour for starting up. It is in "
+            "seconds, and not in milliseconds. To limit a turn, pass timeout= to run()."
+        )
     if "cache" not in options and options["cache_mode"] not in ("use", "off"):
         raise ValueError(f"cache_mode={options['cache_mode']!r} needs a file. Pass cache=.")
     return options

@@ -65,7 +65,7 @@ def test_the_agent_flag(server, monkeypatch):
     ("arguments", "status", "message"),
     [
         ([script("fail(1, 'Broken')")], 1, "Broken"),
-        (["--timeout", "1", script("hang()")], 1, "AgentTimeoutError"),
+        (["--timeout", "1", script("hang()")], 1, "Raise --timeout,"),
         ([script("call('give_up', reason='No diff')")], 3, "gave up: No diff"),
         ([], 2, "nothing to ask"),
         (["--type", "review.py", "Hi"], 2, "review.py:Review"),

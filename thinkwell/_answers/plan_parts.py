@@ -2,7 +2,8 @@
 
 import inspect
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
+from itertools import accumulate
 from typing import Any, NamedTuple, TypeAlias
 
 from thinkwell._edits import EditSpec
@@ -11,7 +12,7 @@ from thinkwell._schema import Checked, Checker, Invalid
 from thinkwell._skills import LoadedSkill
 from thinkwell._tools.tool import Tool
 from thinkwell._util.json import Json, digest
-from thinkwell._util.text import join_parts
+from thinkwell._util.text import set_apart
 from thinkwell._values.items import ContentPart, Image, MessageItem, Pdf, Text, item_to_json
 
 #: A linked list of the prompt's pieces, last first: (text, is_block, the rest). Adding a piece
@@ -69,9 +70,6 @@ class Attachment(NamedTuple):
     #: Whether it is from `file()`. A cache key has the place only of those.
     is_file: bool = False
 
-    def offset(self) -> int:
-        return len(_text_of(self.after))
-
 
 class EditRequest(NamedTuple):
     spec: EditSpec
@@ -105,14 +103,23 @@ class PlanParts(NamedTuple):
     vote: Vote | None = None
 
     def text(self) -> str:
-        return _text_of(self.chain)
+        return "".join(set_apart(link[:2] for link in _links_of(self.chain)))
+
+    def placed_attachments(self) -> list[tuple[int, Attachment]]:
+        """Each with its offset in `text()`."""
+        if not self.attachments:
+            return []
+        links = _links_of(self.chain)
+        ends = accumulate(map(len, set_apart(link[:2] for link in links)))
+        offsets = {id(None): 0} | dict(zip(map(id, links), ends, strict=True))
+        return [(offsets[id(each.after)], each) for each in self.attachments]
 
     def message(self, opening: str, prompt: str) -> MessageItem:
         """The `prompt` begins with `text()`, and gets each attachment in its place."""
         content: list[ContentPart] = [Text(f"{opening}\n")] if opening else []
         start = 0
-        for attachment in self.attachments:
-            if (before := prompt[start : attachment.offset()]).strip():  # Vendors refuse a blank.
+        for offset, attachment in self.placed_attachments():
+            if (before := prompt[start:offset]).strip():  # Vendors refuse a blank.
                 content.append(Text(before))
                 start += len(before)
             content.append(attachment.content)
@@ -129,7 +136,7 @@ def plan_id(plan: PlanParts, instructions: str | None, workspace: Json) -> str:
     return digest(
         {
             "text": plan.text(),
-            "attachments": [(it.offset(), item_to_json(it.content)) for it in plan.attachments],
+            "attachments": [(at, item_to_json(it.content)) for at, it in plan.placed_attachments()],
             "skills": [(skill.name, skill.body) for skill in plan.skills],
             "instructions": instructions,
             **({"examples": plan.examples} if plan.examples else {}),
@@ -138,10 +145,10 @@ def plan_id(plan: PlanParts, instructions: str | None, workspace: Json) -> str:
     )
 
 
-def _text_of(chain: Chain | None) -> str:
-    def backwards(link: Chain | None) -> Iterator[tuple[str, bool]]:
-        while link:
-            text, is_block, link = link
-            yield text, is_block
-
-    return join_parts(reversed(list(backwards(chain))))
+def _links_of(chain: Chain | None) -> list[Chain]:
+    """First to last."""
+    links = []
+    while chain:
+        links.append(chain)
+        chain = chain[2]
+    return links[::-1]

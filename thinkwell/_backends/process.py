@@ -7,6 +7,7 @@ import shlex
 import shutil
 import signal
 import subprocess
+import sys
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -24,7 +25,6 @@ from thinkwell._util.secrets import Redactor
 
 log = logging.getLogger("thinkwell")
 
-_CAN_POLL = hasattr(select, "poll")
 _STDERR_KEPT = 16_384
 _PATIENCE = 0.5
 
@@ -66,7 +66,7 @@ class Pipes:
         )
         alarm, trigger = os.pipe()
         self._alarm, self._trigger = open(alarm, "rb", 0), open(trigger, "wb", 0)  # noqa: SIM115
-        if _CAN_POLL:
+        if sys.platform != "win32":
             os.set_blocking(self.stdin.fileno(), False)
 
     def chunks(self, pipe: IO[bytes]) -> Iterator[bytes]:
@@ -82,8 +82,9 @@ class Pipes:
 
     def try_write(self, data: bytes) -> bool:
         """Write all of it or none of it, without waiting."""
-        with suppress(OSError, ValueError):
-            return _CAN_POLL and len(data) <= select.PIPE_BUF and bool(self._write_some(data))
+        if sys.platform != "win32":
+            with suppress(OSError, ValueError):
+                return len(data) <= select.PIPE_BUF and bool(self._write_some(data))
         return False
 
     def abandon(self) -> None:
@@ -100,7 +101,7 @@ class Pipes:
 
     def _waiter(self, pipe: IO[bytes], event: str) -> Callable[[], bool]:
         """A function that waits for the pipe, and says whether it is still wanted."""
-        if not _CAN_POLL:
+        if sys.platform == "win32":
             return lambda: True
         poller = select.poll()
         poller.register(pipe, getattr(select, event))

@@ -74,7 +74,7 @@ class CachedRun:
         """
         self._cache, self._mode, self._engine, self._task = cache, mode, engine, task
         self._plan, self._sample, self._scans, self._deadline = plan, sample, scans, deadline
-        places = [each.offset() for each in plan.attachments]
+        places = [offset for offset, _ in plan.placed_attachments()]
         self._slot = Slot(key, digest([sample, places])[:32] if sample or places else "")
         route, project = cache.keys.route | route, str(cache.store.path.parent)
         self._inputs = Inputs(engine, task, plan, route, cache.files, scans, project, deadline)

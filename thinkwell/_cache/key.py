@@ -87,7 +87,7 @@ class Keys:
             facts["examples"] = plan.examples
         if any(each.is_file for each in plan.attachments):
             facts["files"] = [
-                (each.offset(), item_to_json(each.content)) for each in plan.attachments
+                (at, item_to_json(it.content)) for at, it in plan.placed_attachments()
             ]
         return digest(facts)
 

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import re
 import sys
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,12 @@ from .types import declared_type
 FAILED, MISUSED, GAVE_UP = 1, 2, 3
 _INPUT_LIMIT = 32 * 2**20
 _SCHEMA_KEYS = {"type", "$ref", "properties", "items", "enum", "const", "anyOf", "oneOf", "allOf"}
+_FLAGS = {
+    r"\b([Pp]ass) open\(\) ": r"\1 ",
+    r"\bsandbox=False": "--no-sandbox",
+    r"""\b(permissions|readable)=\[?["']([^"']*)["']\]?""": r"--\1 \2",
+    r"\b(permissions|readable|timeout)=(?![\w{])": r"--\1",
+}
 
 
 def ask(options: argparse.Namespace) -> int:
@@ -83,5 +90,7 @@ def _piped_text() -> str:
 
 
 def _report(message: str, status: int) -> int:
+    for keyword, flag in _FLAGS.items():  # The library's errors advise Python's keywords.
+        message = re.sub(keyword, flag, message)
     print(printable(message), file=sys.stderr)
     return status

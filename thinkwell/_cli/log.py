@@ -3,6 +3,7 @@
 import os
 import shutil
 import sys
+import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterator
 from datetime import datetime, timezone
@@ -125,11 +126,15 @@ def _write_page(reader: LogReader, page: str) -> int:
         print(f"{page} may be a log. Give --html another path, ending in .html.", file=sys.stderr)
         return 2
     cells = Rows()
-    rows = list(reader.each(lambda number, run: as_row(cells.of(number, run), run)))
-    if status := reader.status():
-        return status
-    with open(page, "w", encoding="utf-8", opener=open_privately) as file:
-        file.writelines(as_page(os.path.basename(reader.path), str(reader.totals), COLUMNS, rows))
+    # The totals come first on the page, so its rows wait in a file until all have been read.
+    with tempfile.TemporaryFile("w+", encoding="utf-8", newline="") as rows:
+        rows.writelines(reader.each(lambda number, run: as_row(cells.of(number, run), run)))
+        if status := reader.status():
+            return status
+        rows.seek(0)
+        with open(page, "w", encoding="utf-8", opener=open_privately) as file:
+            title = os.path.basename(reader.path)
+            file.writelines(as_page(title, str(reader.totals), COLUMNS, rows))
     print(f"Wrote {page}: {reader.totals}")
     return 0
 

@@ -3,6 +3,7 @@
 import os
 import shutil
 import stat
+import sys
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
@@ -80,8 +81,9 @@ def copy_rights(path: Path, predecessor: Path | None) -> None:
         new.st_gid != old.st_gid and groups != others
     ):
         raise PermissionError(f"{predecessor} would get another owner or group. Run as its owner")
-    with suppress(OSError, AttributeError):  # The list that it has got from its folder, on Linux.
-        os.removexattr(path, "system.posix_acl_access")
+    if sys.platform == "linux":
+        with suppress(OSError):  # The list that it has got from its folder.
+            os.removexattr(path, "system.posix_acl_access")
     with suppress(PermissionError):  # On some disks all files have one mode.
         shutil.copystat(predecessor, path)  # With its access list.
     os.utime(path)

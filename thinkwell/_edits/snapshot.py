@@ -35,9 +35,10 @@ def _locate(folder: Path, empty_repository: Path) -> Location:
     if b"not a git repository" not in ran.stderr:
         top = Path(os.fsdecode(output_of(ran)[:-1]))
         ignoring = run_git(folder, "check-ignore", "--quiet", ".", with_users_settings=True)
-        if top == folder or ignoring.returncode:  # A folder that it ignores is a plain one.
-            prefix = "".join(f"{part}/" for part in folder.relative_to(top).parts)
-            return Location(top, prefix, top / ".git")
+        if top.samefile(folder) or ignoring.returncode:  # A folder that it ignores is a plain one.
+            # On a disk that ignores case, only git's spelling is sure to be the disk's.
+            ran = run_git(folder, "rev-parse", "--show-prefix", with_users_settings=True)
+            return Location(top, os.fsdecode(output_of(ran)[:-1]), top / ".git")
     return Location(folder, "", empty_repository)
 
 

@@ -1,6 +1,6 @@
 """Locks on files, which the system lets go of when their process ends."""
 
-import os
+import sys
 import time
 
 from .threads import Deadline
@@ -8,7 +8,7 @@ from .threads import Deadline
 
 def try_lock(descriptor: int, *, shared: bool = False) -> bool:
     """Say whether the lock was free. Where the system has none, it always is."""
-    if os.name == "posix":
+    if sys.platform != "win32":
         import fcntl
 
         try:
@@ -30,7 +30,7 @@ def wait_for_lock(descriptor: int, deadline: Deadline, *, shared: bool = False) 
 
 def unlock(descriptor: int) -> None:
     """Closing is not enough, if a child was forked meanwhile."""
-    if os.name == "posix":
+    if sys.platform != "win32":
         import fcntl
 
         fcntl.flock(descriptor, fcntl.LOCK_UN)

@@ -20,12 +20,14 @@ def without_sigpipe() -> AbstractContextManager[None]:
 
     Python ignores SIGPIPE, but scripts often undo that so as to end quietly under `| head`.
     """
-    is_ignored = os.name != "posix" or signal.getsignal(signal.SIGPIPE) is signal.SIG_IGN
+    is_ignored = sys.platform == "win32" or signal.getsignal(signal.SIGPIPE) is signal.SIG_IGN
     return nullcontext() if is_ignored else _blocking_sigpipe()
 
 
 @contextmanager
 def _blocking_sigpipe() -> Iterator[None]:
+    if sys.platform == "win32":
+        raise NotImplementedError("Windows has no such signal.")
     was_blocked = signal.SIGPIPE in signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGPIPE])
     try:
         yield

@@ -197,6 +197,8 @@ def shown_default(member: Member) -> Json:
 def own_docstring(cls: type) -> str | None:
     """The class's docstring, unless it was inherited or generated."""
     text = vars(cls).get("__doc__") or ""
+    if not isinstance(text, str):  # From Python 3.15, a dataclass makes its own only when asked.
+        return None
     is_generated = text.startswith(f"{cls.__name__}(") or text == "An enumeration."
     return None if is_generated else inspect.cleandoc(text)
 

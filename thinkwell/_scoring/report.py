@@ -15,7 +15,7 @@ _STYLE = """
 .tw-score p { margin: .2em 0 }
 .tw-score table { margin: .8em 0 0; table-layout: auto }
 .tw-score caption { caption-side: top; font-weight: 600; text-align: left; white-space: nowrap }
-.tw-score .tw-table :is(th, td) { text-align: left; max-width: 36em; overflow-wrap: anywhere }
+.tw-score .tw-table :is(th, td) { text-align: left; max-width: 36em; overflow-wrap: break-word }
 """
 
 

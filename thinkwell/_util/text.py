@@ -1,7 +1,7 @@
 """Puts text into a prompt, in blocks that the text cannot close."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from .json import Json, to_text
@@ -31,14 +31,12 @@ def code_block(content: str, language: str) -> Part:
     return Part(f"{fence}{language}\n{_whole_lines(content)}{fence}\n", is_block=True)
 
 
-def join_parts(parts: Iterable[tuple[str, bool]]) -> str:
-    pieces: list[str] = []
+def set_apart(parts: Iterable[tuple[str, bool]]) -> Iterator[str]:
+    """The text of each part, with the line break that a block needs before it."""
+    is_mid_line = False
     for text, is_block in parts:
-        if is_block and pieces and not pieces[-1].endswith("\n"):
-            pieces.append("\n")
-        if text:
-            pieces.append(text)
-    return "".join(pieces)
+        yield f"\n{text}" if is_block and is_mid_line else text
+        is_mid_line = not text.endswith("\n") if text else is_mid_line
 
 
 def paragraphs(*texts: str) -> str:

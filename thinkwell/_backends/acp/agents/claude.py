@@ -231,4 +231,6 @@ def _anchored(rule: str, folder: Path) -> str:
 
 
 def _literal(path: Path) -> str:
-    return re.sub(r"[][*?]", r"\\\g<0>", path.as_posix())
+    """On Windows it takes `C:/Users` as `/c/Users`."""
+    posix = re.sub(r"^([A-Za-z]):", lambda drive: f"/{drive[1].lower()}", path.as_posix())
+    return re.sub(r"[][*?]", r"\\\g<0>", posix if path.drive else path.as_posix())

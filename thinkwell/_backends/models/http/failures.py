@@ -6,6 +6,7 @@ Each server words the body of an error in its own way.
 import http.client
 import re
 import ssl
+import sys
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import datetime
@@ -104,6 +105,10 @@ class Failures(NamedTuple):
     def of_connection(self, error: Exception) -> Exception:
         if isinstance(error.__cause__, ssl.SSLCertVerificationError):
             advice = "If it has an authority of its own, name that in SSL_CERT_FILE."
+            if sys.platform == "darwin" and not ssl.get_default_verify_paths().cafile:
+                advice = (
+                    "This Python has no root certificates. Run its Install Certificates.command."
+                )
             return fatal(self.error(f"has a certificate that cannot be trusted: {error}", advice))
         if isinstance(error, Unreachable):
             via = f" through the proxy {self.proxy}" if self.proxy else ""
