@@ -70,5 +70,8 @@ def model(temporary, programs, tmp_path, monkeypatch):
 
 
 @pytest.fixture(params=real_agents.NAMES)
-def name(request):
+def name(request, pytestconfig):
+    is_long = request.path.stem in ("test_conforming_answers", "test_conforming_cache")
+    if is_long and request.param not in real_agents.FIRST_FOUR and not pytestconfig.option.full:
+        pytest.skip("Only with --full.")
     return request.param

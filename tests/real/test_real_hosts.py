@@ -20,7 +20,8 @@ pytestmark = [pytest.mark.real, pytest.mark.timeout(600)]
 WORK = """
 import os, thinkwell
 
-agent = thinkwell.open(cmd={command}, share_process=True, cache="answers.db", log="runs.jsonl")
+kept = dict(cache="answers.db", cache_mode="resume", log="runs.jsonl")
+agent = thinkwell.open(cmd={command}, share_process=True, **kept)
 model = thinkwell.Agent.create("openai-compatible:m", base_url={url!r})
 
 def ask(source, tool=lambda: model.think(int).run(), **options):

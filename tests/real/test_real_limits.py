@@ -3,7 +3,7 @@
 import time
 
 import pytest
-from support.model_scripts import calling, playing
+from support.model_scripts import playing
 from support.model_server import Status
 
 import thinkwell
@@ -28,7 +28,7 @@ def usage_limit(name, until):
 
 
 def test_a_batch_waits_out_a_usage_limit(name, model):
-    answer, limit, reports = calling("return_result", result=1), [], []
+    answer, limit, reports = playing(), [], []
 
     def reply(seen):
         if len(model.requests) > 1 and not limit:
@@ -44,7 +44,7 @@ def test_a_batch_waits_out_a_usage_limit(name, model):
 
 @pytest.mark.parametrize("hours", [2, 50])
 def test_a_long_limit_says_when_it_lifts(name, model, hours):
-    model.script = playing(lambda seen: usage_limit(name, until))
+    model.script = lambda seen: usage_limit(name, until)
     until = int(time.time()) + hours * 3600
     with thinkwell.open(name, permissions="none") as agent:
         error = agent.think(int).text("How many?").record(timeout=60).error
@@ -56,7 +56,7 @@ def test_plans_on_claude_keep_to_one_budget_together(model):
         return number * 2
 
     with thinkwell.open("claude", permissions="none") as agent:
-        model.script = calling("return_result", result=1)
+        model.script = playing()
         price = agent.think(int).text("One").record(budget=thinkwell.Budget(cost=1)).usage.cost
         model.requests.clear()
         model.script = lambda seen: [seen.call("double", number=len(seen.results))]
