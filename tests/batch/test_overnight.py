@@ -161,8 +161,9 @@ def test_a_budget_that_is_used_up_ends_a_coding_agents_wait(open_scripted, creat
         eventually(lambda: caplog.text)
         create().run_direct("Hi", budget=budget)
 
-    threading.Thread(target=spend).start()
+    (spending := threading.Thread(target=spend)).start()
     assert isinstance(plan.record(budget=budget).error, thinkwell.BudgetError)
+    spending.join()
 
 
 def test_a_server_that_goes_away_is_waited_for(create, server):
