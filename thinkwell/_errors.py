@@ -204,6 +204,11 @@ def shorten(text: str, limit: int = 300) -> str:
     return text if len(text) <= limit else f"{text[: limit // 2]} … {text[-limit // 2 :]}"
 
 
+def first_line(error: BaseException) -> str:
+    """What went wrong, without the advice that follows."""
+    return str(error).partition("\n")[0]
+
+
 def blank_out_secrets(error: ThinkwellError, redact: Callable[[str], str]) -> None:
     """Redact the error's message, and drop its causes if they hold a secret."""
     if (clean := redact(str(error))) != str(error):

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from itertools import accumulate
 from typing import Any, NamedTuple, TypeAlias
 
-from thinkwell._edits import EditSpec
+from thinkwell._edits import CommandCheck, EditSpec
 from thinkwell._errors import shorten
 from thinkwell._schema import Checked, Checker, Invalid
 from thinkwell._skills import LoadedSkill
@@ -75,6 +75,10 @@ class EditRequest(NamedTuple):
     spec: EditSpec
     #: Those that were added after `edit()`, and so are given the `Edit`.
     checks: tuple[Check, ...] = ()
+
+    @property
+    def runs_commands(self) -> bool:
+        return any(isinstance(check.test, CommandCheck) for check in self.checks)
 
 
 class Example(NamedTuple):

@@ -14,7 +14,14 @@ from copy import copy
 from datetime import datetime, timedelta, timezone
 from typing import NamedTuple, NoReturn
 
-from thinkwell._errors import AgentError, AgentTimeoutError, CancelledError, fatal, is_fatal
+from thinkwell._errors import (
+    AgentError,
+    AgentTimeoutError,
+    CancelledError,
+    fatal,
+    first_line,
+    is_fatal,
+)
 from thinkwell._runtime import forking
 from thinkwell._runtime.threads import Deadline, new_lock
 
@@ -157,7 +164,7 @@ class Ticket:
                     return
                 if pause and pause is not noted and (more := pause.until - time.monotonic()) > 0:
                     self._check_wait(more, copy(pause.error), is_told=pause.is_told)
-                    self._note(Wait(more, _reason((noted := pause).error)))
+                    self._note(Wait(more, first_line((noted := pause).error)))
                 elif seconds > 1:
                     self._note(Wait(seconds, None))
                 self._sleep(min(seconds, left) if left > 0 else seconds)
@@ -204,7 +211,7 @@ class Ticket:
         self.leave()
         self._check_wait(seconds, error, is_told=is_told)
         _log_wait(seconds, error)
-        self._note(Wait(seconds, _reason(error)))
+        self._note(Wait(seconds, first_line(error)))
         self._sleep(seconds)
 
     def _pause_after(self, error: AgentError, earlier: int) -> tuple[float, bool]:
@@ -258,8 +265,4 @@ def _give_up(error: AgentError, option: str) -> NoReturn:
 
 def _log_wait(seconds: float, error: AgentError) -> None:
     level = logging.WARNING if seconds >= _WORTH_A_WARNING else logging.INFO
-    log.log(level, "Trying again in %.1f s. %s", seconds, _reason(error))
-
-
-def _reason(error: AgentError) -> str:
-    return str(error).partition("\n")[0]
+    log.log(level, "Trying again in %.1f s. %s", seconds, first_line(error))

@@ -26,6 +26,10 @@ def row_label(item: Any) -> list[Any]:
     return [item[0]] if is_labelled or is_row else []
 
 
+def rows_of(columns: dict[str, list[Any]]) -> list[dict[str, Any]]:
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+
+
 def make_frame(columns: dict[str, list[Any]], index: Any, wanted: str | None) -> Any:
     check_choice("library", wanted, (*_LIBRARIES, None))
     candidates = [wanted] if wanted else _LIBRARIES
@@ -35,8 +39,9 @@ def make_frame(columns: dict[str, list[Any]], index: Any, wanted: str | None) ->
         )
     library = import_module(name)
     if name == "polars":
-        rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
-        frame = library.DataFrame(rows or columns, infer_schema_length=None, strict=False)
+        frame = library.DataFrame(
+            rows_of(columns) or columns, infer_schema_length=None, strict=False
+        )
         return frame.cast({"error": library.String})
     if index is not None and not index.is_unique:
         raise ValueError(

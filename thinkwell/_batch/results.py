@@ -13,6 +13,8 @@ from thinkwell._scoring import Score
 from thinkwell._util.json import Json, parse, to_text
 from thinkwell._values.usage import Usage
 
+from .frames import make_frame, rows_of
+
 T = TypeVar("T")
 
 
@@ -92,16 +94,13 @@ class Results(list[T]):
         and `error`: the text of the item's failure, or None. An answer's own field that has one of
         those names gets an underscore after it.
         """
-        columns = self._columns()
-        return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+        return rows_of(self._columns())
 
     def to_frame(self, library: Literal["pandas", "polars"] | None = None) -> Any:
         """The rows of `to_rows` as a data frame, with the index of the series that was mapped.
 
         By default it is of that series' library or else, if it is installed, of pandas.
         """
-        from .frames import make_frame
-
         return make_frame(self._columns(), self._index, library or self._library)
 
     def _answers(self) -> list[Any]:

@@ -21,6 +21,7 @@ from .temp_dir import EditTempDir
 if TYPE_CHECKING:
     import subprocess
 
+    from .command import EditCommand
     from .copy import Copy
 
 T = TypeVar("T", covariant=True)
@@ -139,21 +140,13 @@ class Edit(Generic[T]):
         return f'<div class="tex2jax_ignore mathjax_ignore">{heading}{diff_html(self.patch)}</div>'
 
 
+@dataclass(frozen=True)
 class CommandCheck:
-    def __init__(
-        self,
-        folder: Path,
-        command: Command,
-        env: Mapping[str, str | None] | None,
-        timeout: float | None,
-    ) -> None:
-        from .command import EditCommand
-
-        self._command = EditCommand(folder, command, env, timeout)
+    command: "EditCommand"
 
     def __call__(self, edit: Any) -> None:
         with edit._in_a_copy() as copy:
-            self._command.check(copy, edit._policy)
+            self.command.check(copy, edit._policy)
 
 
 def check_can_edit(

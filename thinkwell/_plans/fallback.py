@@ -6,12 +6,13 @@ from collections.abc import Iterator
 from datetime import datetime, timezone
 from typing import Any, cast
 
-from thinkwell._edits import CommandCheck, check_can_edit
+from thinkwell._edits import check_can_edit
 from thinkwell._errors import (
     AgentError,
     AgentTimeoutError,
     ThinkwellError,
     UnsupportedError,
+    first_line,
     is_fatal,
 )
 from thinkwell._options import PlanOptions
@@ -86,7 +87,7 @@ class FallbackExecution(PlanExecution):
             # A model would answer a question about files without having seen them.
             if not after or (one.task.observers.has_used_own_tools and not _has_files(after)):
                 break
-            reason, now = str(error).partition("\n")[0], time.monotonic()
+            reason, now = first_line(error), time.monotonic()
             if link := self._link_of(one):
                 link.reason, link.skip_until = reason, now + _seconds_down(error, now - started)
             observers.note(HandOver(one.task.observers.agent, reason))
@@ -133,9 +134,11 @@ def _moved(request: RunRequest, fallback: Fallback) -> RunRequest:
 def _check_can_take(request: RunRequest) -> None:
     engine, plan = request.scope.engine, request.parts
     if plan.edit:
-        runs_commands = any(type(check.test) is CommandCheck for check in plan.edit.checks)
         check_can_edit(
-            engine.capabilities, engine.policy, in_session=False, runs_commands=runs_commands
+            engine.capabilities,
+            engine.policy,
+            in_session=False,
+            runs_commands=plan.edit.runs_commands,
         )
     elif plan.cwd and not engine.capabilities.has_files:
         raise UnsupportedError("A model has no working directory.")
@@ -167,7 +170,7 @@ def _seconds_down(error: ThinkwellError, took: float) -> float:
 def _combined(failures: list[ThinkwellError], unfit: list[str]) -> ThinkwellError:
     """The last, which stops a batch only if all would."""
     *earlier, last = failures
-    notes = [f"Before that: {str(error).splitlines()[0]}" for error in earlier]
+    notes = [f"Before that: {first_line(error)}" for error in earlier]
     last.args = ("\n".join([str(last), *notes, *unfit]),)
     last._is_fatal = all(map(is_fatal, failures))
     if isinstance(last, AgentError):

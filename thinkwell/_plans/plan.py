@@ -213,7 +213,9 @@ class Plan(Generic[T]):
         if not (edit := self._parts.edit):
             raise ValueError("check_command() judges an edit. Call edit() before it.")
         self._check_can_edit(will_run_commands=True)
-        return self.check(CommandCheck(edit.spec.folder, command, env, timeout))
+        from thinkwell._edits.command import EditCommand
+
+        return self.check(CommandCheck(EditCommand(edit.spec.folder, command, env, timeout)))
 
     def edit(
         self,
@@ -319,12 +321,12 @@ class Plan(Generic[T]):
         return brief_plan(engine.capabilities, self._scope.persistent, engine.tools, self._parts)
 
     def _check_can_edit(self, *, will_run_commands: bool = False) -> None:
-        engine, checks = self._scope.engine, self._parts.edit.checks if self._parts.edit else ()
+        engine, edit = self._scope.engine, self._parts.edit
         check_can_edit(
             engine.capabilities,
             engine.policy,
             in_session=self._scope.persistent,
-            runs_commands=will_run_commands or any(type(it.test) is CommandCheck for it in checks),
+            runs_commands=will_run_commands or bool(edit and edit.runs_commands),
         )
 
     def _with(self, **changes: Any) -> "Plan[T]":

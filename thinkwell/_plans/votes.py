@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias, cast
 
 from thinkwell._answers.judge import gave_up
 from thinkwell._answers.plan_parts import PlanParts, Vote
-from thinkwell._errors import DeclinedError, ResultError, UnsupportedError, shorten
+from thinkwell._errors import DeclinedError, ResultError, UnsupportedError, first_line, shorten
 from thinkwell._runtime.threads import Deadline
 from thinkwell._schema import Checked
 from thinkwell._turns.engine import ConversationScope
@@ -164,4 +164,4 @@ class Poll:
 def _ballot(outcome: Outcome, is_cached: bool) -> Ballot:
     if isinstance(outcome, Checked):
         return Ballot(outcome.data, None, is_cached)
-    return Ballot(None, str(outcome).partition("\n")[0], is_cached)
+    return Ballot(None, first_line(outcome), is_cached)

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from thinkwell._errors import shorten
+from thinkwell._errors import first_line, shorten
 from thinkwell._util.display import printable
 
 _FEW_ROWS = 30
@@ -81,7 +81,7 @@ def _table(title: str, columns: Sequence[str], rows: Iterable[Sequence[Any]]) ->
 
 def _word(value: Any) -> str:
     if isinstance(value, BaseException):
-        value = f"{type(value).__name__}: {str(value).partition(chr(10))[0]}"
+        value = f"{type(value).__name__}: {first_line(value)}"
     return shorten(" ".join(str(value).split()), 200)
 
 

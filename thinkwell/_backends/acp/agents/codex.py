@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from thinkwell._backends.seam import Setup
-from thinkwell._errors import AgentError, SessionError, UnsupportedError
+from thinkwell._errors import AgentError, SessionError, UnsupportedError, first_line
 from thinkwell._runtime.threads import Deadline
 from thinkwell._sandbox.path_rules import DOTENV_NAMES
 from thinkwell._util.json import Json, dig, section, to_text
@@ -71,7 +71,7 @@ class CodexConversation(AcpConversation):
             raise UnsupportedError(
                 "codex cannot start the sandbox that keeps it in its working directory. Allow "
                 'bubblewrap user namespaces, or pass open() permissions="none" or readable=["/"]. '
-                + str(error).partition("\n")[0]
+                + first_line(error)
             ) from None
 
     def ask_to_resume(self, params: Json, deadline: Deadline) -> Json:

@@ -23,6 +23,7 @@ from thinkwell._errors import (
     CancelledError,
     SessionError,
     UnsupportedError,
+    first_line,
     is_fatal,
 )
 from thinkwell._runtime.threads import Deadline, Promise, new_lock, start_thread
@@ -217,7 +218,7 @@ class AcpConversation(Conversation):
         except AgentError as error:
             if is_fatal(error) or error.retryable or not isinstance(reply.value, Failure):
                 raise
-            raise _lost(str(error).partition("\n")[0]) from error
+            raise _lost(first_line(error)) from error
 
     def _resume(self, params: Json, deadline: Deadline) -> Json:
         """Take up a session that another process began."""
