@@ -1,17 +1,17 @@
 import os
-import shlex
 import signal
 import tempfile
 from pathlib import Path
 
 import pytest
 from support import sandboxes
-from support.host import Journal, agent_command, eventually, library_threads
+from support.host import Journal, agent_command, command_line, eventually, library_threads
 from support.model_server import APIS, ModelServer, arguments_for
 
 import thinkwell
 
 KEPT = ("PATH", "LANG", "LC_ALL", "TMPDIR", "PYTEST_CURRENT_TEST")
+KEPT += ("SYSTEMROOT", "COMSPEC", "PATHEXT", "TEMP")  # Windows cannot do without these.
 # Only for the tests that download what they run.
 ORIGINAL_ENVIRONMENT = dict(os.environ)
 # A shell starts a background job with Ctrl-C ignored.
@@ -43,7 +43,7 @@ def isolated(monkeypatch, tmp_path):
     for name in os.environ.keys() - KEPT:
         monkeypatch.delenv(name)
     (tmp_path / "home").mkdir()
-    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    monkeypatch.setenv("USERPROFILE" if os.name == "nt" else "HOME", str(tmp_path / "home"))
     monkeypatch.chdir(tmp_path)
     earlier = set(library_threads())
     yield
@@ -89,7 +89,7 @@ def open_scripted(journal):
 @pytest.fixture
 def any_agent(journal, monkeypatch):
     """Makes every `open()` give the scripted agent, which makes its answers up."""
-    monkeypatch.setenv("THINKWELL_AGENT_CMD", shlex.join(agent_command()))
+    monkeypatch.setenv("THINKWELL_AGENT_CMD", command_line(agent_command()))
     monkeypatch.setenv("AGENT_SCRIPT", "improvise()")
 
 

@@ -5,7 +5,6 @@ import functools
 import gc
 import os
 import pickle
-import pty
 import signal
 import subprocess
 import sys
@@ -15,7 +14,7 @@ from dataclasses import dataclass
 
 import pandas
 import pytest
-from support.host import agent_command, eventually, run_python, script
+from support.host import agent_command, eventually, posix_only, run_python, script
 from support.model_server import Status
 
 import thinkwell
@@ -92,6 +91,7 @@ def test_raise_cancels_the_work_in_flight(agent, journal):
     eventually(lambda: len(journal.params("session/close")) == 3)
 
 
+@posix_only
 def test_ctrl_c_keeps_the_results(agent, journal):
     def interrupt():
         eventually(lambda: len(journal.prompts()) == 3)
@@ -187,6 +187,7 @@ def test_a_sessions_plans_are_refused(agent):
         agent.map(agent.create_session().think(int).text, ["a"])
 
 
+@posix_only
 def test_progress_shows_in_a_terminal_and_not_in_a_pipe():
     source = f"""
 import thinkwell
@@ -194,7 +195,7 @@ agent = thinkwell.open(cmd={agent_command()})
 agent.map(agent.think(int).text, ["<script>answer(1)</script>"] * 3)
 """
     assert run_python("-c", source).stderr == ""
-    screen, terminal = pty.openpty()
+    screen, terminal = os.openpty()
     subprocess.run([sys.executable, "-c", source], stderr=terminal, check=True)
     shown = os.read(screen, 65_536).decode()
     os.close(screen), os.close(terminal)
@@ -220,6 +221,7 @@ def test_kept_failures_do_not_keep_their_prompts(failure):
 
 
 @pytest.mark.parametrize("place", ["items", "make_plan"])
+@posix_only
 def test_a_task_queues_time_limit_is_no_items_failure(place):
     class SoftTimeLimitError(Exception):
         pass

@@ -7,7 +7,7 @@ from datetime import datetime, timedelta, timezone
 
 import pytest
 from support.dialects import Say
-from support.host import eventually, script
+from support.host import eventually, posix_only, script
 from support.model_server import Status
 
 import thinkwell
@@ -222,6 +222,7 @@ def test_a_turn_that_has_had_an_effect_is_not_sent_again(open_scripted, journal)
     assert len(journal.prompts()) == 2
 
 
+@posix_only
 def test_an_edit_in_its_copy_has_had_none(open_scripted, tmp_path, temporary):
     (tmp_path / "shop").mkdir()
     source = "again = shell('ls'); shell('touch made'); answer(1) if again else fail(429, 'Later')"

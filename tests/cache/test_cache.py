@@ -1,6 +1,7 @@
 """The file of answers."""
 
 import json
+import os
 import shutil
 import sqlite3
 import subprocess
@@ -165,13 +166,14 @@ def test_replay_in_another_checkout_starts_no_agent(journal, tmp_path, monkeypat
         with thinkwell.open(cmd=command, cache=CACHE, cache_mode=mode, sandbox=False) as agent:
             return agent.think(int).text(script("answer(7)")).cwd("skill").skill("skill").run()
 
+    elsewhere = "there#" if os.name == "nt" else "there?#"
     write_skill(tmp_path / "here" / "skill", b"One\nTwo\n")
     shutil.copy(agent_command()[2], tmp_path / "here")
     assert ask(tmp_path / "here", "use", sys.executable, "sk-0123456789") == 7
-    shutil.move(tmp_path / "here", tmp_path / "there?#")
-    write_skill(tmp_path / "there?#" / "skill", b"One\r\nTwo\r\n")
+    shutil.move(tmp_path / "here", tmp_path / elsewhere)
+    write_skill(tmp_path / elsewhere / "skill", b"One\r\nTwo\r\n")
     missing = f"/no/such/{Path(sys.executable).name}"
-    assert ask(tmp_path / "there?#", "replay", missing, "sk-placeholder") == 7
+    assert ask(tmp_path / elsewhere, "replay", missing, "sk-placeholder") == 7
     assert len(journal.pids()) == 1
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 from support.folders import git, write_files
-from support.host import PNG, script
+from support.host import PNG, posix_only, script
 
 import thinkwell
 from thinkwell import CacheError, testing
@@ -17,6 +17,7 @@ from thinkwell import CacheError, testing
 CACHE = "answers.db"
 #: The scripted agent then has a profile, so its reports are trusted.
 KNOWN = {"name": "@agentclientprotocol/claude-agent-acp"}
+GIT = pytest.param("git", marks=posix_only)
 PRELUDE = """
 from pathlib import Path
 def report(kind, **fields):
@@ -37,7 +38,7 @@ def asking(agent, expression):
     return agent.think(str).text(script(f"{PRELUDE}answer({expression})"))
 
 
-@pytest.fixture(params=["git", "plain"])
+@pytest.fixture(params=[GIT, "plain"])
 def project(request, isolated, monkeypatch):
     write_files("project", {"a.py": "a", "src/b.py": "b", ".gitignore": "*.log\nbuild/\n"})
     monkeypatch.chdir("project")
@@ -66,6 +67,8 @@ def test_only_a_file_that_was_read_counts(known):
 
 def retarget(link, target):
     Path(link).unlink(missing_ok=True)
+    if os.name == "nt":
+        pytest.skip("Links need special rights on Windows.")
     Path(link).symlink_to(target)
 
 
@@ -94,7 +97,8 @@ CHANGES = {
 @pytest.mark.parametrize("change", CHANGES)
 def test_a_change_is_noticed(open_scripted, project, change):
     write_files(".", {"build/c.py": "c", "../notes/n.py": "n"})
-    retarget("link.py", "a.py")
+    if "link" in change:
+        retarget("link.py", "a.py")
     expression, make = CHANGES[change]
     plan = asking(open_scripted(KNOWN, cache=CACHE, readable=["../notes"]), expression)
     first = plan.run()
@@ -103,7 +107,7 @@ def test_a_change_is_noticed(open_scripted, project, change):
     assert first != plan.run() == plan.run(cache_mode="off") and plan.record().cached
 
 
-@pytest.mark.parametrize("project", ["git"], indirect=True)
+@pytest.mark.parametrize("project", [GIT], indirect=True)
 def test_what_git_is_told_to_overlook_counts_and_what_it_ignores_does_not(known, open_scripted):
     git(".", "update-index", "--assume-unchanged", "a.py")
     write_files("inner", {"i.py": "i"}), git("inner", "init")
@@ -118,7 +122,7 @@ def test_what_git_is_told_to_overlook_counts_and_what_it_ignores_does_not(known,
         assert plan.record().stale == f"the working directory changed (its newest file is {name})"
 
 
-@pytest.mark.parametrize("project", ["git"], indirect=True)
+@pytest.mark.parametrize("project", [GIT], indirect=True)
 def test_a_command_rests_on_what_it_names_and_on_history(known):
     write_files(".", {"out put.log": "1"})
     plan = asking(known, """str(report("execute", title="git log; cat 'out put.log'"))""")
@@ -129,7 +133,7 @@ def test_a_command_rests_on_what_it_names_and_on_history(known):
     assert plan.record().stale == "git's history or index changed"
 
 
-@pytest.mark.parametrize("project", ["git"], indirect=True)
+@pytest.mark.parametrize("project", [GIT], indirect=True)
 @pytest.mark.parametrize(
     ("command", "name"),
     [
@@ -287,7 +291,7 @@ def test_a_batch_keeps_no_answer_under_a_state_that_it_did_not_see(known):
     assert again == ["a.py=a b.py=b"] * 20 and again.runs[0].cached
 
 
-@pytest.mark.parametrize("project", ["git"], indirect=True)
+@pytest.mark.parametrize("project", [GIT], indirect=True)
 def test_a_batch_of_hits_asks_git_once(known, tmp_path, monkeypatch):
     plan = asking(known, "search()")
     known.map(plan.text, ["a", "b", "c", "d", "e", "f"])
@@ -419,6 +423,7 @@ def test_the_fake_shares_and_refuses_as_the_cache_does(project):
     assert not Path(CACHE).exists()
 
 
+@posix_only
 def test_an_edit_rests_on_what_it_read_outside_its_copy(open_scripted, project, temporary):
     write_files("..", {"spec.md": "One"})
     agent = open_scripted(KNOWN, cache=CACHE, permissions={"read", "edit"}, readable=["../spec.md"])

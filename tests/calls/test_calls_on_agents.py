@@ -4,7 +4,7 @@ import base64
 import shlex
 
 import pytest
-from support.host import PNG, agent_command, script
+from support.host import PNG, agent_command, posix_only, script
 
 import thinkwell
 from thinkwell import UnsupportedError, testing
@@ -68,6 +68,7 @@ def test_a_stream_and_its_status(agent):
     assert (stream.result().status, stream.result().output_text) == ("incomplete", "aa")
 
 
+@posix_only
 def test_an_agent_from_create_runs_its_tools(journal, tmp_path, monkeypatch):
     (tmp_path / "auggie").write_text(f"#!/bin/sh\nexec {shlex.join(agent_command())}")
     (tmp_path / "auggie").chmod(0o755)

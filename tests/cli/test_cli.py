@@ -9,7 +9,7 @@ import sysconfig
 from pathlib import Path
 
 import pytest
-from support.host import ROOT, agent_command, run_python
+from support.host import ROOT, agent_command, posix_only, run_python
 
 import thinkwell
 
@@ -60,6 +60,7 @@ def test_agent_warns_that_it_does_not_reach_agent_create():
     assert outcome(cli(script)) == outcome(cli("--agent", "ollama:m", script)) == (0, "", "")
 
 
+@posix_only
 def test_a_shebang_and_an_error_without_a_traceback():
     write("job", "#!/usr/bin/env thinkwell\nimport thinkwell\nthinkwell.open(cmd='absent')")
     env = {**os.environ, "PATH": sysconfig.get_path("scripts")}

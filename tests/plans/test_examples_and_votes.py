@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 import pytest
-from support.host import eventually, script
+from support.host import eventually, posix_only, script
 from support.model_server import Status
 
 import thinkwell
@@ -157,6 +157,7 @@ def test_one_timeout_covers_all_votes_and_cancelling_stops_them(agent, journal):
         stream.result()
 
 
+@posix_only
 def test_what_would_make_votes_meaningless_is_refused(create, open_scripted, agent):
     editor, voting = open_scripted(permissions="all"), agent.think(int).vote(3)
     for misuse, problem in {

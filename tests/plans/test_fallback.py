@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 from support.folders import git, write_files
-from support.host import script
+from support.host import posix_only, script
 from support.model_server import KEY, Status
 
 import thinkwell
@@ -133,6 +133,7 @@ def test_if_all_fail_the_error_has_each_and_no_key(create, server):
     assert KEY not in str(run)
 
 
+@posix_only
 def test_an_edit_starts_afresh_and_lands_once(open_scripted, journal, temporary):
     write_files("shop", {"a.txt": ""})
     write_files(Path.home(), {".gitconfig": "[user]\nname = Ada\nemail = ada@localhost\n"})

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 from PIL import Image
 from support.folders import write_files
-from support.host import PDF, PNG, run_python, script
+from support.host import PDF, PNG, posix_only, run_python, script
 
 import thinkwell
 
@@ -55,7 +55,7 @@ def test_a_text_file_is_quoted_under_its_name(agent, saved):
         ("hello".encode("utf-16-le"), ValueError, "UTF-16"),
         (io.BytesIO(), ValueError, "seek"),
         (io.StringIO("text"), TypeError, '"rb"'),
-        ("/dev/zero", ValueError, "32 MiB"),
+        pytest.param("/dev/zero", ValueError, "32 MiB", marks=posix_only),
         ("missing.pdf", FileNotFoundError, "missing.pdf"),
         (7, TypeError, "a path"),
     ],
@@ -119,6 +119,7 @@ def test_several_tools(agent):
         plan.tools(one)
 
 
+@posix_only
 def test_every_skill_under_a_folder(agent):
     def skill(name):
         return f"---\nname: {name}\ndescription: About {name}\n---\nBody"

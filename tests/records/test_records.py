@@ -2,6 +2,7 @@
 
 import gc
 import json
+import os
 import pickle
 import random
 import subprocess
@@ -10,7 +11,7 @@ from datetime import date
 from pathlib import Path
 
 import pytest
-from support.host import script
+from support.host import posix_only, script
 from support.model_scripts import calling, steps
 from support.model_server import KEY, Status
 
@@ -189,7 +190,7 @@ def test_a_commands_output_and_paths_are_on_record(agent):
         answer(1)
     """
     run = agent.think(int).text(script(source)).record()
-    assert (run.events[0].paths, outputs(run)) == (("/a",), ["one two"])
+    assert (run.events[0].paths, outputs(run)) == ((os.path.abspath("/a"),), ["one two"])
 
 
 def test_the_transcript_shows_each_files_last_diff_whole(agent):
@@ -208,6 +209,7 @@ def test_the_transcript_shows_each_files_last_diff_whole(agent):
     assert shown == ["+b2", "Saved", "+top2", "+end2"]
 
 
+@posix_only
 def test_a_diff_is_one_that_git_can_apply(agent):
     chance = random.Random(1)
     source = """

@@ -1,6 +1,5 @@
 """`log=`"""
 
-import fcntl
 import json
 import os
 import stat
@@ -8,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from support.host import eventually, run_python, script
+from support.host import eventually, posix_only, run_python, script
 
 import thinkwell
 from thinkwell import testing
@@ -35,7 +34,7 @@ def test_plans_sessions_calls_and_cache_hits_are_logged(create, server):
     assert logged[0].keys() == recorded.to_dict().keys()
     assert (logged[0]["usage"]["total_tokens"], logged[1]["usage"]["total_tokens"]) == (120, None)
     assert (logged[3]["instructions"], logged[7]["error"]["type"]) == ("Be brief.", "ResultError")
-    assert stat.S_IMODE(os.stat("runs.jsonl").st_mode) == 0o600
+    assert os.name == "nt" or stat.S_IMODE(os.stat("runs.jsonl").st_mode) == 0o600
 
 
 def test_runs_that_are_cancelled_dropped_or_refused_are_logged(open_scripted):
@@ -90,12 +89,13 @@ def test_the_file_stays_put_when_the_folder_changes_and_can_be_rotated(tmp_path,
 
 
 def test_a_lock_that_is_never_released_holds_up_no_answer():
+    fcntl = pytest.importorskip("fcntl")
     with open("runs.jsonl", "w") as held, testing.fake(7):
         fcntl.flock(held, fcntl.LOCK_EX)
         assert thinkwell.open("claude", log="runs.jsonl").think(int).run() == lines()[0]["value"]
 
 
-@pytest.mark.parametrize("log", ["/dev/full", lambda run: 1 / 0])
+@pytest.mark.parametrize("log", [pytest.param("/dev/full", marks=posix_only), lambda run: 1 / 0])
 def test_a_failed_write_warns_and_loses_no_answer(log, caplog):
     with testing.fake(7):
         assert thinkwell.open("claude", log=log).think(int).run() == 7

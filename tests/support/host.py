@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import subprocess
 import sys
 import textwrap
@@ -9,12 +10,17 @@ import threading
 import time
 from pathlib import Path
 
+import pytest
+
 ROOT = Path(__file__).parents[2]
 PNG = bytes.fromhex(
     "89504e470d0a1a0a0000000d4948445200000001000000010802000000907753de"
     "0000000c49444154789c63f8cfc0000003010100c9fe92ef0000000049454e44ae426082"
 )
 PDF = b"%PDF-1.4\n1 0 obj << /Type /Catalog >> endobj\ntrailer << /Root 1 0 R >>\n%%EOF\n"
+
+posix_only = pytest.mark.skipif(os.name != "posix", reason="It uses what Windows lacks.")
+command_line = subprocess.list2cmdline if os.name == "nt" else shlex.join
 
 
 def agent_command(**options):
@@ -56,7 +62,17 @@ def processes():
 
 
 def is_running(pid):
-    return pid in processes()
+    if os.name != "nt":
+        return pid in processes()
+    import _winapi
+
+    try:
+        process = _winapi.OpenProcess(_winapi.SYNCHRONIZE, False, pid)
+    except OSError:
+        return False
+    state = _winapi.WaitForSingleObject(process, 0)
+    _winapi.CloseHandle(process)
+    return state == _winapi.WAIT_TIMEOUT
 
 
 def descendants(root=None):

@@ -42,10 +42,23 @@ servers = []
 replies = {}
 
 
+def open_to_append(path):
+    if os.name != "nt":
+        return os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT)
+    import _winapi
+    import msvcrt
+
+    # There O_APPEND is a seek and then a write, and another writer can come between the two.
+    only_append, shared, open_always = 4, 7, 4
+    return msvcrt.open_osfhandle(
+        _winapi.CreateFile(path, only_append, shared, 0, open_always, 0, 0), 0
+    )
+
+
 def note(**entry):
     if JOURNAL and os.access(os.path.dirname(JOURNAL), os.W_OK):
         try:
-            descriptor = os.open(JOURNAL, os.O_WRONLY | os.O_APPEND | os.O_CREAT)
+            descriptor = open_to_append(JOURNAL)
         except PermissionError:  # A sandbox may keep it from its journal.
             return
         os.write(descriptor, json.dumps({"pid": os.getpid(), **entry}).encode() + b"\n")
@@ -393,7 +406,7 @@ def main():
             handle(message.get("id"), message["method"], message["params"])
         elif str(message["id"]) in replies:
             replies[message["id"]].put(message)
-    if not os.get_blocking(0):
+    if os.name == "posix" and not os.get_blocking(0):
         signal.raise_signal(signal.SIGTERM)
     exec(OPTIONS.get("on_eof", ""))
     os._exit(0)

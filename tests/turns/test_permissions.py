@@ -4,7 +4,7 @@ import threading
 import time
 
 import pytest
-from support.host import eventually, script
+from support.host import eventually, posix_only, script
 
 import thinkwell
 
@@ -111,6 +111,7 @@ def test_nor_while_the_answer_waits_to_be_judged(open_scripted, journal, permiss
     assert (stream.result(), journal.values("late")) == (1, ["reject_once"])
 
 
+@posix_only
 def test_a_request_has_its_paths_resolved(open_scripted, tmp_path):
     (tmp_path / "project").mkdir()
     (tmp_path / "project/link").symlink_to(tmp_path / "home")

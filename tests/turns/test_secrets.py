@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
-from support.host import script
+from support.host import posix_only, script
 
 import thinkwell
 from thinkwell import testing
@@ -124,6 +124,7 @@ def test_a_name_that_only_sounds_like_a_secret_blanks_nothing(open_scripted, nam
     assert plan.record().to_dict()["value"] == "standard shipping" and plan.record().cached
 
 
+@posix_only
 def test_an_error_and_a_diff_show_what_would_drive_a_terminal():
     sly, shown = "a\x1b[2Kb\u202ec\rd", r"a\x1b[2Kb\u202ec\rd"
     Path("shop").mkdir()

@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 
 import pytest
-from support.host import agent_command, eventually, is_running, script
+from support.host import agent_command, eventually, is_running, posix_only, script
 
 import thinkwell
 from thinkwell import Usage
@@ -111,7 +111,9 @@ def test_an_answer_that_came_in_time_survives_a_late_reader(agent):
     assert early.result() == 1
 
 
-@pytest.mark.parametrize("reaches", ["the process", "another thread"])
+@pytest.mark.parametrize(
+    "reaches", [pytest.param("the process", marks=posix_only), "another thread"]
+)
 def test_ctrl_c(agent, journal, reaches):
     send = signal.raise_signal if reaches == "another thread" else partial(os.kill, os.getpid())
     threading.Timer(0.3, send, [signal.SIGINT]).start()

@@ -18,7 +18,7 @@ from typing import IO, cast
 
 from thinkwell._errors import AgentError, fatal, shorten
 from thinkwell._runtime.host import without_sigpipe
-from thinkwell._runtime.process_tree import ProcessTree
+from thinkwell._runtime.process_tree import APART, ProcessTree
 from thinkwell._runtime.threads import Promise, join_threads, new_lock, new_queue, start_thread
 from thinkwell._util.lines import LINE_LIMIT, LineTooLong, split_lines
 from thinkwell._util.secrets import Redactor
@@ -140,17 +140,8 @@ class Process:
         self._pumps: list[Thread] = []
         pipe = subprocess.PIPE
         try:
-            # In a session of its own, it does not get the terminal's Ctrl-C.
             self._popen = subprocess.Popen(
-                [*launcher, *command],
-                0,
-                None,
-                pipe,
-                pipe,
-                pipe,
-                cwd=cwd,
-                env=env,
-                start_new_session=True,
+                [*launcher, *command], 0, None, pipe, pipe, pipe, cwd=cwd, env=env, **APART
             )
         except OSError as error:
             raise fatal(

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import cached_property, partial
-from pathlib import Path
 from typing import Any
 
 from typing_extensions import TypedDict
@@ -12,7 +11,7 @@ from thinkwell._answers.plan_parts import PlanParts
 from thinkwell._backends.seam import ToolReply, Uncheckable
 from thinkwell._budgets.spending import Caller
 from thinkwell._runtime.threads import Deadline
-from thinkwell._sandbox.access import is_within
+from thinkwell._sandbox.access import is_within, relative_name
 from thinkwell._tools.tool import run_tool
 from thinkwell._turns.engine import Engine
 from thinkwell._turns.task import Happening, Task, ToolRun
@@ -193,7 +192,7 @@ class Inputs:
         stored = Dependencies(files=files, instructions=self._instructions(names))
 
         if files:
-            stored["place"] = _hash(os.path.relpath(self._spellings[1], self._project))
+            stored["place"] = _hash(relative_name(self._spellings[1], self._project))
 
         changed = [
             name for name, path in self._instruction_files(names) if self._has_changed(path, start)
@@ -260,7 +259,7 @@ def _note_call(calls: list[list[Any]], tools: Collection[str], happening: Happen
 
 
 def _relative(path: str, folder: str) -> str:
-    name = Path(os.path.relpath(path, folder)).as_posix()
+    name = relative_name(path, folder)
     return f"./{name}" if name.startswith("~") else name
 
 

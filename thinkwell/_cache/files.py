@@ -1,7 +1,7 @@
 """Tells what a file holds, and whether it has changed since some moment.
 
 The second question is answered by the inode's change time, which no program can set back. So a file
-that was changed and then restored still counts as changed.
+that was changed and then restored still counts as changed. Python on Windows has no such time.
 """
 
 import hashlib
@@ -52,7 +52,8 @@ class Files:
             return MISSING
         except OSError:
             return "unreadable"
-        if changed_at(found) < now:  # Or it could change again, and keep its times.
+        # It could change again within this tick and keep its times, or on Windows at any time.
+        if changed_at(found) < now and os.name != "nt":
             self._states[path] = signature, state
         return state
 

@@ -13,6 +13,7 @@ from functools import cached_property
 from thinkwell._edits.git import run_git, split_names
 from thinkwell._errors import ThinkwellError
 from thinkwell._runtime.threads import new_lock
+from thinkwell._sandbox.access import relative_name
 
 from .files import MISSING, MOST_BYTES_HASHED, OURS, Files, Moment
 
@@ -134,7 +135,7 @@ class FolderScan:
         for name in [name for name, state in self._states.items() if not state]:
             state = self._files.state(path := self._path(name))
             if path in self.links:
-                self._states[name] = f"{os.path.relpath(self.links[path], self._folder)}: {state}"
+                self._states[name] = f"{relative_name(self.links[path], self._folder)}: {state}"
             elif state == MISSING or state.startswith(OURS):
                 del self._states[name]
                 self._left_out.append(name)

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from thinkwell._answers.plan_parts import PlanParts
 from thinkwell._runtime.programs import Command, split_command
+from thinkwell._sandbox.access import relative_name
 from thinkwell._schema.references import wrap
 from thinkwell._skills import LoadedSkill, file_digests
 from thinkwell._tools.tool import Tool
@@ -112,7 +113,7 @@ class Keys:
         return f"~{path.removeprefix(home)}" if Path(path).is_relative_to(home) else path
 
     def _relative(self, path: str) -> str:
-        return Path(os.path.relpath(os.path.realpath(path), self._folder)).as_posix()
+        return relative_name(os.path.realpath(path), self._folder)
 
 
 def _of_tool(tool: Tool) -> Json:

@@ -27,7 +27,8 @@ class LogFile:
         line = json.dumps(run._line, ensure_ascii=False).translate(_LINE_BREAKS)
         data = line.encode(errors="backslashreplace") + b"\n"
         with open(self._path, "a+b", 0, opener=open_privately) as file:
-            # Appending is atomic, so the lock only keeps a line in progress from seeming cut off.
+            # The lock keeps a line in progress from seeming cut off, and on Windows, where
+            # appending is not atomic, from being written over.
             wait_for_lock(file.fileno(), Deadline(_LOCKED_SECONDS))
             try:
                 if file.seekable() and (size := file.seek(0, os.SEEK_END)):

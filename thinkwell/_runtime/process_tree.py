@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from glob import glob
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from .threads import Deadline
 
@@ -21,18 +21,42 @@ kill -s TERM -- "-$1" && sleep 1 && kill -s KILL -- "-$1"
 
 
 if sys.platform == "win32":
+    import ctypes
+    from ctypes.wintypes import HANDLE
+
+    #: Without a console in common, it does not get the terminal's Ctrl-C.
+    APART: dict[str, Any] = {"creationflags": subprocess.CREATE_NO_WINDOW}
+
+    _kernel = ctypes.WinDLL("kernel32", use_last_error=True)
+    _kernel.CreateJobObjectW.restype = _kernel.OpenProcess.restype = HANDLE
+    _SET_QUOTA_AND_TERMINATE, _EXTENDED_LIMITS = 0x101, 9
+    _KILL_ON_JOB_CLOSE, _BREAKAWAY_OK = 0x2000, 0x800
 
     class ProcessTree:
+        """A job that holds `pid` and all that it starts. Windows ends it if the host dies."""
+
         def __init__(self, pid: int, scratch: Path | None) -> None:
-            self._pid = pid
+            # JOBOBJECT_EXTENDED_LIMIT_INFORMATION, of which only the flags are set.
+            limits = (ctypes.c_uint32 * (36 if sys.maxsize > 2**32 else 28))()
+            limits[4] = _KILL_ON_JOB_CLOSE | _BREAKAWAY_OK
+            self._job = HANDLE(_kernel.CreateJobObjectW(None, None))
+            size = ctypes.sizeof(limits)
+            if not _kernel.SetInformationJobObject(self._job, _EXTENDED_LIMITS, limits, size):
+                raise ctypes.WinError(ctypes.get_last_error())
+            process = HANDLE(_kernel.OpenProcess(_SET_QUOTA_AND_TERMINATE, False, pid))
+            _kernel.AssignProcessToJobObject(self._job, process)  # It fails if that has ended.
+            _kernel.CloseHandle(process)
 
         def end(self, patience: float) -> None:
-            subprocess.run(["taskkill", "/T", "/F", "/PID", str(self._pid)], capture_output=True)
+            _kernel.TerminateJobObject(self._job, 1)
+            _kernel.CloseHandle(self._job)
 
         def after_fork(self) -> None:
             pass
 
 else:
+    #: In a session of its own, it does not get the terminal's Ctrl-C.
+    APART: dict[str, Any] = {"start_new_session": True}
 
     class ProcessTree:
         """The process group led by `pid`, and the groups that its descendants have founded."""

@@ -3,6 +3,7 @@
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import PurePath
 from typing import Literal, TypeAlias
@@ -44,6 +45,13 @@ class Sandbox(ABC):
 def is_within(path: str, *folders: str) -> bool:
     """Whether an absolute path is one of the folders or below one, going by its spelling."""
     return any(PurePath(path).is_relative_to(folder) for folder in folders)
+
+
+def relative_name(path: str, folder: str | PurePath) -> str:
+    """The way from the folder to the path, with `/` on any system."""
+    with suppress(ValueError):  # There is none to another of Windows' drives.
+        path = os.path.relpath(path, folder)
+    return path.replace(os.sep, "/")
 
 
 def home_folder(env: Mapping[str, str]) -> str:

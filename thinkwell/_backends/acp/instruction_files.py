@@ -65,7 +65,7 @@ def all_loaded(
     seen = set()
     for name, path in due:  # The list grows as it is read.
         if os.path.isfile(path):
-            found.setdefault(name, path)
+            found.setdefault(name.replace(os.sep, "/"), path)
             if (real := os.path.realpath(path)) not in seen:
                 seen.add(real)
                 due += _imported_by(spec, name, path, real)
