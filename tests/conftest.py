@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 import tempfile
@@ -22,6 +23,16 @@ def pytest_addoption(parser):
     parser.addoption("--full", action="store_true", help="run the long tests at their full size")
     parser.addoption("--floors", action="store_true", help="run the oldest agents that are allowed")
     parser.addoption("--seed", type=int, default=1, help="the seed of tests/stress")
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    """Many tests mostly wait for a process or a deadline, so a core can serve several."""
+    return min(3 * os.cpu_count(), 16)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Or every full collection would go through the vendors' SDKs and pandas.
 
 
 @pytest.fixture(scope="session")

@@ -45,7 +45,11 @@ answer([{'day': day, 'start': start, 'end': end} for day in ('Friday', 'Thursday
 """,
         "Meet on Thursday at 11:00.\n",
     ),
-    "extract.py": ([], None, "Person(name='sample', age=1, city='sample')\n"),
+    "extract.py": (
+        [],
+        "answer({'name': 'Maria Lopez', 'age': 34, 'city': 'Lisbon'})",
+        "Person(name='Maria Lopez', age=34, city='Lisbon')\nNo person in 'It is raining.'\n",
+    ),
     "review.py": ([], None, "[low] sample: sample\n1. sample\n"),
 }
 

@@ -81,7 +81,7 @@ def test_keep_goes_on_past_failures(agent):
 
 
 def test_raise_cancels_the_work_in_flight(agent, journal):
-    sources = ["answer(0)", "hang()", "sleep(0.3); fail(1, 'Oops')", "answer(3)"]
+    sources = ["answer(0)", "meet(2); hang()", "meet(2); fail(1, 'Oops')", "answer(3)"]
     with pytest.raises(BatchError, match=r'(?s)item 2.*Oops.*errors="keep"') as raised:
         agent.map(scripts(agent), sources, workers=2)
     error = pickle.loads(pickle.dumps(raised.value))
@@ -141,7 +141,7 @@ def test_a_rate_limit_beyond_the_timeout_stops_the_batch(create, server):
 
 def test_a_crash_fails_only_the_items_in_flight(open_scripted):
     agent = open_scripted(share_process=True)
-    sources = ["answer(0)", "hang()", "sleep(0.3); os._exit(1)", "answer(3)", "answer(4)"]
+    sources = ["answer(0)", "meet(2); hang()", "meet(2); os._exit(1)", "answer(3)", "answer(4)"]
     results = agent.map(scripts(agent), sources, workers=2, errors="keep")
     assert results == [0, None, None, 3, 4]
 

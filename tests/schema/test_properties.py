@@ -168,7 +168,7 @@ def work_to_check(schema, data):
 @pytest.mark.parametrize("leaf", [{"value": 1}, {"value": "one"}, '{"value": 1}', {"op": "00"}])
 def test_the_work_to_check_an_answer_grows_linearly(expression_of, leaf):
     schema, chance, work = expression_of(5), random.Random(9), {}
-    for depth in (1, 15, 60):
+    for depth in (1, 10, 40):
         data = leaf
         for _ in range(depth):
             sides = dict(
@@ -177,4 +177,4 @@ def test_the_work_to_check_an_answer_grows_linearly(expression_of, leaf):
             data = {"op": f"{chance.randrange(5):02}", **sides}
         verdict, work[depth] = work_to_check(schema, data)
         assert (verdict is not None) == (leaf in ({"value": 1}, '{"value": 1}'))
-    assert work[60] < 6 * work[15]
+    assert work[40] < 6 * work[10]

@@ -313,3 +313,19 @@ def test_random_types_make_the_round_trip(agent):
         result_type, data, expected = random_case(chance, chance.randint(0, 3))
         jsonschema.validate(data, json_schema(result_type))
         assert repr(answer(agent, result_type, data)) == repr(expected)
+
+
+@pytest.mark.parametrize(
+    ("extra", "problem"),
+    [
+        ({"minimum": "5"}, r"invalid at \$.properties.count.minimum"),
+        ({"required": ["a", "a"]}, "count.required"),
+        ({"properties": {"a": 1}}, "count.properties.a"),
+        ({"description": 5}, "count.description"),
+        ({"pattern": 5}, "count.pattern"),
+    ],
+)
+def test_what_a_pydantic_models_author_adds_to_its_schema_is_checked(extra, problem):
+    count = int, pydantic.Field(json_schema_extra=extra)
+    with pytest.raises(SchemaError, match=problem):
+        schema_of(pydantic.create_model("Stock", count=count))

@@ -96,6 +96,11 @@ class Journal:
         text = self.path.read_text() if self.path.exists() else ""
         return [json.loads(line) for line in text.split("\n")[:-1]]
 
+    def note(self, key):
+        """Release the scripts that `wait_for` this key."""
+        with self.path.open("a") as file:
+            file.write(json.dumps({key: True}) + "\n")
+
     def values(self, key):
         return [entry[key] for entry in self.entries() if key in entry]
 

@@ -17,17 +17,16 @@ once. `loads_anything` makes an empty session of one that it does not find.
 """
 
 import functools
-import http.client
 import itertools
 import json
 import os
 import queue
 import re
 import signal
+import socket
 import sys
 import threading
 import time
-from urllib.parse import urlsplit
 
 OPTIONS = json.loads(sys.argv[1]) if len(sys.argv) > 1 else {}
 MODES = OPTIONS.get("modes", ["auto", "default", "approve", "read-only", "workspace-write"])
@@ -65,6 +64,21 @@ def note(**entry):
         os.close(descriptor)
 
 
+def wait_for(key, count=1):
+    """Wait until the journal has so many entries with this key, from any agent or from the test."""
+    while True:
+        with open(JOURNAL) as file:
+            if sum(key in json.loads(line) for line in file.read().split("\n")[:-1]) >= count:
+                return
+        time.sleep(0.01)
+
+
+def meet(count):
+    """Wait until so many scripts, in all, have come this far."""
+    note(met=True)
+    wait_for("met", count)
+
+
 def write(data):
     with output_lock:
         sys.stdout.buffer.write(data)
@@ -80,28 +94,36 @@ def send(**message):
 
 
 class HttpServer:
-    """The client's MCP server."""
+    """The client's MCP server. Importing `http.client` would double the time that a start takes."""
 
     def __init__(self, entry):
         self.address = entry["url"]
-        self.headers = {header["name"]: header["value"] for header in entry["headers"]}
+        self.host, self.port, path = re.match(r"http://(.+):(\d+)(.*)", self.address).groups()
+        self.head = f"POST {path} HTTP/1.1\r\nHost: {self.host}:{self.port}\r\n"
+        self.head += "".join(f"{each['name']}: {each['value']}\r\n" for each in entry["headers"])
         self.idle = []
 
     def post(self, method, params):
-        url = urlsplit(self.address)
-        connection = self.idle.pop() if self.idle else http.client.HTTPConnection(url.netloc)
+        if not (connection := self.idle and self.idle.pop()):
+            connection = socket.socket()
+            connection.connect((self.host, int(self.port)))
         body = encode(id=1, method=method, params=params)
-        connection.request("POST", url.path, body, self.headers)
+        connection.sendall(f"{self.head}Content-Length: {len(body)}\r\n\r\n".encode() + body)
         return connection
 
     def request(self, method, params):
         connection = self.post(method, params)
-        with connection.getresponse() as response:
-            body = response.read().decode()
-        self.idle.append(connection)
-        if response.status != 200:
-            return {"isError": True, "content": [{"text": f"HTTP {response.status}"}]}
-        if response.headers["Content-Type"] == "text/event-stream":
+        with connection.makefile("rb") as reply:
+            status = int(reply.readline().split()[1])
+            headers = dict(line.strip().split(b": ", 1) for line in iter(reply.readline, b"\r\n"))
+            body = reply.read(int(headers.get(b"Content-Length", -1))).decode()
+        if headers.get(b"Connection") == b"close":
+            connection.close()
+        else:
+            self.idle.append(connection)
+        if status != 200:
+            return {"isError": True, "content": [{"text": f"HTTP {status}"}]}
+        if headers[b"Content-Type"] == b"text/event-stream":
             note(event_stream=body)
             body = body.strip().rpartition("data: ")[2]
         return json.loads(body)["result"]
@@ -303,6 +325,7 @@ class Session:
             found = re.search("<script>(.*?)</script>", self.text, re.DOTALL)
             names = {name: getattr(self, name) for name in vars(Session) if name[0] != "_"}
             names |= {"self": self, "note": note, "write": write, "sleep": time.sleep}
+            names |= {"wait_for": wait_for, "meet": meet}
             names |= {"os": os, "sys": sys, "json": json, "re": re, "threading": threading}
             try:
                 exec(compiled(found[1] if found else os.environ.get("AGENT_SCRIPT", "")), names)

@@ -162,19 +162,28 @@ def test_a_slow_tool_is_kept_alive(agent, journal):
     assert '"progressToken":7' in with_token and without.startswith(": working")
 
 
-def test_a_dropped_connection_harms_nothing(agent):
-    runs = []
-    source = "post('tools/call', {'name': 'slow'}).close(); sleep(0.1); answer(1)"
-    plan = agent.think(int).text(script(source))
-    assert plan.tool("slow", "", lambda: runs.append(time.sleep(0.3))).run() == 1
-    assert len(runs) == 1
+def test_a_dropped_connection_harms_nothing(agent, journal):
+    def slow():
+        journal.note("began")
+        eventually(lambda: journal.values("dropped"))
+
+    source = """
+        with post('tools/call', {'name': 'slow'}):
+            wait_for('began')
+        note(dropped=True); answer(1)
+    """
+    assert agent.think(int).text(script(source)).tool("slow", "", slow).run() == 1
+    assert len(journal.values("began")) == 1
 
 
 def test_a_call_behind_the_result_or_outside_its_turn_never_runs(open_scripted, journal):
     runs = []
     session = open_scripted().create_session()
-    plan = session.think(int).text(script("answer(1); call('it'); end(); sleep(0.1); call('it')"))
+    plan = session.think(int).text(
+        script("answer(1); call('it'); end(); wait_for('ended'); call('it')")
+    )
     assert plan.tool("it", "", lambda: runs.append(1)).run() == 1
+    journal.note("ended")
     eventually(lambda: len(journal.tool_results()) == 3)
     assert journal.values("is_error") == [False, True, True] and not runs
 

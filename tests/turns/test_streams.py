@@ -116,7 +116,7 @@ def test_an_answer_that_came_in_time_survives_a_late_reader(agent):
 )
 def test_ctrl_c(agent, journal, reaches):
     send = signal.raise_signal if reaches == "another thread" else partial(os.kill, os.getpid())
-    threading.Timer(0.3, send, [signal.SIGINT]).start()
+    threading.Thread(target=lambda: eventually(journal.prompts) and send(signal.SIGINT)).start()
     with pytest.raises(KeyboardInterrupt):
         agent.think(int).text(script("sleep(600)")).run()
     assert stream(agent, "answer(1)").result() == 1

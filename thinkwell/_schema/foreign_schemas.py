@@ -3,6 +3,7 @@
 import functools
 import json
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
@@ -25,7 +26,7 @@ def is_foreign(source: Any) -> bool:
 
 def foreign_shape(source: Any) -> Shape:
     if _is_pydantic(source):
-        vetted(transform(schema := _pydantic_schema(source), _without_unchecked_pattern))
+        _vet_generated(schema := _pydantic_schema(source))
         is_hashable = source.__hash__ is not None
         return Shape(schema, lambda data: source.model_validate_json(to_text(data)), is_hashable)
     if checker := getattr(source, "_checker", None):  # It came from `schema_of`.
@@ -61,6 +62,35 @@ def _vetted(text: str) -> Json:
         return reference
 
     return retarget(schema, existing)
+
+
+def _vet_generated(schema: Json) -> None:
+    """Like `vetted`, but each kind of node is checked once. Thousands would take seconds."""
+    kinds: dict[str, Json] = {}
+
+    def note(node: Json) -> Json:
+        if isinstance(node.get("$ref"), str):
+            follow(schema, node["$ref"])
+        rules = _without_unchecked_pattern(node).items()
+        kind = {key: value for key, value in rules if not _is_surely_valid(key, value)}
+        kinds[repr(kind)] = kind
+        return {}
+
+    transform(schema, note)
+    try:
+        vetted({"allOf": [*kinds.values()]})
+    except SchemaError:  # Its message must have the place in the real schema.
+        vetted(transform(schema, _without_unchecked_pattern))
+
+
+def _is_surely_valid(keyword: str, value: Any) -> bool:
+    """A schema within the value has been replaced by `{}`."""
+    if keyword in ("properties", "$defs"):
+        return isinstance(value, dict) and all(each == {} for each in value.values())
+    if keyword in ("required", "enum"):
+        is_text = isinstance(value, list) and all(isinstance(each, str) for each in value)
+        return is_text and len({*value}) == len(value)
+    return keyword in ("title", "description", "$ref", "const") and isinstance(value, str)
 
 
 def _refuse_slow_keys(node: Json) -> Json:
@@ -116,11 +146,9 @@ def _pydantic_schema(model: Any) -> Json:
         unreadable = set(filter(_python_cannot_read, patterns))
         schema = transform(schema, lambda node: _leave_to_author(node, unreadable))
         _complete(schema, model)
-        classes = _classes_in(rules)
+        classes = _classes_by_name(rules)
         for name, definition in schema.get("$defs", {}).items():
-            # pydantic names a definition for its class or, if two share a name, for its full name.
-            found = {cls for cls in classes if name in _definition_names(cls)}
-            if len(found) == 1:
+            if len(found := classes[name]) == 1:
                 _complete(definition, *found)
             elif "enum" in definition and any(goes_by_name(cls) for cls in found):
                 raise Inexpressible(f"two of its enums are called {name}. Rename one")
@@ -152,14 +180,15 @@ def _rules_of(model: Any) -> Iterator[Json]:
             pending += node
 
 
-def _classes_in(rules: list[Json]) -> set[Any]:
-    named = (rule for rule in rules if rule.get("type") in ("model", "dataclass", "enum"))
-    return {rule["cls"] for rule in named if isinstance(rule.get("cls"), type)}
-
-
-def _definition_names(cls: type) -> list[str]:
-    names = cls.__name__, f"{cls.__module__}.{cls.__qualname__}"
-    return [re.sub(r"[^a-zA-Z0-9._-]", "_", name).replace(".", "__") for name in names]
+def _classes_by_name(rules: list[Json]) -> dict[str, set[Any]]:
+    """pydantic names a definition for its class or, if two share a name, for its full name."""
+    classes = defaultdict(set)
+    for rule in rules:
+        cls = rule.get("cls")
+        if rule.get("type") in ("model", "dataclass", "enum") and isinstance(cls, type):
+            for name in (cls.__name__, f"{cls.__module__}.{cls.__qualname__}"):
+                classes[re.sub(r"[^a-zA-Z0-9._-]", "_", name).replace(".", "__")].add(cls)
+    return classes
 
 
 def _complete(node: Json, cls: Any) -> None:

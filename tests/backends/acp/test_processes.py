@@ -84,9 +84,10 @@ def test_a_broken_connection_is_not_waited_on(agent, source, message):
 
 
 def test_a_session_that_comes_too_late_is_still_closed(open_scripted, journal):
-    agent = open_scripted({"on_new": "time.sleep(0.5)"})
+    agent = open_scripted({"on_new": "wait_for('timed_out')"})
     with pytest.raises(thinkwell.AgentTimeoutError, match="create a session"):
         run(agent, "answer(1)", timeout=0.1)
+    journal.note("timed_out")
     eventually(lambda: journal.params("session/close"))
 
 

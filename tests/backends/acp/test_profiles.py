@@ -75,7 +75,7 @@ def test_geminis_extra_argument_and_bare_values(open_scripted):
 
 
 def test_geminis_leaking_process_is_replaced(open_scripted, journal):
-    agent = open_scripted(GEMINI)
+    agent = open_scripted(GEMINI, stop_at_result=False)
     assert len({run(agent, "answer(os.getpid())") for _ in range(60)}) == 2
     eventually(lambda: sum(map(is_running, journal.pids())) == 1)
 
@@ -86,7 +86,7 @@ def test_opencode_gets_a_process_for_each_open_session(open_scripted):
     outer = agent.think(list[int]).text(script("answer([os.getpid(), int(call('inner'))])"))
     assert len(set(outer.tool("inner", "", lambda: run(agent, "answer(os.getpid())")).run())) == 2
     with ThreadPoolExecutor() as pool:
-        pids = pool.map(run, [agent] * 3, ["sleep(0.5); answer(os.getpid())"] * 3)
+        pids = pool.map(run, [agent] * 3, ["meet(3); answer(os.getpid())"] * 3)
     assert len(set(pids)) == 3
 
 

@@ -28,9 +28,9 @@ def test_open_sessions_get_a_process_each_and_idle_ones_are_reused_then_ended(
     open_scripted, journal
 ):
     agent = open_scripted({"keeps_server": "last"})
-    for _ in range(2):
+    for count in (3, 6):
         with ThreadPoolExecutor() as pool:
-            source = "sleep(1); answer(int(call('get')))"
+            source = f"meet({count}); answer(int(call('get')))"
             assert list(pool.map(relay, [agent] * 3, [1, 2, 3], [source] * 3)) == [1, 2, 3]
     assert len(journal.pids()) == 3
     eventually(lambda: sum(map(is_running, journal.pids())) == 1, 20)
@@ -39,10 +39,10 @@ def test_open_sessions_get_a_process_each_and_idle_ones_are_reused_then_ended(
 
 def test_an_agent_that_works_on_after_a_cancel_cannot_answer_the_next_caller(open_scripted):
     agent = open_scripted({"keeps_server": "last"})
-    late = script("hang(); end('cancelled'); sleep(1); answer(111)")
+    late = script("hang(); end('cancelled'); meet(2); answer(111)")
     with pytest.raises(thinkwell.AgentTimeoutError):
         agent.think(int).text(late).run(timeout=1)
-    assert run(agent, "sleep(2); answer(222)") == 222
+    assert run(agent, "note(met=True); sleep(0.5); answer(222)") == 222
 
 
 def test_a_batch_does_not_end_the_process_of_an_idle_session(agent, journal):

@@ -76,12 +76,15 @@ def test_claude_keeps_to_a_cost_by_itself(model):
 
 
 def test_a_model_that_opencode_cannot_price_stops_a_budget_of_cost(model):
-    model.script = endless
+    # The second request may or may not have left before the first one's report stops the turn.
+    release = threading.Event()
+    model.script = playing(calling("double", number=1), lambda seen: release.wait())
     with thinkwell.open("opencode", budget=Budget(cost=1)) as agent:
-        for _ in range(2):
+        for text in ("First.", "Later."):
             with pytest.raises(thinkwell.UnsupportedError, match="prices="):
-                agent.think(int).tool(double).run(timeout=60)
-    assert len(model.requests) <= 2
+                agent.think(int).text(text).tool(double).run(timeout=60)
+        release.set()
+    assert len(model.requests) <= 2 and not any("Later." in seen.text for seen in model.requests)
 
 
 @pytest.mark.parametrize("name", FIRST_FOUR)
