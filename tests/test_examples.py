@@ -173,6 +173,25 @@ SCRIPTS = {
     "Which is the oldest Python": "answer('3.10')",
     "Was it paid?": "answer(call('refund', order=7, amount=20) == 'Paid.')",
     "Audit every file": "hang()",
+    "List the tasks": "answer([dict(owner='Ada', hours=8, priority='high', due='2027-05-01')])",
+    "ship ten nuts": "answer(int(call('in_stock', part='nut')) >= 10)",
+    "Add the rate": "shell('echo RATE = 0.2 >> tax.py'); answer('Added RATE.')",
+    "Move tax.py": "shell('echo import pathlib >> tax.py'); answer('Moved.')",
+    "Find bugs in parser.py": (
+        "update('tool_call', toolCallId='1', kind='read', status='completed',"
+        "locations=[{'path': os.path.abspath('parser.py')}]); answer([])"
+    ),
+    "How many Python files": "ask('execute', 'find . | wc -l'); answer('a dozen'); answer(12)",
+    "Why does the build fail": "[update('tool_call', toolCallId=str(n)) for n in range(40)]; hang()",
+    "by the style guide": (
+        "ask('read', 'Read ../style.md', locations=[{'path': os.path.abspath('../style.md')}]);"
+        "answer('Mended.')"
+    ),
+    "have no tests?": (
+        "say('I will look.'); update('tool_call', toolCallId='1', title='List tests');"
+        "answer(['tax.py'])"
+    ),
+    "How many lamps": "answer(int(re.search('[0-9]+', call('in_stock', product='lamp'))[0]))",
 }
 OUTPUT = re.compile(r"^```python\n(?:(?!```).)*^```\n\n```text\n(.*?)^```", re.DOTALL | re.M)
 

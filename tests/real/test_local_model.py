@@ -35,7 +35,7 @@ def test_the_extract_example(hub):
     ran = run_python(ROOT / "examples" / "extract.py", env=hub)
     assert (ran.returncode, ran.stdout) == (
         0,
-        "Person(name='Maria Lopez', age=34, city='Lisbon')\n",
+        "Person(name='Maria Lopez', age=34, city='Lisbon')\nNo person in 'It is raining.'\n",
     )
 
 

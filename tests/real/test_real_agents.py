@@ -33,7 +33,8 @@ def test_the_summary_example(name, model):
 
 def test_the_extract_example_on_claude(model):
     model.script = steps(calling("return_result", name="Maria Lopez", age=34, city="Lisbon"))
-    ran = run_python(ROOT / "examples" / "extract.py", env={"THINKWELL_AGENT": "claude"})
+    arguments = ROOT / "examples" / "extract.py", "Maria Lopez, 34, is from Lisbon."
+    ran = run_python(*arguments, env={"THINKWELL_AGENT": "claude"})
     assert ran.stdout == "Person(name='Maria Lopez', age=34, city='Lisbon')\n"
 
 
