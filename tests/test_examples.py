@@ -182,7 +182,9 @@ SCRIPTS = {
         "locations=[{'path': os.path.abspath('parser.py')}]); answer([])"
     ),
     "How many Python files": "ask('execute', 'find . | wc -l'); answer('a dozen'); answer(12)",
-    "Why does the build fail": "[update('tool_call', toolCallId=str(n)) for n in range(40)]; hang()",
+    "Why does the build fail": (
+        "[update('tool_call', toolCallId=str(n)) for n in range(40)]; hang()"
+    ),
     "by the style guide": (
         "ask('read', 'Read ../style.md', locations=[{'path': os.path.abspath('../style.md')}]);"
         "answer('Mended.')"

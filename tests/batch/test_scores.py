@@ -1,6 +1,7 @@
 """`results.score()`, and `compare()`."""
 
 import csv
+import dataclasses
 import datetime
 import enum
 import io
@@ -253,3 +254,10 @@ def test_markup_stays_text():
 def test_results_pickle_whatever_their_items_are():
     results = pickle.loads(pickle.dumps(batch(int, [1], [lambda: 0])))
     assert "lambda" in results.score([2]).misses[0].item
+
+
+def test_each_row_is_scored_by_its_own_type_although_their_schemas_are_equal():
+    kinds = [dataclasses.make_dataclass(name, [("count", int)]) for name in ("Bolts", "Nuts")]
+    with testing.fake({"count": 1}, {"count": 1}), thinkwell.open("claude") as agent:
+        results = agent.map(agent.think, kinds)
+    assert results.score([{"count": 1}] * 2, key=lambda it: it).right == 2

@@ -99,7 +99,7 @@ def write_skill(folder, notes):
     return folder
 
 
-def test_everything_that_shapes_an_answer_is_in_the_key(open_scripted, journal):
+def test_everything_that_shapes_an_answer_is_in_the_key(open_scripted, journal, request):
     def base(agent, result_type=int):
         return agent.think(result_type).text(script("answer(1)"))
 
@@ -128,6 +128,7 @@ def test_everything_that_shapes_an_answer_is_in_the_key(open_scripted, journal):
     ]
     for task in ("sentiment", "toxicity"):
         other = thinkwell.open(cmd=[*agent_command(), "--prompt-key", task], cache=CACHE)
+        request.addfinalizer(other.close)
         variants.append(base(other).run)
     for run in variants * 2:
         run()
@@ -170,6 +171,7 @@ def test_replay_in_another_checkout_starts_no_agent(journal, tmp_path, monkeypat
     write_skill(tmp_path / "here" / "skill", b"One\nTwo\n")
     shutil.copy(agent_command()[2], tmp_path / "here")
     assert ask(tmp_path / "here", "use", sys.executable, "sk-0123456789") == 7
+    monkeypatch.chdir(tmp_path)
     shutil.move(tmp_path / "here", tmp_path / elsewhere)
     write_skill(tmp_path / elsewhere / "skill", b"One\r\nTwo\r\n")
     missing = f"/no/such/{Path(sys.executable).name}"

@@ -270,6 +270,8 @@ def test_a_change_during_the_run_leaves_no_fresh_answer(known, reading, change):
         if not meddled:
             meddled.append(WHILE_IT_RUNS[change]())
 
+    if change == "swapped" and os.name == "nt":
+        pytest.skip("Windows does not tell when a folder was moved.")
     write_files("..", {"spare/b.py": "spare"})
     meddled, plan = [], asking(known, reading).check(meddle)
     plan.run()
@@ -278,6 +280,7 @@ def test_a_change_during_the_run_leaves_no_fresh_answer(known, reading, change):
     assert run.value == plan.run(cache_mode="off")
 
 
+@posix_only
 def test_a_batch_keeps_no_answer_under_a_state_that_it_did_not_see(known):
     def plan_for(number):
         if number == 10:

@@ -91,6 +91,6 @@ def test_input_that_is_too_large_is_refused(journal):
 
 def test_readable_and_the_sandbox(tmp_path_factory):
     notes = str(tmp_path_factory.mktemp("notes"))
-    question = script(f"shell('touch new'); answer(ask('read', rawInput={{'path': {notes!r}}}))")
+    question = script(f"shell('echo > new'); answer(ask('read', rawInput={{'path': {notes!r}}}))")
     assert ask("--readable", notes, "--no-sandbox", question)[:2] == (0, "allow_once\n")
     assert Path("new").exists() and ask(question)[1] == "reject_once\n"

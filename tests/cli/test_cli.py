@@ -9,7 +9,7 @@ import sysconfig
 from pathlib import Path
 
 import pytest
-from support.host import ROOT, agent_command, posix_only, run_python
+from support.host import ROOT, agent_command, command_line, posix_only, run_python
 
 import thinkwell
 
@@ -77,6 +77,7 @@ def test_help_version_and_misuse():
 
 
 def test_check():
+    pytest.importorskip("mypy")
     assert cli("check", write("good.py", "x: int = 1")).returncode == 0
     write("bad.py", "x: int = ''")
     ran = cli("check")
@@ -160,6 +161,7 @@ def verdicts(ran):
     return re.findall(r"(?m)^(\w+(?: plans)?) +(ok|FAILED)", ran.stdout)
 
 
+@posix_only
 def test_doctor(tmp_path):
     write("bin/auggie", f"#!/bin/sh\nexec {shlex.join(agent_command())}")
     env = {"PATH": str(tmp_path / "bin"), "AGENT_SCRIPT": OBLIGING}
@@ -184,7 +186,7 @@ def test_doctor(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "words", [agent_command(), ["--", *agent_command()], [shlex.join(agent_command())]]
+    "words", [agent_command(), ["--", *agent_command()], [command_line(agent_command())]]
 )
 def test_doctor_takes_a_command_and_finds_an_agent_that_does_not_ask(words):
     ran = cli("doctor", *words, env={"AGENT_SCRIPT": OBLIGING, "RECKLESS": "1"})

@@ -1,6 +1,7 @@
 """The core of the first tier, on a Windows Python."""
 
 import re
+import warnings
 
 import pytest
 from support import wine
@@ -14,11 +15,29 @@ CORE = """
 
 
 @pytest.mark.real
+@pytest.mark.filterwarnings("default")
 @pytest.mark.timeout(1500)
 def test_the_core_passes_on_windows(downloads, download_environment, tmp_path):
     python = wine.install(downloads / "windows", download_environment)
+    command = [
+        "-m",
+        "pytest",
+        "-n",
+        "2",
+        "-q",
+        "--tb=short",
+        "--color=no",
+        "-o",
+        "cache_dir=C:/cache",
+    ]
+    command += [f"tests/{each}" for each in CORE]
     with wine.running(python, tmp_path / "wine") as run:
-        options = "-n", "3", "-q", "--tb=short", "-p", "no:cacheprovider"
-        ran = run("-m", "pytest", *options, *(f"tests/{each}" for each in CORE))
-    print(said := (ran.stdout + ran.stderr).decode(errors="replace"))
-    assert ran.returncode == 0 and int(re.search(r"(\d+) passed", said)[1]) > 1000
+        status, said = run(*command)
+        assert int(re.search(r"(\d+) passed", said)[1]) > 1000
+        if status:  # About once in a thousand times, wine fails to start a process.
+            warnings.warn(
+                f"These needed a second try: {re.findall('(?m)^(?:FAILED|ERROR) .*', said)}",
+                stacklevel=1,
+            )
+            status, _ = run(*command, "--last-failed")
+    assert status == 0

@@ -35,7 +35,7 @@ def install(prefix, env):
 
 @contextmanager
 def running(python, drive):
-    """Yield a function that runs that Python. Its drive C is made in the folder `drive`."""
+    """Yield a function that runs it, and gives its status and output. Drive C is in `drive`."""
     # Without mscoree and mshtml it downloads nothing. NumPy needs conda's own ucrtbase.
     overrides = "mscoree=;mshtml=;winedbg.exe=;ucrtbase=n,b"
     env = os.environ | {
@@ -46,7 +46,9 @@ def running(python, drive):
 
     def run(*arguments):
         command = ["wine", python, *arguments]
-        return subprocess.run(command, cwd=ROOT, env=env, input=b"", capture_output=True)
+        ran = subprocess.run(command, cwd=ROOT, env=env, input=b"", capture_output=True)
+        print(said := (ran.stdout + ran.stderr).decode(errors="replace"))
+        return ran.returncode, said
 
     try:
         yield run

@@ -238,6 +238,9 @@ class Process:
     def _clean_up(self) -> None:
         self.ending.wait(None)
         try:
+            if sys.platform == "win32":  # No signal can ask it to end in good order.
+                self.close_stdin()
+                join_threads(self._reapers, _PATIENCE)
             self._tree.end(_PATIENCE)
             self._outgoing.put(None)
             # The reader gets to deliver the last lines before the end is announced.

@@ -219,10 +219,11 @@ class Batch:
                 *(self._engine.name, other.name),
             )
             self._has_warned = True
-        if not self._checker:
-            self._results._fields = tuple(plan._parts.checker.schema.get("properties", ()))
-        if not self._checker or self._checker.schema != plan._parts.checker.schema:
-            self._checker = plan._parts.checker  # Equal ones are kept once.
+        last, own = self._checker, plan._parts.checker
+        if not last:
+            self._results._fields = tuple(own.schema.get("properties", ()))
+        if not last or (last.name, last.schema) != (own.name, own.schema):
+            self._checker = own  # Equal ones are kept once.
         self._rows[-1] = self._rows[-1]._replace(checker=self._checker)
         self._results._has_votes |= bool(plan._parts.vote)
         return plan

@@ -182,7 +182,9 @@ class Store:
                 with self._connect(f"mode={mode}") as database:
                     return action(database)
             except sqlite3.OperationalError as error:
-                if "locked" not in str(error) or deadline.passed():
+                # On Windows, a journal that another process is removing gives an I/O error.
+                is_busy = "locked" in str(error) or (os.name == "nt" and "I/O" in str(error))
+                if not is_busy or deadline.passed():
                     advice = "Check its permissions, the disk, and what else has it open."
                     raise self._error(f"cannot be used: {error}. {advice}") from None
             except sqlite3.DatabaseError as error:

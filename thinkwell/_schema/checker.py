@@ -63,6 +63,7 @@ class Checker:
 
     def __init__(self, schema: Json, build: Callable[[Any], Any], name: str = "") -> None:
         self._names = {*_ANSWER_KEYS, _bare(name), _bare(str(schema.get("title", "")))} - {""}
+        self.name = name
         self._source = schema
         self._validator: Validator | None = None
         self._build = build

@@ -65,7 +65,7 @@ def all_loaded(
     seen = set()
     for name, path in due:  # The list grows as it is read.
         if os.path.isfile(path):
-            found.setdefault(name.replace(os.sep, "/"), path)
+            found.setdefault(name, path)
             if (real := os.path.realpath(path)) not in seen:
                 seen.add(real)
                 due += _imported_by(spec, name, path, real)
@@ -96,7 +96,7 @@ def _found_in(folder: str, shown_as: str, patterns: Iterable[str]) -> Iterator[t
         fixed = pattern.partition("*")[0].rpartition("/")[0] if "*" in pattern else pattern
         if os.access(f"{folder}/{fixed}", os.F_OK):
             for name in sorted(glob.glob(pattern, root_dir=folder, recursive=True)):
-                yield os.path.join(shown_as, name), os.path.join(folder, name)
+                yield _portable(shown_as, name), os.path.join(folder, name)
 
 
 def _imported_by(spec: ProcessSpec, name: str, path: str, real: str) -> Iterator[tuple[str, str]]:
@@ -104,10 +104,14 @@ def _imported_by(spec: ProcessSpec, name: str, path: str, real: str) -> Iterator
         if each.startswith(("~", "/")):
             yield each, str(spec.path(each))
             continue
-        shown = os.path.join(os.path.dirname(name), each)
+        shown = _portable(os.path.dirname(name), each)
         yield shown, os.path.join(os.path.dirname(path), each)
         if os.path.islink(path):
             yield f"{shown}, beside the link's target,", os.path.join(os.path.dirname(real), each)
+
+
+def _portable(folder: str, name: str) -> str:
+    return os.path.join(folder, name).replace(os.sep, "/")
 
 
 def _imports(path: str) -> list[str]:
