@@ -4,6 +4,7 @@ python examples/extract.py ["A sentence about a person." ...]
 THINKWELL_AGENT=claude python examples/extract.py
 """
 
+import re
 import sys
 from dataclasses import astuple, dataclass
 
@@ -20,7 +21,8 @@ class Person:
 def extract(agent: thinkwell.Agent, sentence: str) -> Person:
     def is_stated(person: Person) -> bool:
         """A model this small makes up what is missing, so hold it to the text."""
-        return all(str(value) in sentence for value in astuple(person))
+        words = [re.findall(r"\w+", str(value)) for value in astuple(person)]
+        return all(each and {*each} <= {*re.findall(r"\w+", sentence)} for each in words)
 
     plan = agent.think(Person).text("Extract the person from this:").quote(sentence)
     return plan.check(is_stated, "Give only what the text says.").run()

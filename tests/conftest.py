@@ -25,10 +25,11 @@ def pytest_addoption(parser):
     parser.addoption("--seed", type=int, default=1, help="the seed of tests/stress")
 
 
-@pytest.hookimpl(optionalhook=True)
+@pytest.hookimpl(wrapper=True)
 def pytest_xdist_auto_num_workers():
     """Many tests mostly wait for a process or a deadline, so a core can serve several."""
-    return min(3 * os.cpu_count(), 16)
+    cores = yield
+    return cores if "PYTEST_XDIST_AUTO_NUM_WORKERS" in os.environ else min(3 * cores, 16)
 
 
 def pytest_collection_finish():

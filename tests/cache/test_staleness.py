@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 from support.folders import git, write_files
-from support.host import PNG, posix_only, script
+from support.host import PNG, posix_only, script, slow_under_wine
 
 import thinkwell
 from thinkwell import CacheError, testing
@@ -280,7 +280,7 @@ def test_a_change_during_the_run_leaves_no_fresh_answer(known, reading, change):
     assert run.value == plan.run(cache_mode="off")
 
 
-@posix_only
+@slow_under_wine
 def test_a_batch_keeps_no_answer_under_a_state_that_it_did_not_see(known):
     def plan_for(number):
         if number == 10:

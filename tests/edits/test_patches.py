@@ -4,6 +4,7 @@ import os
 import random
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -268,3 +269,9 @@ def test_the_manuals_command_applies_a_subfolders_patch(editor, shop):
     patch = run(editor, shop / "src", "echo c > b.txt").patch
     git(shop, "apply", "--directory=src", input=patch.encode())
     assert (shop / "src/b.txt").read_text() == "c\n"
+
+
+def test_compiled_python_is_in_no_patch_although_no_rule_ignores_it(editor, shop):
+    (shop / ".gitignore").unlink(missing_ok=True)
+    edit = run(editor, shop, f"echo > new.py; {sys.executable} -c 'import new'; ls __pycache__")
+    assert edit.value.startswith("new.") and edit.files == ["new.py"]

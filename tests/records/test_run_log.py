@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from support.host import eventually, posix_only, run_python, script
+from support.host import eventually, posix_only, run_python, script, slow_under_wine
 
 import thinkwell
 from thinkwell import testing
@@ -112,7 +112,7 @@ def test_a_log_that_cannot_work_is_refused_at_once(log, error, open_scripted, jo
 
 
 MEASURE = """
-import gc, sys, thinkwell
+import gc, tracemalloc, thinkwell
 from thinkwell import testing
 
 def memory_after(count):
@@ -120,15 +120,17 @@ def memory_after(count):
         plan.run()
         fake.prompts.clear(), fake.instructions.clear()
     gc.collect()
-    return sys.getallocatedblocks()
+    return tracemalloc.get_traced_memory()[0]
 
 with testing.fake(otherwise=lambda prompt: 1) as fake:
     plan = thinkwell.open("claude", log="runs.jsonl").think(int)
-    before = memory_after(100)
-    print(memory_after(9_900) - before)
+    memory_after(100)
+    tracemalloc.start()
+    print(memory_after(9_900))
 """
 
 
+@slow_under_wine
 def test_memory_stays_flat_over_ten_thousand_plans():
-    assert int(run_python("-c", MEASURE).stdout) < 10_000 / 2  # Less than one object each.
+    assert int(run_python("-c", MEASURE).stdout) < 10_000 * 20  # Less than one small object each.
     assert len(lines()) == 10_000

@@ -20,6 +20,7 @@ PNG = bytes.fromhex(
 PDF = b"%PDF-1.4\n1 0 obj << /Type /Catalog >> endobj\ntrailer << /Root 1 0 R >>\n%%EOF\n"
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="It uses what Windows lacks.")
+slow_under_wine = pytest.mark.skipif(os.name == "nt", reason="It takes minutes under wine.")
 command_line = subprocess.list2cmdline if os.name == "nt" else shlex.join
 
 

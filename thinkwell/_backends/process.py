@@ -153,7 +153,8 @@ class Process:
         except OSError as error:
             with self._popen:
                 self._popen.kill()
-            raise AgentError(f"Cannot watch over the agent: {error}. Check `ulimit`.") from None
+            advice = "Check the system's limits on processes and files, as with `ulimit`."
+            raise AgentError(f"Cannot watch over the agent: {error}. {advice}") from None
 
     def start(self, on_line: Callable[[str], None]) -> None:
         pumps = {

@@ -20,6 +20,9 @@ from .ignored import Ignored, classify, is_cache, is_environment
 from .repository import EMPTY, Repository, Tree
 from .temp_dir import EditTempDir, remove_folder
 
+#: Any run of Python makes these, also in a project that has no rule for them.
+_ALWAYS_IGNORED = b"__pycache__/\n"
+
 
 class Location(NamedTuple):
     """Where a folder stands in its repository. One that is in none is its own `top`."""
@@ -126,7 +129,7 @@ class Snapshot:
         self._commits: dict[str, str] = {}
         self._link_targets: dict[Blob, str] = {}
         self._spares: list[Checkout] = []
-        (home / "info/exclude").write_bytes(_other_ignore_rules(where))
+        (home / "info/exclude").write_bytes(_ALWAYS_IGNORED + _other_ignore_rules(where))
 
     def working_tree(self) -> Tree:
         """The files as they were when this was first called."""

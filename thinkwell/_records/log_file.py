@@ -12,7 +12,8 @@ from thinkwell._util.json import Json, dig
 
 from .run import FORMAT_VERSION, Run
 
-_LOCKED_SECONDS = 1
+#: After this a line is written without the lock, which only Windows cannot do without.
+_LOCKED_SECONDS = 30 if os.name == "nt" else 1
 
 
 class LogFile:

@@ -24,13 +24,12 @@ if sys.platform == "win32":
     import ctypes
     from ctypes.wintypes import HANDLE
 
-    #: Without a console in common, it does not get the terminal's Ctrl-C.
-    APART: dict[str, Any] = {"creationflags": subprocess.CREATE_NO_WINDOW}
+    _SUSPENDED, _EXTENDED_LIMITS, _KILL_ON_JOB_CLOSE, _ALL_ACCESS = 0x4, 9, 0x2000, 0x1FFFFF
+    #: With no console in common, it does not get Ctrl-C. It can start nothing before it has a job.
+    APART: dict[str, Any] = {"creationflags": subprocess.CREATE_NO_WINDOW | _SUSPENDED}
 
     _kernel = ctypes.WinDLL("kernel32", use_last_error=True)
     _kernel.CreateJobObjectW.restype = _kernel.OpenProcess.restype = HANDLE
-    _SET_QUOTA_AND_TERMINATE, _EXTENDED_LIMITS = 0x101, 9
-    _KILL_ON_JOB_CLOSE, _BREAKAWAY_OK = 0x2000, 0x800
 
     class ProcessTree:
         """A job that holds `pid` and all that it starts. Windows ends it if the host dies."""
@@ -38,14 +37,18 @@ if sys.platform == "win32":
         def __init__(self, pid: int, scratch: Path | None) -> None:
             # JOBOBJECT_EXTENDED_LIMIT_INFORMATION, of which only the flags are set.
             limits = (ctypes.c_uint32 * (36 if sys.maxsize > 2**32 else 28))()
-            limits[4] = _KILL_ON_JOB_CLOSE | _BREAKAWAY_OK
-            self._job = HANDLE(_kernel.CreateJobObjectW(None, None))
-            size = ctypes.sizeof(limits)
-            if not _kernel.SetInformationJobObject(self._job, _EXTENDED_LIMITS, limits, size):
-                raise ctypes.WinError(ctypes.get_last_error())
-            process = HANDLE(_kernel.OpenProcess(_SET_QUOTA_AND_TERMINATE, False, pid))
-            _kernel.AssignProcessToJobObject(self._job, process)  # It fails if that has ended.
-            _kernel.CloseHandle(process)
+            limits[4], size = _KILL_ON_JOB_CLOSE, ctypes.sizeof(limits)
+            self._job = job = HANDLE(_kernel.CreateJobObjectW(None, None))
+            process = HANDLE(_kernel.OpenProcess(_ALL_ACCESS, False, pid))
+            try:
+                is_limited = _kernel.SetInformationJobObject(job, _EXTENDED_LIMITS, limits, size)
+                if not (is_limited and _kernel.AssignProcessToJobObject(job, process)):
+                    error = ctypes.WinError(ctypes.get_last_error())
+                    self.end(0)
+                    raise error
+                ctypes.windll.ntdll.NtResumeProcess(process)
+            finally:
+                _kernel.CloseHandle(process)
 
         def end(self, patience: float) -> None:
             _kernel.TerminateJobObject(self._job, 1)
