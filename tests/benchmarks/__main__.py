@@ -36,10 +36,10 @@ with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as home:
     path = os.environ["PATH"]
     os.environ.clear()
     os.environ.update(PATH=path, HOME=home)
-    os.chdir(home)
-    print("| Work | Thinkwell | Beside | Ratio | Target |\n|---|---|---|---|---|")
+    print("| Work | Thinkwell | Compared with | Ratio | Target |\n|---|---|---|---|---|")
     missed = 0
     for group in groups:
+        os.chdir(tempfile.mkdtemp(dir=home))
         for row in GROUPS[group]():
             print(row, flush=True)
             missed += not row.is_met

@@ -38,7 +38,9 @@ def copy_and_remove():
 def rows():
     write_files("large", {"small": "", "untouched": ""})
     os.truncate("large/untouched", 10**9)
-    peak = int(subprocess.check_output([sys.executable, "-c", MEASURING])) / 1000
+    # A child's peak begins at its parent's size, so a small shell stands between.
+    command = ["sh", "-c", '"$@"; exit', "sh", sys.executable, "-c", MEASURING]
+    peak = int(subprocess.check_output(command)) / 1000
     work = "An edit's memory, with an untouched file of 1 GB"
     yield Row(work, f"{peak:.0f} MB", "100 MB", peak / 100, at_most=1)
 
