@@ -40,26 +40,34 @@ def store_files(top: Path, names: Iterable[str], packs: Path) -> dict[str, Blob]
 
 
 def _store(path: str, pack: "_Pack") -> Blob | None:
+    opened: list[int] = []
     try:
-        descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+        # In one step, since Ctrl-C could land between a call and the assignment of its result.
+        opened.extend(map(os.open, [path], [os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK]))
+        return _store_open_file(opened[0], path, pack)
     except OSError as error:
+        if opened:
+            raise
         if os.path.islink(path):
             target = os.readlink(os.fsencode(path))
             return Blob(LINK, pack.add(len(target), [target]))
         if not os.path.isfile(path):
             return None
         raise EditError(f"{path} cannot be read: {error}. Allow that, or ignore it.") from None
-    try:
-        found = os.fstat(descriptor)
-        if not stat.S_ISREG(found.st_mode):
-            return None
-        mode = PROGRAM if found.st_mode & stat.S_IXUSR else PLAIN
-        if found.st_size < _CHUNK:
-            data = os.read(descriptor, found.st_size)
-            return Blob(mode, pack.add(len(data), [data]))
-        return Blob(mode, pack.add(found.st_size, _chunks(descriptor, found.st_size, path)))
     finally:
-        os.close(descriptor)
+        if opened:
+            os.close(opened[0])
+
+
+def _store_open_file(descriptor: int, path: str, pack: "_Pack") -> Blob | None:
+    found = os.fstat(descriptor)
+    if not stat.S_ISREG(found.st_mode):
+        return None
+    mode = PROGRAM if found.st_mode & stat.S_IXUSR else PLAIN
+    if found.st_size < _CHUNK:
+        data = os.read(descriptor, found.st_size)
+        return Blob(mode, pack.add(len(data), [data]))
+    return Blob(mode, pack.add(found.st_size, _chunks(descriptor, found.st_size, path)))
 
 
 def _chunks(descriptor: int, size: int, path: str) -> Iterator[bytes]:
