@@ -34,10 +34,10 @@ def test_the_core_passes_on_windows(downloads, download_environment, tmp_path):
     with wine.running(python, tmp_path / "wine") as run:
         status, said = run(*command)
         assert int(re.search(r"(\d+) passed", said)[1]) > 1000
-        if status:  # About once in a thousand times, wine fails to start a process.
+        if status:  # Now and then wine fails to start a process, or takes over a second to.
             warnings.warn(
                 f"These needed a second try: {re.findall('(?m)^(?:FAILED|ERROR) .*', said)}",
                 stacklevel=1,
             )
-            status, _ = run(*command, "--last-failed")
+            status, _ = run(*command, "--last-failed", "-n", "0")
     assert status == 0

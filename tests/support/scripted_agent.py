@@ -33,7 +33,7 @@ MODES = OPTIONS.get("modes", ["auto", "default", "approve", "read-only", "worksp
 if "THINKWELL_CODEX_SETTINGS" in os.environ:
     MODES.append("permission-profile:thinkwell")
 JOURNAL = os.environ.get("AGENT_JOURNAL")
-output_lock = threading.Lock()
+output_lock, journal_lock = threading.Lock(), threading.Lock()
 ids = itertools.count(1)
 sessions = {}
 histories = {}
@@ -60,7 +60,8 @@ def note(**entry):
             descriptor = open_to_append(JOURNAL)
         except PermissionError:  # A sandbox may keep it from its journal.
             return
-        os.write(descriptor, json.dumps({"pid": os.getpid(), **entry}).encode() + b"\n")
+        with journal_lock:
+            os.write(descriptor, json.dumps({"pid": os.getpid(), **entry}).encode() + b"\n")
         os.close(descriptor)
 
 

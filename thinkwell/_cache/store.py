@@ -118,7 +118,7 @@ class Store:
 
     def put(self, writes: Mapping[Slot, Write], deadline: Deadline) -> None:
         def write(database: sqlite3.Connection) -> None:
-            database.execute("BEGIN EXCLUSIVE")
+            _begin_writing(database, "EXCLUSIVE")
             if self._format(database) == 1:
                 _migrate(database)
             for slot, new in writes.items():
@@ -135,7 +135,7 @@ class Store:
         is_new = not self._is_ours(database)
         if not is_new:
             self._verify(database)
-        database.execute("BEGIN IMMEDIATE")
+        _begin_writing(database, "IMMEDIATE")
         if is_new and not _pragma(database, "application_id"):  # Nobody else was quicker.
             database.execute(f"PRAGMA application_id = {APPLICATION_ID}")
             database.execute(_FORMAT_1)
@@ -182,9 +182,7 @@ class Store:
                 with self._connect(f"mode={mode}") as database:
                     return action(database)
             except sqlite3.OperationalError as error:
-                # On Windows, a journal that another process is removing gives an I/O error.
-                is_busy = "locked" in str(error) or (os.name == "nt" and "I/O" in str(error))
-                if not is_busy or deadline.passed():
+                if "locked" not in str(error) or deadline.passed():
                     advice = "Check its permissions, the disk, and what else has it open."
                     raise self._error(f"cannot be used: {error}. {advice}") from None
             except sqlite3.DatabaseError as error:
@@ -205,6 +203,13 @@ class Store:
 
     def _error(self, problem: str) -> CacheError:
         return fatal(CacheError(f"The cache {self.path} {problem}"))
+
+
+def _begin_writing(database: sqlite3.Connection, lock: str) -> None:
+    # On Windows a deleted journal can linger while a reader has it, and then undo its commit.
+    if os.name == "nt":
+        database.execute("PRAGMA journal_mode = TRUNCATE")
+    database.execute(f"BEGIN {lock}")
 
 
 def _migrate(database: sqlite3.Connection) -> None:
