@@ -292,6 +292,7 @@ def test_misuse_names_the_cure(open_scripted, journal, options, message):
 @pytest.mark.parametrize("fault", ["text", "one byte", "foreign", "newer", "cut", "scrambled"])
 def test_a_bad_file_is_left_untouched(open_scripted, mode, fault):
     open_scripted(cache=CACHE)
+    Path(f"{CACHE}-journal").unlink(missing_ok=True)  # Windows keeps it.
     file = Path(CACHE)
     whole = file.read_bytes()
     if fault == "newer":

@@ -37,6 +37,9 @@ class Files:
 
     def state(self, path: str) -> str:
         """Git's hash of the content, so that git's index can stand in for reading a file."""
+        cache = path.removesuffix("-journal")  # On Windows that stays beside its cache.
+        if cache != path and (cache in self.own or self.state(cache).startswith(OURS)):
+            return OURS
         try:
             now, found = disk_time(), os.stat(path)
             if not stat.S_ISREG(found.st_mode):
