@@ -33,7 +33,7 @@ MODES = OPTIONS.get("modes", ["auto", "default", "approve", "read-only", "worksp
 if "THINKWELL_CODEX_SETTINGS" in os.environ:
     MODES.append("permission-profile:thinkwell")
 JOURNAL = os.environ.get("AGENT_JOURNAL")
-output_lock, journal_lock = threading.Lock(), threading.Lock()
+output_lock = threading.Lock()
 ids = itertools.count(1)
 sessions = {}
 histories = {}
@@ -44,14 +44,17 @@ replies = {}
 def open_to_append(path):
     if os.name != "nt":
         return os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT)
-    import _winapi
     import msvcrt
 
-    # There O_APPEND is a seek and then a write, and another writer can come between the two.
-    only_append, shared, open_always = 4, 7, 4
-    return msvcrt.open_osfhandle(
-        _winapi.CreateFile(path, only_append, shared, 0, open_always, 0, 0), 0
-    )
+    # There an append is a seek and then a write, and another writer can come between the two.
+    descriptor = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT)
+    os.lseek(descriptor, 2**40, os.SEEK_SET)
+    while True:
+        try:
+            msvcrt.locking(descriptor, msvcrt.LK_NBLCK, 1)  # Closing the file releases it.
+            return descriptor
+        except PermissionError:
+            time.sleep(0.001)
 
 
 def note(**entry):
@@ -60,8 +63,7 @@ def note(**entry):
             descriptor = open_to_append(JOURNAL)
         except PermissionError:  # A sandbox may keep it from its journal.
             return
-        with journal_lock:
-            os.write(descriptor, json.dumps({"pid": os.getpid(), **entry}).encode() + b"\n")
+        os.write(descriptor, json.dumps({"pid": os.getpid(), **entry}).encode() + b"\n")
         os.close(descriptor)
 
 
