@@ -12,8 +12,9 @@ from thinkwell._util.json import Json, dig
 
 from .run import FORMAT_VERSION, Run
 
-#: After this a line is written without the lock, which only Windows cannot do without.
-_LOCKED_SECONDS = 30 if os.name == "nt" else 1
+#: Appending is not atomic on Windows, so a line without the lock could overwrite another.
+_NEEDS_LOCK = os.name == "nt"
+_LOCKED_SECONDS = 30 if _NEEDS_LOCK else 1
 
 
 class LogFile:
@@ -28,9 +29,9 @@ class LogFile:
         line = json.dumps(run._line, ensure_ascii=False).translate(_LINE_BREAKS)
         data = line.encode(errors="backslashreplace") + b"\n"
         with open(self._path, "a+b", 0, opener=open_privately) as file:
-            # The lock keeps a line in progress from seeming cut off, and on Windows, where
-            # appending is not atomic, from being written over.
-            wait_for_lock(file.fileno(), Deadline(_LOCKED_SECONDS))
+            # The lock also keeps a line in progress from seeming cut off.
+            if not wait_for_lock(file.fileno(), Deadline(_LOCKED_SECONDS)) and _NEEDS_LOCK:
+                raise TimeoutError(f"{self._path} stays locked. End the program that holds it.")
             try:
                 if file.seekable() and (size := file.seek(0, os.SEEK_END)):
                     file.seek(size - 1)
