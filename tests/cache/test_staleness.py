@@ -163,6 +163,14 @@ def test_a_denied_edit_does_not_undo_a_read_and_a_denied_read_counts_for_nothing
     assert plan.record().stale == "a.py changed"
 
 
+def test_caches_and_logs_in_an_inner_folder_are_no_change(open_scripted, project):
+    agent = open_scripted(KNOWN, cache="src/answers.db", log="src/runs.jsonl")
+    plans = [asking(agent, "search()").text(each) for each in "ab"]
+    assert [plan.record().cached for plan in plans] == [False, False]
+    asking(open_scripted(cache="src/other.db", log="src/other.jsonl"), "'x'").run()
+    assert [plan.record().cached for plan in plans] == [True, True]
+
+
 def test_projects_that_share_a_cache_keep_their_answers(known, monkeypatch):
     write_files(top := Path.cwd(), {f"p{n}/a.py": str(n) for n in range(7)})
     for number in [*range(7)] * 2:
@@ -257,6 +265,7 @@ def test_another_checkout_hits_unless_its_files_differ_or_a_path_is_named(
 
 WHILE_IT_RUNS = {
     "changed": lambda: write_files(".", {"src/b.py": "later"}),
+    "backdated": lambda: keep_times("src/b.py", "z"),
     "restored": lambda: write_files(".", {"src/b.py": "b"}),
     "removed": lambda: os.remove("src/b.py"),
     "swapped": lambda: (os.rename("src", "../old"), os.rename("../spare", "src")),
@@ -270,8 +279,6 @@ def test_a_change_during_the_run_leaves_no_fresh_answer(known, reading, change):
         if not meddled:
             meddled.append(WHILE_IT_RUNS[change]())
 
-    if change == "swapped" and os.name == "nt":
-        pytest.skip("Windows does not tell when a folder was moved.")
     write_files("..", {"spare/b.py": "spare"})
     meddled, plan = [], asking(known, reading).check(meddle)
     plan.run()

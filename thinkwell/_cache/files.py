@@ -1,7 +1,7 @@
 """Tells what a file holds, and whether it has changed since some moment.
 
 The second question is answered by the inode's change time, which no program can set back. So a file
-that was changed and then restored still counts as changed. Python on Windows has no such time.
+that was changed and then restored still counts as changed.
 """
 
 import hashlib
@@ -11,7 +11,7 @@ from collections.abc import Set
 from contextlib import suppress
 from typing import NamedTuple
 
-from thinkwell._runtime.file_times import changed_at, disk_time, wait_for_tick
+from thinkwell._runtime.file_times import changed_at, disk_time, status, wait_for_tick
 
 MISSING = "missing"
 #: A larger file is known by its size and its times, so that no hit waits for it to be read.
@@ -37,11 +37,11 @@ class Files:
 
     def state(self, path: str) -> str:
         """Git's hash of the content, so that git's index can stand in for reading a file."""
-        cache = path.removesuffix("-journal")  # On Windows that stays beside its cache.
-        if cache != path and (cache in self.own or self.state(cache).startswith(OURS)):
+        cache = path.removesuffix("-journal")  # On Windows another agent's stays beside its cache.
+        if cache != path and self.state(cache).startswith(OURS):
             return OURS
         try:
-            now, found = disk_time(), os.stat(path)
+            now, found = disk_time(), status(path)
             if not stat.S_ISREG(found.st_mode):
                 return "no file"
             signature = found.st_size, found.st_ino, found.st_mtime_ns, found.st_ctime_ns
@@ -55,8 +55,7 @@ class Files:
             return MISSING
         except OSError:
             return "unreadable"
-        # It could change again within this tick and keep its times, or on Windows at any time.
-        if changed_at(found) < now and os.name != "nt":
+        if changed_at(found) < now:  # Or it could change again in this tick, and keep its times.
             self._states[path] = signature, state
         return state
 
@@ -72,7 +71,7 @@ class Files:
     def has_changed(self, path: str, since: Moment) -> bool:
         """For a folder, whether it has gained or lost an entry."""
         try:
-            found = os.lstat(path)
+            found = status(path, follow_symlinks=False)
         except OSError:
             parent = os.path.dirname(path)
             return parent != path and self.has_changed(os.path.realpath(parent), since)
@@ -88,7 +87,7 @@ class Files:
         """Whether a folder on the way to it has been moved there, or a link been replaced."""
         while path != (path := os.path.dirname(path)):
             with suppress(OSError):
-                found = os.lstat(path)
+                found = status(path, follow_symlinks=False)
                 # A new entry sets both of a folder's times, and moving the folder sets only one.
                 is_moved = stat.S_ISLNK(found.st_mode) or found.st_ctime_ns > found.st_mtime_ns
                 if is_moved and changed_at(found) >= since.time:
@@ -98,7 +97,7 @@ class Files:
     def _has_written_in(self, folder: str, since: Moment) -> bool:
         for path in sorted(self.own, reverse=True):  # A journal goes after its file is written.
             with suppress(OSError):
-                if os.path.dirname(path) == folder and changed_at(os.stat(path)) >= since.time:
+                if os.path.dirname(path) == folder and changed_at(status(path)) >= since.time:
                     return True
         return False
 

@@ -12,6 +12,7 @@ from functools import cached_property
 
 from thinkwell._edits.git import run_git, split_names
 from thinkwell._errors import ThinkwellError
+from thinkwell._runtime.file_times import status
 from thinkwell._runtime.threads import new_lock
 from thinkwell._sandbox.access import relative_name
 
@@ -30,8 +31,8 @@ class FolderScan:
 
     def __init__(self, folder: str, files: Files) -> None:
         self.began = files.moment()
-        self._folder, self._files = folder, files
-        #: By the path from the folder. One that is not yet known is empty.
+        self._folder, self._inside, self._files = folder, os.path.join(folder, ""), files
+        #: By the path from the folder, with `/` as in git. One that is not yet known is empty.
         self._states: dict[str, str] = {}
         #: Where each leads, by its path.
         self.links: dict[str, str] = {}
@@ -49,7 +50,7 @@ class FolderScan:
     def other_ways_to(self, real: str) -> Iterator[str]:
         """The paths by which its links lead to this one."""
         for link, target in self.links.items():
-            if f"{real}/".startswith(f"{target}/"):
+            if (real + os.sep).startswith(target + os.sep):
                 yield link + real.removeprefix(target)
 
     def has_changed(self, since: Moment) -> bool:
@@ -61,7 +62,7 @@ class FolderScan:
 
         def changed_at(name: str) -> int:
             with suppress(OSError):
-                return os.lstat(self._path(name)).st_ctime_ns
+                return status(self._path(name), follow_symlinks=False).st_ctime_ns
             return 0
 
         return max(self._states, key=changed_at, default="")
@@ -85,7 +86,7 @@ class FolderScan:
         return list(map(self._path, [*folders, *self._states]))
 
     def _path(self, name: str) -> str:
-        return f"{self._folder}/{name}".replace("//", "/").rstrip("/") or "/"
+        return self._inside + name.rstrip("/").replace("/", os.sep) if name else self._folder
 
     def _add_folder(self, prefix: str, *, may_be_in_git: bool) -> None:
         due = [(prefix, may_be_in_git)]
@@ -121,7 +122,7 @@ class FolderScan:
             else:
                 others[name] = None
         for path in self._files.own:
-            self._states.pop(path.removeprefix(f"{self._folder}/"), None)
+            self._states.pop(path.removeprefix(self._inside).replace(os.sep, "/"), None)
         self._repositories.append(prefix)
         return list(others)
 

@@ -24,5 +24,38 @@ def wait_for_tick() -> None:
 
 def changed_at(found: os.stat_result) -> int:
     """The latest that it can have been, since some disks round it down by up to two seconds."""
-    at = max(found.st_ctime_ns, found.st_mtime_ns) if os.name == "nt" else found.st_ctime_ns
+    at = found.st_ctime_ns
     return at if at % _SECOND else at + 2 * _SECOND
+
+
+if sys.platform == "win32":
+    import ctypes
+    from ctypes.wintypes import HANDLE
+
+    _READ_ATTRIBUTES, _SHARE_ALL, _OPEN_EXISTING, _BASIC_INFO = 0x80, 7, 3, 0
+    _FOLDERS_TOO, _THE_LINK_ITSELF = 0x2000000, 0x200000
+    #: Windows counts tenths of a microsecond from 1601.
+    _TICKS_BEFORE_1970 = 116_444_736 * 10**9
+
+    _kernel = ctypes.WinDLL("kernel32", use_last_error=True)
+    _kernel.CreateFileW.restype = HANDLE
+
+    def status(path: str, *, follow_symlinks: bool = True) -> os.stat_result:
+        """Like `os.stat`, which on Windows gives the time of creation as the change time."""
+        found = os.stat(path, follow_symlinks=follow_symlinks)
+        flags = _FOLDERS_TOO | (0 if follow_symlinks else _THE_LINK_ITSELF)
+        file = HANDLE(
+            _kernel.CreateFileW(
+                path, _READ_ATTRIBUTES, _SHARE_ALL, None, _OPEN_EXISTING, flags, None
+            )
+        )
+        info = (ctypes.c_int64 * 5)()  # FILE_BASIC_INFO, which stays empty if there is no handle.
+        _kernel.GetFileInformationByHandleEx(file, _BASIC_INFO, info, ctypes.sizeof(info))
+        _kernel.CloseHandle(file)
+        written, changed = ((ticks - _TICKS_BEFORE_1970) * 100 for ticks in info[2:4])
+        if changed <= 0:  # As on FAT. For all that we know, it changed just now.
+            changed = time.time_ns()
+        return os.stat_result(found, {"st_mtime_ns": written, "st_ctime_ns": changed})
+
+else:
+    status = os.stat
