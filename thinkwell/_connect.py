@@ -276,7 +276,7 @@ def _identity(name: str | None, options: AgentOptions, policy: Policy) -> "Ident
     from ._backends.models.connectors import CONNECTORS
     from ._cache import Identity
 
-    if is_model := name in CONNECTORS:
+    if name in CONNECTORS:
         route = CONNECTORS[str(name)].route(_access(None, options))
     else:
         route = _settings_in(options.get("env") or {})
@@ -289,7 +289,6 @@ def _identity(name: str | None, options: AgentOptions, policy: Policy) -> "Ident
         options.get("instructions"),
         options["headers"] or {},
         route,
-        is_rerouted=is_model and bool(route),
     )
 
 

@@ -43,21 +43,18 @@ def start_writer(server, prompt):
     return subprocess.Popen([sys.executable, "-c", WRITER, f"{server.url}/v1", prompt])
 
 
-def test_an_old_answer_is_served_only_if_it_could_rest_on_nothing_else(release, create, server):
-    before, options = Path(CACHE).read_bytes(), {"cache": CACHE, "instructions": "Be exact."}
-    # With a budget that is used up, a miss sends nothing.
-    spent = thinkwell.Budget(tokens=1)
+def test_an_old_answer_may_be_a_guess_so_it_is_kept_but_served_only_on_request(
+    release, create, server, caplog
+):
+    before, spent = Path(CACHE).read_bytes(), thinkwell.Budget(tokens=1)
     server.otherwise = "1"
-    create(budget=spent).think(int).record()
-    at_home, elsewhere = (
-        create(**options, budget=spent, base_url=url) for url in (None, server.url)
-    )
-    plans = {name: plan for name, (plan, _, _) in cached_plans(at_home).items()}
-    runs = {name: plan.record(cache_mode="recheck") for name, plan in plans.items()}
-    refused = {name for name, run in runs.items() if run.stale}
-    served = [name for name, run in runs.items() if run.cached]
-    assert {"image", "skill"} <= refused <= {"image", "skill", "tool", "typed tool"} and served
-    assert "earlier release" in plans[served[0]].on(elsewhere).record().stale
+    create(budget=spent).think(int).record()  # With a budget that is used up, a miss sends nothing.
+    agent = create(cache=CACHE, instructions="Be exact.", budget=spent, base_url=None)
+    plans = [plan for plan, _, _ in cached_plans(agent).values()]
+    stored = [plan for plan in plans if plan.record(cache_mode="resume").cached]
+    assert stored
+    assert all("earlier release" in plan.record(cache_mode="recheck").stale for plan in stored)
+    assert caplog.text.count('cache_mode="resume"') == 1
     assert Path(CACHE).read_bytes() == before
 
 

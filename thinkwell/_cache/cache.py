@@ -1,5 +1,6 @@
 """Decides whether a stored answer is served, and keeps a new one."""
 
+import functools
 import logging
 import weakref
 from collections.abc import Callable, Set
@@ -28,7 +29,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("thinkwell")
 
-_FROM_FORMAT_1 = "an earlier release stored it, without what it rested on"
+_FROM_FORMAT_1 = 'an earlier release stored it, and checked less. cache_mode="resume" serves it'
 
 
 class Cache:
@@ -40,6 +41,7 @@ class Cache:
         self.agent = agent
         self.keys = Keys(agent, store.path.parent)
         self.files = Files(own_files)
+        self.warn_once = functools.cache(log.warning)
         self.close = weakref.finalize(self, store.close)  # Also at exit.
 
     def for_agent(self, agent: Identity) -> "Cache":
@@ -158,19 +160,22 @@ class CachedRun:
         return None
 
     def _trusts_format_1(self) -> bool:
-        """Such an answer does not say what it rested on, so is fresh only if that was nothing."""
+        """Such an answer may be a guess, and does not say what it rested on.
+
+        But an edit's key has its files, and its patch may have been reviewed.
+        """
         if self._mode == "replay":
             return True
         if self._sample:  # It stands for the first alone.
             return False
-        plan, engine = self._plan, self._engine
-        could_read = engine.capabilities.has_files and (engine.policy.kinds or plan.cwd)
+        plan = self._plan
         has_image = not all(each.is_file for each in plan.attachments)
-        is_doubtful = _lends_tools(engine, plan) or has_image or (could_read and not plan.edit)
-        if self._mode != "resume" and (is_doubtful or self._cache.agent.is_rerouted):
-            self._task.observers.stale = _FROM_FORMAT_1
-            return False
-        return True
+        is_plain_edit = plan.edit and not (has_image or _lends_tools(self._engine, plan))
+        if self._mode == "resume" or is_plain_edit:
+            return True
+        self._task.observers.stale = _FROM_FORMAT_1
+        self._cache.warn_once("A stored answer is asked for again: %s.", _FROM_FORMAT_1)
+        return False
 
     def _store(
         self, answer: str, rested_on: Dependencies, replaces: Callable[[Dependencies], bool]

@@ -39,8 +39,6 @@ class Identity(NamedTuple):
     headers: Mapping[str, str]
     #: What the key has only in part, such as the server's address, by its name for a person.
     route: Json
-    #: Whether requests go elsewhere than the connector's own address, or have headers added.
-    is_rerouted: bool
 
 
 class Keys:
