@@ -9,6 +9,7 @@ import pytest
 from support.host import ROOT, agent_command, command_line, eventually, is_running, script
 
 import thinkwell
+from thinkwell import testing
 
 pytestmark = pytest.mark.skipif(os.name != "nt", reason="It needs Windows.")
 START_A_CHILD = """
@@ -56,6 +57,16 @@ def test_the_cache_can_be_on_another_drive(open_scripted):
         pytest.skip("It needs the project on another drive than the temporary folder.")
     plan = open_scripted(cache="answers.db").think(int).cwd(ROOT / "examples/skills")
     assert [plan.text(script("answer(1)")).record().cached for _ in range(2)] == [False, True]
+
+
+def test_a_log_that_stays_locked_is_left_alone_and_the_answer_still_comes(caplog):
+    import msvcrt
+
+    with open("runs.jsonl", "wb", 0) as held, testing.fake(7):
+        held.seek(2**40)
+        msvcrt.locking(held.fileno(), msvcrt.LK_NBLCK, 1)
+        assert thinkwell.open("claude", log="runs.jsonl").think(int).run() == 7
+    assert "stays locked" in caplog.text and not Path("runs.jsonl").read_bytes()
 
 
 def test_an_edit_is_refused(open_scripted):

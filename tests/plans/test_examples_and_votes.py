@@ -143,8 +143,9 @@ def test_a_stream_has_the_events_of_each_vote(agent, is_read_first):
 
 
 def test_one_timeout_covers_all_votes_and_cancelling_stops_them(agent, journal):
-    plan = agent.think(int).text(script("sleep(0.4); answer(1)")).vote(99)
-    with pytest.raises(thinkwell.AgentTimeoutError, match=r"(after|within) 1 s"):
+    agent.think(int).text(script("answer(1)")).run()  # So that starting takes none of the time.
+    plan = agent.think(int).text(script("sleep(0.7); answer(1)")).vote(99)
+    with pytest.raises(thinkwell.AgentTimeoutError, match="after 1 s"):
         plan.run(timeout=1)
     asked, stream = len(journal.prompts()), plan.stream()
 

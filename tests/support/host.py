@@ -12,6 +12,8 @@ from pathlib import Path
 
 import pytest
 
+from .scripted_agent import append
+
 ROOT = Path(__file__).parents[2]
 PNG = bytes.fromhex(
     "89504e470d0a1a0a0000000d4948445200000001000000010802000000907753de"
@@ -99,8 +101,7 @@ class Journal:
 
     def note(self, key):
         """Release the scripts that `wait_for` this key."""
-        with self.path.open("a") as file:
-            file.write(json.dumps({key: True}) + "\n")
+        append(self.path, {key: True})
 
     def values(self, key):
         return [entry[key] for entry in self.entries() if key in entry]

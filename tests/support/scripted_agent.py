@@ -27,8 +27,9 @@ import socket
 import sys
 import threading
 import time
+from contextlib import suppress
 
-OPTIONS = json.loads(sys.argv[1]) if len(sys.argv) > 1 else {}
+OPTIONS = json.loads(sys.argv[1]) if __name__ == "__main__" and len(sys.argv) > 1 else {}
 MODES = OPTIONS.get("modes", ["auto", "default", "approve", "read-only", "workspace-write"])
 if "THINKWELL_CODEX_SETTINGS" in os.environ:
     MODES.append("permission-profile:thinkwell")
@@ -41,30 +42,26 @@ servers = []
 replies = {}
 
 
-def open_to_append(path):
-    if os.name != "nt":
-        return os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT)
-    import msvcrt
-
-    # There an append is a seek and then a write, and another writer can come between the two.
+def append(path, entry):
     descriptor = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT)
-    os.lseek(descriptor, 2**40, os.SEEK_SET)
-    while True:
-        try:
-            msvcrt.locking(descriptor, msvcrt.LK_NBLCK, 1)  # Closing the file releases it.
-            return descriptor
-        except PermissionError:
-            time.sleep(0.001)
+    if os.name == "nt":  # There an append is a seek and a write, and another can come between.
+        import msvcrt
+
+        os.lseek(descriptor, 2**40, os.SEEK_SET)
+        while True:
+            try:
+                msvcrt.locking(descriptor, msvcrt.LK_NBLCK, 1)  # Closing the file releases it.
+                break
+            except PermissionError:
+                time.sleep(0.001)
+    os.write(descriptor, json.dumps(entry).encode() + b"\n")
+    os.close(descriptor)
 
 
 def note(**entry):
     if JOURNAL and os.access(os.path.dirname(JOURNAL), os.W_OK):
-        try:
-            descriptor = open_to_append(JOURNAL)
-        except PermissionError:  # A sandbox may keep it from its journal.
-            return
-        os.write(descriptor, json.dumps({"pid": os.getpid(), **entry}).encode() + b"\n")
-        os.close(descriptor)
+        with suppress(PermissionError):  # A sandbox may keep it from its journal.
+            append(JOURNAL, {"pid": os.getpid(), **entry})
 
 
 def wait_for(key, count=1):
