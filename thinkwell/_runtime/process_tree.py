@@ -7,7 +7,6 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import suppress
-from glob import glob
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -111,11 +110,12 @@ else:
         is_zombie: bool
 
     def _processes() -> Iterator[_Listed]:
-        """Only Linux lists them."""
-        for folder in glob("/proc/[0-9]*"):
-            with suppress(OSError, ValueError):
-                state, *ids = Path(folder, "stat").read_bytes().rpartition(b")")[2].split()[:3]
-                yield _Listed(int(Path(folder).name), int(ids[0]), int(ids[1]), state == b"Z")
+        """Only Linux lists them. Ending an agent reads them all, where pathlib would be slow."""
+        with suppress(OSError):
+            for pid in filter(str.isdigit, os.listdir("/proc")):
+                with suppress(OSError, ValueError), open(f"/proc/{pid}/stat", "rb", 0) as file:
+                    state, parent, group, _ = file.read(200).rpartition(b")")[2].split(None, 3)
+                    yield _Listed(int(pid), int(parent), int(group), state == b"Z")
 
     def _any_is_running(groups: set[int]) -> bool:
         """A sandbox's processes end as orphans, which a container may be slow to collect."""
