@@ -82,7 +82,8 @@ answer(1)
 
 
 def test_a_frozen_agent_cannot_hold_a_caller_with_a_50_mb_prompt(open_scripted, scale):
-    agent = open_scripted()
+    # A plan may get a new process, which then freezes too.
+    agent = open_scripted(env={"AGENT_SCRIPT": f"os.kill(os.getpid(), {signal.SIGSTOP:d})"})
     session = agent.create_session()
     frozen = session.think(int).text(script("answer(os.getpid())")).run()
     os.kill(frozen, signal.SIGSTOP)
