@@ -16,7 +16,6 @@ import pandas
 import polars
 import pydantic
 import pytest
-from scipy.stats import binomtest
 from support.model_server import Status
 
 import thinkwell
@@ -207,6 +206,8 @@ def test_it_tells_the_rows_on_which_votes_agreed_from_the_others():
 
 
 def test_the_interval_and_the_comparison_are_scipys():
+    from scipy.stats import binomtest
+
     chance = random.Random(1)
     for size in (1, 2, 7, 30, 200, 3000):
         results = thinkwell.Results([True] * size)

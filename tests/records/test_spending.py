@@ -2,9 +2,7 @@
 
 import random
 
-import anthropic
 import genai_prices
-import openai
 import pytest
 from google.genai import types as google
 from support.dialects import Say
@@ -26,6 +24,8 @@ def reporting(server, report):
 
 
 def of_openai(plain, cached, writes, said, thought):
+    import openai
+
     read, written = plain + cached + writes, said + thought
     return openai.types.responses.ResponseUsage(
         input_tokens=read,
@@ -37,6 +37,8 @@ def of_openai(plain, cached, writes, said, thought):
 
 
 def of_anthropic(plain, cached, writes, said, thought):
+    import anthropic
+
     by_life = {
         "ephemeral_1h_input_tokens": writes // 3,
         "ephemeral_5m_input_tokens": writes - writes // 3,
@@ -62,6 +64,8 @@ def of_google(plain, cached, for_tools, said, thought):
 
 
 def of_xai(plain, cached, more, said, thought):
+    import openai
+
     return openai.types.CompletionUsage(
         prompt_tokens=plain + cached + more,
         prompt_tokens_details={"cached_tokens": cached},

@@ -66,7 +66,8 @@ def processes():
 
 def is_running(pid):
     if os.name != "nt":
-        return pid in processes()
+        state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True).stdout
+        return state.strip()[:1] not in (b"", b"Z")
     import _winapi
 
     try:

@@ -1,14 +1,16 @@
-"""The vendors' SDKs as the oracle: our requests mean what theirs do, and our mocks parse."""
+"""The vendors' SDKs as the oracle: our requests mean what theirs do, and our mocks parse.
+
+Two of them take seconds to import, so only a worker that runs these tests does that.
+"""
 
 import base64
 import importlib
 import json
+import pkgutil
 import re
 from types import UnionType
 from typing import Annotated, Literal, Union, get_args, get_origin
 
-import anthropic
-import openai
 import pydantic
 import pytest
 from google import genai
@@ -413,6 +415,8 @@ THEIRS = {
 @pytest.fixture
 def sdk(server):
     """Makes a request with a vendor's SDK, which checks the reply against its own types."""
+    import anthropic
+    import openai
 
     def request(api, case="plain", **more):
         arguments = {"model": APIS[api][1], **THEIRS[api]["plain"], **THEIRS[api][case], **more}
@@ -465,7 +469,7 @@ def test_our_request_means_the_same(create, server, sdk, api, case):
     ours, theirs = server.requests
     assert meaning(ours) == meaning(theirs)
     if api in REQUEST_TYPES and "extra_body" not in THEIRS[api][case]:
-        assert_fits(REQUEST_TYPES[api], ours.body)
+        assert_fits(api, ours.body)
 
 
 @pytest.mark.parametrize("api", THEIRS)
@@ -474,7 +478,7 @@ def test_a_pdf_fits_the_sdks_types(create, server, api):
     create(api).think(int).file(PDF).run()
     [seen] = server.requests
     if api in REQUEST_TYPES:
-        assert_fits(REQUEST_TYPES[api], seen.body)
+        assert_fits(api, seen.body)
     elif api == "google-budget":
         assert Part.model_validate(seen.body["contents"][0]["parts"][0]).inline_data.data == PDF
     elif int(genai.__version__.split(".")[0]) >= 3:
@@ -485,14 +489,14 @@ def test_a_pdf_fits_the_sdks_types(create, server, api):
 
 # These SDKs send whatever they are given, so their declared types are checked as well.
 REQUEST_TYPES = {
-    "openai": openai.types.responses.response_create_params.ResponseCreateParamsNonStreaming,
-    "chat": openai.types.chat.completion_create_params.CompletionCreateParamsNonStreaming,
-    "anthropic": anthropic.types.beta.message_create_params.MessageCreateParamsNonStreaming,
+    "openai": "openai.types.responses.response_create_params:ResponseCreateParamsNonStreaming",
+    "chat": "openai.types.chat.completion_create_params:CompletionCreateParamsNonStreaming",
+    "anthropic": "anthropic.types.beta.message_create_params:MessageCreateParamsNonStreaming",
 }
 
 
-def assert_fits(declared, value):
-    assert fits(declared, value), value
+def assert_fits(api, body):
+    assert fits(pkgutil.resolve_name(REQUEST_TYPES[api]), body), body
 
 
 def fits(declared, value):
@@ -545,6 +549,7 @@ def undeclared(value):
 
 
 def test_a_narrowed_schema_is_one_that_the_sdk_leaves_as_it_is(create, server):
+    import anthropic
     from openai.lib._pydantic import _ensure_strict_json_schema
 
     word = Annotated[str, thinkwell.Field(min_length=2, pattern="^a")]
