@@ -163,6 +163,14 @@ def test_a_denied_edit_does_not_undo_a_read_and_a_denied_read_counts_for_nothing
     assert plan.record().stale == "a.py changed"
 
 
+def test_a_skills_file_counts_though_its_size_and_time_stay(known):
+    write_files("..", {"s/SKILL.md": "---\nname: s\ndescription: D\n---\nBody", "s/ref.md": "a"})
+    plan = asking(known, "'x'").skill("../s")
+    assert [plan.record().cached for _ in range(2)] == [False, True]
+    keep_times("../s/ref.md", "z")
+    assert not plan.record().cached
+
+
 def test_caches_and_logs_in_an_inner_folder_are_no_change(open_scripted, project):
     agent = open_scripted(KNOWN, cache="src/answers.db", log="src/runs.jsonl")
     plans = [asking(agent, "search()").text(each) for each in "ab"]

@@ -1,5 +1,6 @@
 """What only Windows has. `tests/real/test_under_wine.py` runs these on Linux."""
 
+import mmap
 import os
 import subprocess
 import sys
@@ -57,6 +58,16 @@ def test_the_cache_can_be_on_another_drive(open_scripted):
         pytest.skip("It needs the project on another drive than the temporary folder.")
     plan = open_scripted(cache="answers.db").think(int).cwd(ROOT / "examples/skills")
     assert [plan.text(script("answer(1)")).record().cached for _ in range(2)] == [False, True]
+
+
+def test_a_write_that_leaves_a_files_times_is_noticed(open_scripted):
+    Path("a.txt").write_text("0")
+    plan = open_scripted(cache="answers.db").think(int)
+    plan = plan.text(script("answer(int(open('a.txt').read()))"))
+    with open("a.txt", "r+b") as file, mmap.mmap(file.fileno(), 0) as mapped:
+        for digit in "12":
+            mapped[:] = digit.encode()
+            assert plan.run() == int(digit)
 
 
 def test_a_log_that_stays_locked_is_left_alone_and_the_answer_still_comes(caplog):

@@ -29,7 +29,11 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("thinkwell")
 
-_FROM_FORMAT_1 = 'an earlier release stored it, and checked less. cache_mode="resume" serves it'
+_FROM_FORMAT_1 = "an earlier release stored it, so it may be stale or a guess"
+_ASKING_AGAIN = (
+    "The answers that an earlier release cached are asked for again, since they may be stale or "
+    'guesses. To keep the rest of them, stop and pass cache_mode="resume".'
+)
 
 
 class Cache:
@@ -174,7 +178,7 @@ class CachedRun:
         if self._mode == "resume" or is_plain_edit:
             return True
         self._task.observers.stale = _FROM_FORMAT_1
-        self._cache.warn_once("A stored answer is asked for again: %s.", _FROM_FORMAT_1)
+        self._cache.warn_once(_ASKING_AGAIN)
         return False
 
     def _store(

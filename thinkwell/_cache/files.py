@@ -1,7 +1,7 @@
 """Tells what a file holds, and whether it has changed since some moment.
 
-The second question is answered by the inode's change time, which no program can set back. So a file
-that was changed and then restored still counts as changed.
+The second question is answered by the file's change time. So a file that was changed and then
+restored still counts as changed.
 """
 
 import hashlib
@@ -11,7 +11,7 @@ from collections.abc import Set
 from contextlib import suppress
 from typing import NamedTuple
 
-from thinkwell._runtime.file_times import changed_at, disk_time, status, wait_for_tick
+from thinkwell._runtime.file_times import changed_at, disk_time, is_settled, status, wait_for_tick
 
 MISSING = "missing"
 #: A larger file is known by its size and its times, so that no hit waits for it to be read.
@@ -55,7 +55,7 @@ class Files:
             return MISSING
         except OSError:
             return "unreadable"
-        if changed_at(found) < now:  # Or it could change again in this tick, and keep its times.
+        if is_settled(found, now):
             self._states[path] = signature, state
         return state
 

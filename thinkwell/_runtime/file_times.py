@@ -1,4 +1,4 @@
-"""The time at which a file last changed. No program can set it back, but it is coarse."""
+"""The time at which a file last changed. `utime` cannot set it back, but it is coarse."""
 
 import os
 import sys
@@ -28,6 +28,14 @@ def changed_at(found: os.stat_result) -> int:
     return at if at % _SECOND else at + 2 * _SECOND
 
 
+def is_settled(found: os.stat_result, now: int) -> bool:
+    """Whether any later change will show in its times, so that its content can be remembered.
+
+    One within this tick would not. Nor need one on Windows, until its writer closes the file.
+    """
+    return changed_at(found) < now and os.name != "nt"
+
+
 if sys.platform == "win32":
     import ctypes
     from ctypes.wintypes import HANDLE
@@ -49,12 +57,14 @@ if sys.platform == "win32":
                 path, _READ_ATTRIBUTES, _SHARE_ALL, None, _OPEN_EXISTING, flags, None
             )
         )
-        info = (ctypes.c_int64 * 5)()  # FILE_BASIC_INFO, which stays empty if there is no handle.
+        if file.value == HANDLE(-1).value:
+            raise ctypes.WinError(ctypes.get_last_error())
+        info = (ctypes.c_int64 * 5)()  # FILE_BASIC_INFO
         _kernel.GetFileInformationByHandleEx(file, _BASIC_INFO, info, ctypes.sizeof(info))
         _kernel.CloseHandle(file)
-        written, changed = ((ticks - _TICKS_BEFORE_1970) * 100 for ticks in info[2:4])
-        if changed <= 0:  # As on FAT. For all that we know, it changed just now.
-            changed = time.time_ns()
+        made, _, written, changed = ((ticks - _TICKS_BEFORE_1970) * 100 for ticks in info[:4])
+        # A copy can have its source's change time. FAT has none, so there it may be just now.
+        changed = max(made, changed) if changed > 0 else time.time_ns()
         return os.stat_result(found, {"st_mtime_ns": written, "st_ctime_ns": changed})
 
 else:

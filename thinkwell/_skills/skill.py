@@ -4,7 +4,6 @@ import functools
 import logging
 import os
 import re
-import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -12,6 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
 from thinkwell._errors import SkillError, shorten
+from thinkwell._runtime.file_times import disk_time, is_settled
 from thinkwell._tools.tool import Tool, ToolSource, tools_from
 
 from .front_matter import read_front_matter
@@ -21,8 +21,6 @@ log = logging.getLogger("thinkwell")
 _NAME_LIMIT = 64
 _DESCRIPTION_LIMIT = 1024
 FILE_LIMIT = 2**20
-# The coarsest file systems keep times to two seconds.
-_CLOCK_TICK = 2
 
 
 @dataclass(frozen=True)
@@ -175,10 +173,8 @@ def file_digests(folder: Path) -> dict[str, str]:
     digests = {}
     for name in list_files(folder):
         with suppress(Unreadable, OSError):
-            status = (path := folder / name).stat()
-            # A second change within one tick of the clock would leave the times as they are.
-            is_settled = time.time() - status.st_ctime > _CLOCK_TICK
-            digest = _digest if is_settled else _digest.__wrapped__
+            now, status = disk_time(), (path := folder / name).stat()
+            digest = _digest if is_settled(status, now) else _digest.__wrapped__
             digests[name] = digest(path, (status.st_ino, status.st_mtime_ns, status.st_ctime_ns))
     return digests
 
