@@ -56,7 +56,7 @@ def rows():
         yield Row("Each further edit of a batch", ms(further), beside, further / plain, at_most=0.5)
 
         make_project("tenfold", 100_000)
-        large, small = medians(1, agent.think(int).edit("tenfold").run, plan.run)
+        large, small = medians(3, agent.think(int).edit("tenfold").run, plan.run)
     yield Row(
         "One edit of 100,000 files", ms(large), f"10,000 files {ms(small)}", large / small, 12
     )

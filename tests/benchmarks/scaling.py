@@ -58,6 +58,6 @@ def rows():
             large, small = medians(
                 5, *(functools.partial(work, agent, n) for n in (10 * size, size))
             )
-            beside = f"a tenth {ms(small)}"
+            beside = f"10 times less: {ms(small)}"
             yield Row(f"{10 * size:,} {unit}", ms(large), beside, large / small, at_most=12)
     gc.unfreeze()
